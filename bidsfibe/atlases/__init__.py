@@ -1,0 +1,1 @@
+"""Label tables, region names and bundled geometry."""

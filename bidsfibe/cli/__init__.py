@@ -1,0 +1,1 @@
+"""Arguments and config file to settings; exit codes; progress."""

@@ -1,0 +1,1 @@
+"""Nested evaluation: the only package that ever holds test rows."""

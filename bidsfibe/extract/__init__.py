@@ -1,0 +1,1 @@
+"""One reader a producer, each giving the same feature records."""

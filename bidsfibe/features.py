@@ -1,0 +1,28 @@
+"""What a feature is: one measure of one region."""
+
+from dataclasses import dataclass
+
+NOT_APPLICABLE = "n/a"
+GLOBAL = "global"
+"""The atlas of whole-brain totals and head size, which are covariates and not candidates."""
+HEAD_SIZE = "tiv"
+"""The name under which options such as --confounds find head size."""
+
+
+@dataclass(frozen=True, slots=True)
+class Feature:
+    """A column of the study table. A user's own column may have nothing but its name."""
+
+    name: str
+    source: str = NOT_APPLICABLE
+    atlas: str = NOT_APPLICABLE
+    hemisphere: str = NOT_APPLICABLE
+    region: str = NOT_APPLICABLE
+    measure: str = NOT_APPLICABLE
+    unit: str = NOT_APPLICABLE
+
+
+def feature_name(atlas: str, hemisphere: str, region: str, measure: str) -> str:
+    """Name an extracted feature, as in ``desikan_L_insula_thickness``."""
+    parts = (atlas, hemisphere, region, measure)
+    return "_".join(part for part in parts if part != NOT_APPLICABLE)

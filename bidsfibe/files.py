@@ -1,0 +1,88 @@
+"""Write outputs whole or not at all, and keep users' text as text."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A spreadsheet runs a cell that starts like this; a leading apostrophe stops it.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+    try:
+        yield scratch
+        os.replace(scratch, path)  # noqa: PTH105
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON: NumPy values become plain ones, and undefined numbers null."""
+    write_text(path, json.dumps(_plain(content), indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def write_tsv(path: Path, table: "pd.DataFrame") -> None:
+    """Write a BIDS table in which no cell is a spreadsheet formula."""
+    text = table.select_dtypes(exclude=["number", "bool"]).astype(object).map(as_cell)
+    safe = table.copy()
+    safe[text.columns] = text
+    write_text(path, safe.rename(columns=as_cell).to_csv(sep="\t", na_rep="n/a", index=False))
+
+
+def read_tsv(path: Path) -> "pd.DataFrame":
+    """Read a table that `write_tsv` wrote, as text; callers convert their numeric columns."""
+    import pandas as pd
+
+    table = pd.read_csv(path, sep="\t", dtype=str, na_values=["n/a"], keep_default_na=False)
+    return table.map(from_cell).rename(columns=from_cell)
+
+
+def as_cell(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def from_cell(value: Any) -> Any:
+    return value.removeprefix("'") if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def path_part(name: str) -> str:
+    """Make a user's name safe as one file name. Different names stay different."""
+    if re.fullmatch(r"\w[\w.+-]{0,79}", name, re.ASCII):
+        return name
+    readable = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:60] or "name"
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,1 @@
+"""Run plans of small jobs on this machine or a cluster, and resume them."""

@@ -1,0 +1,1 @@
+"""The sweep interface, the refit scorer, and one fast scorer a model family."""

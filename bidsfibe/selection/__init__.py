@@ -1,0 +1,1 @@
+"""FIBE, FVS and Boruta, as scikit-learn selectors."""

@@ -1,0 +1,62 @@
+"""Everything that a run can be told. None leaves the choice to the data or to the method."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    bids_dir: Path
+    output_dir: Path
+    level: str = "group"
+
+    participant_label: tuple[str, ...] = ()  # without "sub-"
+    session_label: tuple[str, ...] = ()  # without "ses-"
+    derivatives: tuple[Path, ...] = ()
+    atlas: tuple[str, ...] = ()
+    atlas_space: str | None = None
+    bids_filter_file: Path | None = None
+
+    features_table: tuple[Path, ...] = ()
+    phenotype: tuple[Path, ...] = ()
+    id_column: str | None = None
+
+    target: tuple[str, ...] = ()
+    task: str | None = None
+    positive_class: str | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    clinical: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+    method: tuple[str, ...] = ("fibe", "fvs")
+    model: tuple[str, ...] = ()
+    metric: str | None = None
+    cv: int | None = None
+    max_features: int | None = None
+    patience: int | None = None
+    max_iter: int | None = None
+    tolerance: float | None = None
+    voting: str | None = None
+    step: str | None = None
+    tune: bool = True
+    standardize: bool = True
+    balance: bool = False
+    prescreen: str | None = None
+    prescreen_size: int = 1000
+
+    confounds: tuple[str, ...] = ()
+    site: str | None = None
+    groups: str | None = None
+    folds: int | str = 5  # or "site"
+    repeats: int = 1
+    holdout: float | None = None
+    permutations: int = 0
+    seed: int = 0
+    published_protocol: bool = False
+
+    name: str = "main"
+    apply: Path | None = None
+    nprocs: int = 1
+    work_dir: Path | None = None
+    scheduler: str | None = None

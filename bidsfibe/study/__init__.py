@@ -1,0 +1,1 @@
+"""Users' tables; features, outcomes and covariates joined by participant."""

@@ -1,0 +1,1 @@
+"""The participant level, the group level and the demo, step by step."""
