@@ -1,0 +1,36 @@
+"""The list of readers.
+
+A reader is a module of this package with one public function::
+
+    def read(derivative: Derivative, participant: Participant, settings: Settings)
+        -> Iterable[Extraction]
+
+It is imported and called only for a derivative that has a file of its pattern. `derivative` holds
+the files that pass --session-label and --bids-filter-file. A DataError costs that participant,
+and a UsageError stops the run.
+
+Where several extractions give the same measure of the same atlas in one session, the first is
+kept. So readers are listed, and give their extractions, in order of preference.
+"""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+
+from bidsfibe.extract.inputs import Derivative, Participant
+from bidsfibe.extract.records import Extraction
+from bidsfibe.settings import Settings
+
+Reader = Callable[[Derivative, Participant, Settings], Iterable[Extraction]]
+
+# Module name to a regular expression, which is searched for in paths below a derivative's root.
+READERS = {
+    "freesurfer": r"stats/(aseg|[lr]h\.aparc)[^/]*\.stats$",
+    "cat12": r"(^|/)cat(ROIs?)?_[^/]+\.xml$",
+    "qsirecon_tables": r"_(scalarstats\.tsv|bundlestats\.csv)$",
+    "afq": r"(profiles[^/]*|(^|/)nodes)\.csv$",
+    "tracula": r"(pathstats\.byvoxel|\.(FA|MD|AD|RD))\.txt$",
+}
+
+
+def load_reader(name: str) -> Reader:
+    return import_module(f"bidsfibe.extract.{name}").read
