@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+CONFIG_FORMAT = 1  # of config.toml
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -60,3 +62,8 @@ class Settings:
     nprocs: int = 1
     work_dir: Path | None = None
     scheduler: str | None = None
+
+    @property
+    def scratch(self) -> Path:
+        """The work folder: hidden in the output folder, unless one is given."""
+        return self.work_dir or self.output_dir / ".work"

@@ -1,0 +1,34 @@
+"""The finished jobs of one run, kept so that the same run need not repeat them."""
+
+import hashlib
+from pathlib import Path
+
+from bidsfibe.parallel import records
+from bidsfibe.parallel.job import Outcome
+
+
+class Checkpoints:
+    """Outcomes by the job's key. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None, run: str) -> None:
+        self._path = folder / f"{_digest(run)}.done" if folder else None
+        self._saved: dict[str, Outcome] = dict(records.recover(self._path)) if self._path else {}
+
+    def __len__(self) -> int:
+        return len(self._saved)
+
+    def take(self, key: str) -> Outcome | None:
+        return self._saved.pop(key, None)
+
+    def journal(self, key: str) -> Path | None:
+        """Where a job keeps its steps until it has finished."""
+        return self._path.with_suffix(f".{_digest(key)}.steps") if self._path else None
+
+    def save(self, key: str, outcome: Outcome) -> None:
+        if self._path and (journal := self.journal(key)):
+            records.append(self._path, (key, outcome))
+            journal.unlink(missing_ok=True)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -1,0 +1,143 @@
+"""Run plans and jobs in this process, on local workers or on a Dask cluster, with equal results."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+from time import monotonic
+from typing import Any, Self, TypeVar
+
+from joblib import effective_n_jobs
+
+from bidsfibe.parallel.checkpoints import Checkpoints
+from bidsfibe.parallel.job import Outcome, execute, one_thread
+from bidsfibe.parallel.shared import Shared
+from bidsfibe.parallel.tree import Estimate, Node, Tree
+from bidsfibe.parallel.workers import LocalWorkers, Workers
+
+__all__ = ["Progress", "Runner", "Shared"]
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Progress = Callable[[str, Callable[[], Estimate]], AbstractContextManager[Any]]
+"""Shows a run while it lasts, given its title and a way to ask how far it is."""
+
+
+class Runner:
+    """Owns the workers. `n_jobs` is as in scikit-learn; `scratch` defaults to a temporary folder."""
+
+    def __init__(
+        self,
+        n_jobs: int | None = 1,
+        scratch: Path | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.n_jobs: int = effective_n_jobs(n_jobs)
+        self._scratch = scratch
+        self._scheduler = scheduler
+        self._progress = progress
+        self._workers: Workers | None = None
+        self._shared: list[Shared[Any]] = []
+        self._checkpoints: Path | None = None
+        self._titles: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._release(abort=False)
+        self._shared.clear()
+
+    def share(self, value: T) -> Shared[T]:
+        """Wrap data that many jobs read, so that it goes to each worker once."""
+        self._shared.append(Shared(value))
+        return self._shared[-1]
+
+    @contextmanager
+    def checkpoints_in(self, folder: Path) -> Iterator[None]:
+        """Keep the jobs of this block in a folder that belongs to its data and settings alone."""
+        scratch, self._scratch = self._scratch, folder
+        self._checkpoints, self._titles = folder, Counter()
+        try:
+            yield
+        finally:
+            self._scratch, self._checkpoints = scratch, None
+
+    def run(self, title: str, work: list[Any], *, resumable: bool = True) -> list[Any]:
+        """Return the results of jobs and plans, in order.
+
+        A checkpoint is known by the title and the job's position, so a list may grow only at its
+        end between one attempt and the next.
+        """
+        self._titles[title] += 1
+        folder = self._checkpoints if resumable else None
+        checkpoints = Checkpoints(folder, f"{title} {self._titles[title]}")
+        if len(checkpoints):
+            logger.info("%s: reusing %d finished jobs", title, len(checkpoints))
+        tree = Tree(list(work))
+        shown = self._progress(title, tree.estimate) if self._progress and work else nullcontext()
+        try:
+            with shown, one_thread():
+                self._complete(tree, checkpoints)
+        except BaseException:
+            self._release(abort=True)
+            raise
+        assert tree.results is not None
+        return tree.results
+
+    def _complete(self, tree: Tree, checkpoints: Checkpoints) -> None:
+        sent: dict[Future[Outcome], Node] = {}
+        arrived: SimpleQueue[Future[Outcome]] = SimpleQueue()
+
+        def finish(job: Node, outcome: Outcome) -> None:
+            checkpoints.save(job.key, outcome)
+            tree.finish(job, *outcome)
+
+        while tree.results is None:
+            for job in tree.jobs():
+                if saved := checkpoints.take(job.key):
+                    tree.finish(job, *saved, reused=True)
+                elif self._runs_here(alone=not tree.has_ready):
+                    job.started = monotonic()
+                    finish(job, execute(job.work, checkpoints.journal(job.key)))
+                else:
+                    workers = self._ready_workers()
+                    future = workers.submit(job.work, checkpoints.journal(job.key))
+                    sent[future] = job
+                    future.add_done_callback(arrived.put)
+                    if len(sent) >= 2 * workers.size:  # each has its next job at hand
+                        break
+            if sent and self._workers:
+                for job in islice(sent.values(), self._workers.size):
+                    job.started = job.started or monotonic()
+                future = arrived.get()
+                finish(sent.pop(future), self._workers.result(future))
+
+    def _runs_here(self, alone: bool) -> bool:
+        return not (self._scheduler or self._workers) and (self.n_jobs == 1 or alone)
+
+    def _ready_workers(self) -> Workers:
+        if self._workers is None:
+            self._workers = LocalWorkers(self.n_jobs) if not self._scheduler else self._connect()
+        for shared in self._shared:
+            shared.address = shared.address or self._workers.publish(shared.get(), self._scratch)
+        return self._workers
+
+    def _connect(self) -> Workers:
+        from bidsfibe.parallel.cluster import ClusterWorkers
+
+        assert self._scheduler
+        return ClusterWorkers(self._scheduler)
+
+    def _release(self, abort: bool) -> None:
+        workers, self._workers = self._workers, None
+        for shared in self._shared:
+            shared.address = None
+        if workers:
+            workers.close(abort)

@@ -1,0 +1,109 @@
+"""Worker processes on this machine, and what any kind of workers offers a runner."""
+
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, Protocol
+
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from bidsfibe.errors import TemporaryError
+from bidsfibe.parallel import shared
+from bidsfibe.parallel.job import Outcome, execute
+from bidsfibe.parallel.threads import ONE_THREAD
+
+_IDLE_SECONDS = 300
+_spare_pools: dict[int, ProcessPoolExecutor] = {}  # by size; the next fit need not start one
+
+
+class Workers(Protocol):
+    @property
+    def size(self) -> int:
+        """How many jobs run at once."""
+
+    def publish(self, value: Any, scratch: Path | None) -> str:
+        """Make a value available to every worker, and return its address."""
+
+    def submit(self, job: Callable[[], Any], journal: Path | None) -> Future[Outcome]: ...
+
+    def result(self, future: Future[Outcome]) -> Outcome: ...
+
+    def close(self, abort: bool) -> None:
+        """Release the workers and the data. To abort is to stop the jobs that are running."""
+
+
+class LocalWorkers:
+    """A loky pool of our own: joblib's shared one restarts whenever its settings change."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._folders: list[Path] = []
+        self._pool = _take_spare(size) or ProcessPoolExecutor(
+            size,
+            timeout=_IDLE_SECONDS,
+            initializer=_follow_parent,
+            initargs=(os.getpid(),),
+            env=ONE_THREAD,
+        )
+
+    def publish(self, value: Any, scratch: Path | None) -> str:
+        if scratch:
+            scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folders.append(Path(tempfile.mkdtemp(prefix="shared-", dir=scratch)).absolute())
+        path = self._folders[-1] / "value"
+        shared.write(value, path)
+        return str(path)
+
+    def submit(self, job: Callable[[], Any], journal: Path | None) -> Future[Outcome]:
+        try:
+            return self._pool.submit(execute, job, journal)
+        except BrokenProcessPool as error:
+            raise _worker_died() from error
+
+    def result(self, future: Future[Outcome]) -> Outcome:
+        try:
+            return future.result()
+        except BrokenProcessPool as error:
+            raise _worker_died() from error
+
+    def close(self, abort: bool) -> None:
+        if abort or _spare_pools.setdefault(self.size, self._pool) is not self._pool:
+            self._pool.shutdown(kill_workers=abort)
+        for folder in self._folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _take_spare(size: int) -> ProcessPoolExecutor | None:
+    pool = _spare_pools.pop(size, None)
+    try:
+        if pool:
+            pool.submit(int).result()
+    except BrokenProcessPool:  # a worker was killed while it stood idle
+        return None
+    return pool
+
+
+def _worker_died() -> TemporaryError:
+    return TemporaryError(
+        "A worker process was lost, most often for lack of memory. "
+        "Run again with more memory or fewer processes (--nprocs, n_jobs)."
+    )
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and exit when it has been killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,101 @@
+"""Open an analysis: one run at a time, continued where it stopped, and nothing finished lost."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from bidsfibe import files
+from bidsfibe.errors import TemporaryError, UsageError
+from bidsfibe.parallel.runner import Runner
+from bidsfibe.settings import Settings
+from bidsfibe.workflows import provenance
+
+logger = logging.getLogger(__name__)
+
+_CONFIG, _PROVENANCE = "config.toml", "provenance.json"
+
+
+@contextmanager
+def lock_analysis(settings: Settings) -> Iterator[Path]:
+    """Yield group/NAME for this process alone. The system frees the lock of a killed run."""
+    folder = settings.output_dir.absolute() / "group" / files.path_part(settings.name)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"), is_singleton=True)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        raise TemporaryError(
+            f"Another run is working on {folder}. Wait for it, or choose another --name."
+        ) from None
+    with held:
+        yield folder
+
+
+@contextmanager
+def open_analysis(
+    settings: Settings, runner: Runner, content: str, inputs: Sequence[Path] = ()
+) -> Iterator[Path]:
+    """Yield group/NAME, with the runner's jobs kept. `content` is a digest of the data analysed."""
+    with lock_analysis(settings) as folder:
+        record = provenance.describe(settings, content, inputs)
+        _remove_partial(folder)
+        if _holds_other_results(folder, record):
+            _move_aside(folder, [Path(path) for path in record["inputs"]])
+        files.write_json(folder / _PROVENANCE, record)
+        files.write_text(folder / _CONFIG, provenance.config_text(settings))
+        with runner.checkpoints_in(_work_folder(settings, record["key"])):
+            yield folder
+        files.write_json(folder / _PROVENANCE, record | {"finished": provenance.now()})
+
+
+def _remove_partial(folder: Path) -> None:
+    for path in list(folder.rglob(".partial-*")):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _holds_other_results(folder: Path, record: dict[str, Any]) -> bool:
+    if all(path.name in (_CONFIG, _PROVENANCE) for path in folder.glob("*")):
+        return False
+    try:
+        earlier = files.read_json(folder / _PROVENANCE)
+        return (
+            earlier["key"] != record["key"]
+            or sorted(earlier["inputs"].values()) != sorted(record["inputs"].values())
+            or earlier["settings"]["permutations"] > record["settings"]["permutations"]
+        )
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return True
+
+
+def _move_aside(folder: Path, inputs: list[Path]) -> None:
+    for path in inputs:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise UsageError(
+                f"This run reads {path}, and would replace the analysis that holds it. "
+                "Choose another --name."
+            )
+    stem = f"{folder.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    names = (folder.with_name(f"{stem}-{n}" if n else stem) for n in count())
+    aside = folder.rename(next(name for name in names if not name.exists()))
+    logger.warning("Results of other inputs, settings or software were moved to %s", aside)
+
+
+def _work_folder(settings: Settings, key: str) -> Path:
+    """Make the private folder of this analysis, without the data copies of a killed run."""
+    # The output folder is in the name, since the lock does not cover others that share the work.
+    owner = provenance.digest([settings.output_dir.resolve(), settings.name])[:8]
+    work = settings.scratch.absolute() / "checkpoints"
+    for copy in work.glob(f"{owner}-*/shared-*"):
+        shutil.rmtree(copy, ignore_errors=True)
+    folder = work / f"{owner}-{key[:16]}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
