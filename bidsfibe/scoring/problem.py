@@ -1,5 +1,6 @@
 """What a scorer is given: training rows, their inner folds, and a loss."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,3 +34,34 @@ class Problem:
     @property
     def n_features(self) -> int:
         return self.X.shape[1] if self.blocks is None else len(self.blocks)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes or 1
+
+    def columns(self, subset: Sequence[int] | Ints) -> Ints:
+        """List the columns of some features, in their order."""
+        if self.blocks is None or not len(subset):
+            return np.array(subset, dtype=np.intp)
+        return np.concatenate([self.blocks[feature] for feature in subset], dtype=np.intp)
+
+    def weights(self, rows: Ints) -> Floats:
+        """Weigh some training rows. The weights average 1."""
+        if not (self.balance and self.n_classes):
+            return np.ones(len(rows))
+        counts = np.bincount(self.y[rows])
+        return len(rows) / (np.count_nonzero(counts) * counts[self.y[rows]])
+
+    def prior(self, rows: Ints) -> Floats:
+        """Return the outputs of a model with no features: the mean, or the class shares."""
+        if not self.n_classes:
+            return self.y[rows].mean(keepdims=True)
+        return np.bincount(self.y[rows], self.weights(rows), self.n_classes) / len(rows)
+
+    def can_learn(self, rows: Ints) -> bool:
+        """A classifier needs two classes to train on."""
+        return not self.n_classes or bool(np.ptp(self.y[rows]))
+
+    def in_units(self, values: np.ndarray) -> np.ndarray:
+        """Undo the standardisation of the target."""
+        return values if self.n_classes else values * self.y_scale + self.y_offset

@@ -1,0 +1,88 @@
+"""Score by refitting: right for any estimator, and the oracle for every fast scorer."""
+
+import time
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn import config_context
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.models.catalogue import Model
+from bidsfibe.parallel.journal import remember
+from bidsfibe.scoring.base import FoldScorer
+from bidsfibe.scoring.fitting import fit, predict, quietly
+from bidsfibe.scoring.problem import Problem
+
+CHUNK_SECONDS = 3.0
+"""How much work a killed run may lose."""
+
+Task = tuple[Model, Sequence[int]]
+
+
+class RefitScorer(FoldScorer):
+    def __init__(self, problem: Problem, model: Model, n_jobs: int | None = 1) -> None:
+        super().__init__(problem, model)
+        self.n_jobs = n_jobs
+        self._unfitted: dict[int, Any] = {}
+
+    def with_model(self, model: Model) -> "RefitScorer":
+        return self if model is self.model else RefitScorer(self.problem, model, self.n_jobs)
+
+    def outputs(self, fold: int, columns: Ints) -> Floats:
+        return self.fit_and_predict(*self.problem.folds[fold], columns)
+
+    def fit_and_predict(self, train: Ints, test: Ints, columns: Ints) -> Floats:
+        problem = self.problem
+        if len(columns) not in self._unfitted:
+            self._unfitted[len(columns)] = self.model.build(problem.seed, len(columns))
+        estimator = deepcopy(self._unfitted[len(columns)])
+        X, y = problem.X[:, columns], problem.y[train]
+        weights = problem.weights(train) if problem.balance and problem.n_classes else None
+        present = np.zeros(1, dtype=np.intp)
+        if problem.n_classes:
+            present, y = np.unique(y, return_inverse=True)
+        outputs = np.zeros((len(test), problem.n_outputs))
+        with quietly(), config_context(skip_parameter_validation=self.model.estimator is None):
+            estimator = fit(estimator, X[train], y, weights)
+            outputs[:, present] = predict(estimator, X[test], problem.n_classes and len(present))
+        return (
+            outputs if np.isfinite(outputs).all() else np.tile(problem.prior(train), (len(test), 1))
+        )
+
+    def additions(self, subset: Sequence[int], candidates: Ints) -> Floats:
+        return self._losses([(self.model, [*subset, feature]) for feature in candidates])
+
+    def removals(self, subset: Sequence[int], candidates: Ints) -> Floats:
+        return self._losses(
+            [(self.model, [kept for kept in subset if kept != feature]) for feature in candidates]
+        )
+
+    def variant_losses(self, variants: list[Model], subset: Sequence[int]) -> Floats:
+        return self._losses([(variant, subset) for variant in variants])
+
+    def _losses(self, tasks: list[Task]) -> Floats:
+        losses: list[float] = []
+        with Parallel(self.n_jobs) as parallel:
+            # A remembered chunk is as long as it was, however fast this machine is now.
+            while len(losses) < len(tasks):
+                losses += remember(partial(self._chunk, parallel, tasks[len(losses) :]))
+        return np.array(losses)
+
+    def _chunk(self, parallel: Callable[..., list[float]], tasks: list[Task]) -> list[float]:
+        """Score the first few seconds' worth of the tasks."""
+        workers = effective_n_jobs(self.n_jobs)
+        size = 1 if workers == 1 else 8 * workers
+        deadline = time.monotonic() + CHUNK_SECONDS
+        losses: list[float] = []
+        while True:
+            batch = tasks[len(losses) : len(losses) + size]
+            losses += parallel(delayed(self._task_loss)(*task) for task in batch)
+            if len(losses) == len(tasks) or time.monotonic() >= deadline:
+                return losses
+
+    def _task_loss(self, model: Model, subset: Sequence[int]) -> float:
+        return self.with_model(model).loss(subset)

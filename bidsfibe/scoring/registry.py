@@ -1,0 +1,50 @@
+"""Find the quickest scorer for a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+import numpy as np
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.models.catalogue import Model
+from bidsfibe.scoring.base import FoldScorer
+from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.sweep import Scorer
+
+FAST_SCORERS: dict[str, str] = {
+    # "model name": "module:Class", imported on first use, since Numba is slow to load.
+}
+
+
+@dataclass(frozen=True)
+class MeanScorer:
+    """The mean loss of several models."""
+
+    scorers: Sequence[Scorer]
+
+    def loss(self, subset: Sequence[int]) -> float:
+        return float(np.mean([scorer.loss(subset) for scorer in self.scorers]))
+
+    def additions(self, subset: Sequence[int], candidates: Ints) -> Floats:
+        return np.mean([scorer.additions(subset, candidates) for scorer in self.scorers], axis=0)
+
+    def removals(self, subset: Sequence[int], candidates: Ints) -> Floats:
+        return np.mean([scorer.removals(subset, candidates) for scorer in self.scorers], axis=0)
+
+
+def model_scorer(problem: Problem, model: Model, n_jobs: int | None = 1) -> FoldScorer:
+    """Return the model's fast scorer if it has one, else one that refits."""
+    if model.estimator is None and model.name in FAST_SCORERS:
+        fast = resolve_name(FAST_SCORERS[model.name])
+        if fast.supports(problem, model):
+            return fast(problem, model)
+    from bidsfibe.scoring.refit import RefitScorer
+
+    return RefitScorer(problem, model, n_jobs)
+
+
+def make_scorer(problem: Problem, models: list[Model], n_jobs: int | None = 1) -> Scorer:
+    """Return a scorer of the models' mean loss."""
+    scorers = [model_scorer(problem, model, n_jobs) for model in models]
+    return scorers[0] if len(scorers) == 1 else MeanScorer(scorers)
