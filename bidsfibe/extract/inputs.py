@@ -55,3 +55,8 @@ class Derivative:
 class Participant:
     label: str  # without "sub-"
     derivatives: tuple[Derivative, ...]  # unfiltered, so that masks and transforms are at hand
+
+
+def natural_order(name: str) -> str:
+    """A sort key that puts run-2 before run-10."""
+    return re.sub(r"(?<=[-/])\d+|^\d+", lambda digits: digits[0].zfill(12), name)

@@ -1,0 +1,163 @@
+"""The participant tables: one long table a scan, and all of them as one wide table.
+
+A large study has ten million rows in them, so they are joined and split as plain text.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bidsfibe.errors import DataError
+from bidsfibe.extract.inputs import natural_order
+from bidsfibe.extract.records import Extraction
+from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
+from bidsfibe.files import as_cell, from_cell, read_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+COLUMNS = (
+    "feature",
+    "source",
+    "atlas",
+    "hemisphere",
+    "region",
+    "measure",
+    "value",
+    "unit",
+    "coverage",
+)
+_WIDTH, _VALUE = len(COLUMNS), COLUMNS.index("value")
+
+
+@dataclass(frozen=True)
+class ParticipantTables:
+    values: "pd.DataFrame"  # one row a scan, indexed by participant_id and session_id (or "n/a")
+    features: dict[str, Feature]
+    versions: dict[tuple[str, str], dict[str, str]]  # scan to source to version
+
+
+def table_path(output_dir: Path, label: str, session: str | None) -> Path:
+    parts = [f"sub-{label}"] + ([f"ses-{session}"] if session else [])
+    return output_dir.joinpath(*parts, "_".join([*parts, "features.tsv"]))
+
+
+def existing_tables(output_dir: Path, label: str) -> dict[str | None, Path]:
+    """Find a participant's tables by session: the one without a session first, then in order."""
+    folders = (output_dir / f"sub-{label}").glob("ses-*")
+    sessions = sorted((folder.name.removeprefix("ses-") for folder in folders), key=natural_order)
+    paths = {session: table_path(output_dir, label, session) for session in (None, *sessions)}
+    return {session: path for session, path in paths.items() if path.is_file()}
+
+
+def extracted_labels(output_dir: Path) -> list[str]:
+    folders = (path for path in output_dir.glob("sub-*") if path.suffix != ".html")
+    return sorted(folder.name.removeprefix("sub-") for folder in folders)
+
+
+def format_table(extractions: Sequence[Extraction]) -> str:
+    lines = ["\t".join(COLUMNS)]
+    for extraction in extractions:
+        for atlas, hemisphere, region, measure, value, unit, coverage in extraction.records:
+            what = _description(extraction.source, atlas, hemisphere, region, measure)
+            lines.append(f"{what}\t{_number(value)}\t{unit}\t{_number(coverage)}")
+    return "\n".join(lines) + "\n"
+
+
+@lru_cache(maxsize=65536)
+def _description(source: str, *parts: str) -> str:
+    cells = (feature_name(*parts), source, *parts)
+    return "\t".join(as_cell(" ".join(cell.replace('"', "'").split())) for cell in cells)
+
+
+def _number(value: float) -> str:
+    return f"{value:.10g}" if math.isfinite(value) else NOT_APPLICABLE
+
+
+def read_participant_tables(
+    output_dir: Path, participant_labels: Sequence[str] = (), session_labels: Sequence[str] = ()
+) -> ParticipantTables:
+    """Read the tables of the given participants and sessions, or of all."""
+    import pandas as pd
+
+    columns = _Columns()
+    scans, versions = [], {}
+    for label in sorted(set(participant_labels)) or extracted_labels(output_dir):
+        for session, paths in _scans(output_dir, label, session_labels):
+            scan = (f"sub-{label}", f"ses-{session}" if session else NOT_APPLICABLE)
+            versions[scan] = {key: value for path in paths for key, value in _producers(path)}
+            scans.append([columns.read(path) for path in paths])
+    values = np.full((len(scans), len(columns.features)), np.nan)
+    for row, tables in zip(values, scans, strict=True):
+        for positions, numbers in tables:
+            row[positions] = numbers
+    index = pd.MultiIndex.from_tuples(list(versions), names=["participant_id", "session_id"])
+    frame = pd.DataFrame(values, index=index, columns=list(columns.features), copy=False)
+    return ParticipantTables(frame, columns.features, versions)
+
+
+def _scans(
+    output_dir: Path, label: str, wanted: Sequence[str]
+) -> Iterator[tuple[str | None, list[Path]]]:
+    """Give the tables of each scan. Anatomy that sessions share joins only the first of them."""
+    tables = existing_tables(output_dir, label)
+    shared = [tables.pop(None)] if None in tables else []
+    if shared and not tables:
+        yield None, shared
+    for session, path in tables.items():
+        if not wanted or session in wanted:
+            yield session, [*shared, path]
+            shared = []
+
+
+def _producers(table: Path) -> list[tuple[str, str]]:
+    try:
+        sidecar = read_json(table.with_suffix(".json"))
+        newer, producers = sidecar["FormatVersion"] > FORMAT_VERSION, sidecar["Producers"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(table.with_suffix(".json")) from error
+    if newer:
+        raise DataError(f"{table} was written by a later bidsfibe. Upgrade to read it.")
+    return list(producers.items())
+
+
+class _Columns:
+    """Gives each feature its column. Most tables list the same features, which are placed once."""
+
+    def __init__(self) -> None:
+        self.features: dict[str, Feature] = {}
+        self._column: dict[str, int] = {}
+        self._layouts: dict[str, np.ndarray] = {}
+
+    def read(self, path: Path) -> tuple[np.ndarray, np.ndarray]:
+        """Give a table's columns, and its values for them."""
+        try:
+            cells = path.read_text("utf-8-sig").rstrip("\n").replace("\n", "\t").split("\t")
+            texts = cells[_WIDTH + _VALUE :: _WIDTH]
+            numbers = np.array(["nan" if t == NOT_APPLICABLE else t for t in texts], dtype=float)
+        except ValueError as error:
+            raise _damaged(path) from error
+        if tuple(cells[:_WIDTH]) != COLUMNS or len(cells) % _WIDTH:
+            raise _damaged(path)
+        layout = "\t".join(cells[_WIDTH::_WIDTH])
+        if layout not in self._layouts:
+            rows = range(_WIDTH, len(cells), _WIDTH)
+            self._layouts[layout] = np.array([self._place(cells, row) for row in rows], dtype=int)
+        return self._layouts[layout], numbers
+
+    def _place(self, cells: list[str], start: int) -> int:
+        if cells[start] not in self._column:
+            *what, _, unit, _ = map(from_cell, cells[start : start + _WIDTH])
+            self._column[cells[start]] = len(self.features)
+            self.features[what[0]] = Feature(*what, unit)
+        return self._column[cells[start]]
+
+
+def _damaged(path: Path) -> DataError:
+    return DataError(f"{path} is not as bidsfibe wrote it. Delete it and extract again.")
