@@ -1,0 +1,95 @@
+"""The data that the tree kernels share, and how they are compiled."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from bidsfibe.arrays import Floats, Ints
+
+Rows = NDArray[np.uint32]
+"""Unsigned, which spares every look-up the test for a negative index."""
+Tags = NDArray[np.uint64]
+
+# Kernels allocate nothing, so they can do without reference counts, which would cost more than
+# the work on a small node.
+kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+inlined = njit(error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+class Table(NamedTuple):
+    """Columns to split on. The first `n_shared` belong to every variant of the forest."""
+
+    values: NDArray[np.float32]
+    """Columns by rows, training rows first. Single precision, as in scikit-learn."""
+    ranks: Rows
+    """Each training row's place in the order of each column."""
+    tags: Tags
+    """A random number for each column, the same in whichever table it stands."""
+    n_shared: int
+
+
+class Sample(NamedTuple):
+    """The training rows, and how each tree weighs them."""
+
+    y: Floats
+    targets: Floats
+    """Outputs by rows, between 0 and 1."""
+    weights: Floats
+    """Trees by rows, about 1 on average."""
+    row_tags: Tags
+    tree_tags: Tags
+
+
+class Rules(NamedTuple):
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    draws: int
+    """How many shared columns a node draws. With more than there are, their order is moot."""
+    random_thresholds: bool
+
+
+class Node(NamedTuple):
+    rows: Rows
+    weight: float
+    key: np.uint64
+    """A random number fixed by the tree and the rows: the source of all chance in the node."""
+
+
+class Split(NamedTuple):
+    gain: float
+    """The fall in squared error or Gini impurity, times the node's weight."""
+    ticket: int
+    """The column, below random high bits. The lowest ticket is drawn first, and wins a tie."""
+    threshold: float
+
+
+class Scratch(NamedTuple):
+    """Working memory for the search of one node."""
+
+    weights: Floats
+    sums: Floats
+    """Outputs by rows: weight times target."""
+    totals: Floats
+    """The node's sum for each output."""
+    left: Floats
+    bitmap: Tags
+    row_at: Rows
+    line: Rows
+    tickets: Ints
+
+
+def new_scratch(table: Table, sample: Sample) -> Scratch:
+    n_outputs, n_rows = sample.targets.shape
+    return Scratch(
+        weights=np.empty(n_rows),
+        sums=np.empty((n_outputs, n_rows)),
+        totals=np.empty(n_outputs),
+        left=np.empty(n_outputs),
+        bitmap=np.zeros((n_rows + 63) // 64, np.uint64),
+        row_at=np.empty(n_rows, np.uint32),
+        line=np.empty(n_rows, np.uint32),
+        tickets=np.empty(table.n_shared + 1, np.intp),
+    )

@@ -1,0 +1,78 @@
+"""Quick filters that thin out many thousands of columns before a search."""
+
+import numpy as np
+from scipy import sparse
+
+from bidsfibe.arrays import Floats, Ints
+
+NEIGHBOURS = 5
+
+
+def prescreen(
+    name: str,
+    X: Floats,
+    y: np.ndarray,
+    n_classes: int,
+    *,
+    size: int,
+    seed: int,
+    balance: bool = False,
+) -> Ints:
+    """Return, in order, at most `size` columns. Ties go to the earlier column.
+
+    Only `boruta` may pass fewer than it could, or none, and only it heeds `balance`.
+    """
+    if name == "boruta":
+        from bidsfibe.selection.importance import boruta_test
+
+        result = boruta_test(X, y, n_classes, seed=seed, balance=balance)
+        passed = result.confirmed | result.tentative
+        ranking = np.lexsort((-result.importance, ~result.confirmed))
+        ranking = ranking[passed[ranking]]
+    elif name == "laplacian":
+        ranking = np.argsort(laplacian_score(X), kind="stable")
+    elif name == "univariate":
+        ranking = np.argsort(-explained_variance(X, y, n_classes), kind="stable")
+    else:
+        raise ValueError(f"Unknown prescreen {name!r}: use boruta, laplacian or univariate.")
+    return np.sort(ranking[:size])
+
+
+def explained_variance(X: Floats, y: np.ndarray, n_classes: int) -> Floats:
+    """The share of each column's variance that the target explains: the order of the F test."""
+    directions = np.equal.outer(np.unique(y), y) if n_classes else (y - y.mean())[None]
+    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+    return np.square(directions / np.where(lengths, lengths, 1) @ _unit_columns(X)).sum(axis=0)
+
+
+def laplacian_score(X: Floats) -> Floats:
+    """How much each column differs between similar rows (He, Cai and Niyogi 2005); low is good.
+
+    Columns are standardised first, so that units do not decide which rows are similar.
+    """
+    Z = _unit_columns(X)
+    graph = _neighbour_graph(Z)
+    degrees = graph.sum(axis=1)
+    Z -= degrees @ Z / degrees.sum()
+    spread = np.einsum("i,ij,ij->j", degrees, Z, Z)
+    roughness = spread - np.einsum("ij,ij->j", Z, graph @ Z)
+    return np.divide(roughness, spread, out=np.full(len(spread), np.inf), where=spread > 0)
+
+
+def _unit_columns(X: Floats) -> Floats:
+    """Centre columns and scale them to length 1. Constant ones become exactly 0."""
+    Z = X - X[0]
+    Z -= Z.mean(axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", Z, Z))
+    Z /= np.where(lengths, lengths, 1)
+    return Z
+
+
+def _neighbour_graph(Z: Floats) -> sparse.csr_array:
+    """Join each row to its nearest, by a heat kernel as wide as their mean squared distance."""
+    from sklearn.neighbors import kneighbors_graph
+
+    graph = sparse.csr_array(kneighbors_graph(Z, min(NEIGHBOURS, len(Z) - 1), mode="distance"))
+    squared = graph.data**2
+    graph.data = np.exp(-squared / (squared.mean() or 1.0))
+    return graph.maximum(graph.T)
