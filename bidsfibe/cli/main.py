@@ -1,0 +1,128 @@
+"""The bidsfibe command: settings in, one level run, and a BIDS-App exit code out."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from bidsfibe.cli import environment
+from bidsfibe.cli.console import log_lines, show_progress
+from bidsfibe.cli.options import OPTIONS
+from bidsfibe.cli.parser import parse
+from bidsfibe.errors import BidsfibeError, DataError, MissingInputError, OutputError, TemporaryError
+from bidsfibe.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+IO_ERROR = 74
+_CONTINUE = "Run the same command to continue."
+
+
+class _Terminated(KeyboardInterrupt):
+    """A scheduler or `docker stop` asked the run to end."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    with log_lines(), _sigterm_interrupts():
+        try:
+            _run(parse(sys.argv[1:] if argv is None else argv))
+        except BidsfibeError as error:
+            logger.error("%s", error)
+            return error.exit_code
+        except OSError as error:
+            logger.error("Reading or writing failed: %s. Mend that first. %s", error, _CONTINUE)
+            return IO_ERROR
+        except MemoryError:
+            logger.error("Out of memory. Run again with more, or with a lower --nprocs.")
+            return TemporaryError.exit_code
+        except KeyboardInterrupt as stop:
+            logger.error("Stopped. %s", _CONTINUE)
+            return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    return 0
+
+
+def _run(settings: Settings) -> None:
+    if settings.level != "demo":
+        _check_inputs(settings)
+    for folder in (settings.output_dir, settings.work_dir):
+        if folder:
+            _make_writable(folder)
+    environment.prepare(settings.scratch)
+    failed = _run_level(replace(settings, nprocs=environment.count_processes(settings.nprocs)))
+    if failed:
+        raise DataError(
+            f"The files of {len(failed)} participant(s) could not be read, as logged above. "
+            "The others are finished."
+        )
+
+
+def _run_level(settings: Settings) -> Collection[str]:
+    """Return the participants who failed. Each level imports only what it needs."""
+    from bidsfibe.parallel.runner import Runner
+
+    with Runner(settings.nprocs, settings.scratch, settings.scheduler, show_progress) as runner:
+        if settings.level == "demo":
+            from bidsfibe.workflows.demo import run_demo
+
+            run_demo(settings.output_dir, runner, settings.nprocs)
+            return ()
+        if settings.level == "participant":
+            from bidsfibe.workflows.participant import run_participant
+
+            return run_participant(settings, runner)
+
+        from bidsfibe.workflows.resume import lock_analysis
+
+        with lock_analysis(settings):
+            from bidsfibe.workflows.group import run_group
+
+            return run_group(settings, runner)
+
+
+def _check_inputs(settings: Settings) -> None:
+    folders = [("BIDS_DIR", settings.bids_dir), ("--apply", settings.apply)]
+    folders += [("--derivatives", path) for path in settings.derivatives]
+    files = [("--bids-filter-file", settings.bids_filter_file)]
+    for name in ("features_table", "phenotype"):
+        files += [(OPTIONS[name].flag, path) for path in getattr(settings, name)]
+    for kind, exists, given in (
+        ("folder", os.path.isdir, folders),
+        ("file", os.path.isfile, files),
+    ):
+        for flag, path in given:
+            if path and not (exists(path) and os.access(path, os.R_OK)):
+                raise MissingInputError(
+                    f"{flag} {path} is not a {kind} that can be read. "
+                    "Check the path and, in a container, that it is mounted."
+                )
+
+
+def _make_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot create the folder {folder}: {error.strerror}.") from None
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise OutputError(
+            f'Cannot write to {folder}. With Docker, add --user "$(id -u):$(id -g)" to docker run.'
+        )
+
+
+@contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
