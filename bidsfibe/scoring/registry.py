@@ -14,6 +14,9 @@ from bidsfibe.scoring.sweep import Scorer
 
 FAST_SCORERS: dict[str, str] = {
     # "model name": "module:Class", imported on first use, since Numba is slow to load.
+    "tree": "bidsfibe.scoring.trees.scorer:TreeScorer",
+    "forest": "bidsfibe.scoring.trees.scorer:TreeScorer",
+    "extra-trees": "bidsfibe.scoring.trees.scorer:TreeScorer",
 }
 
 

@@ -94,7 +94,7 @@ class Forest:
 
     def _outputs(self, table: Table, changes: Ints, size_change: int) -> Floats:
         means, _ = grow(table, self._sample, self._rules(table, size_change), changes)
-        means = means * self._span + self._low
+        means = np.ascontiguousarray(means) * self._span + self._low
         return np.concatenate([1 - means, means], axis=2) if self._n_classes == 2 else means
 
     def _rules(self, table: Table, size_change: int) -> Rules:
