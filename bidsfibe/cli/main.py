@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from bidsfibe.cli import environment
 from bidsfibe.cli.console import log_lines, show_progress
 from bidsfibe.cli.options import OPTIONS
 from bidsfibe.cli.parser import parse
 from bidsfibe.errors import BidsfibeError, DataError, MissingInputError, OutputError, TemporaryError
+from bidsfibe.parallel import environment
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)

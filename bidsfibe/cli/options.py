@@ -92,7 +92,7 @@ GROUPS = {
     ),
     "Method": (
         Option("method", "METHOD", "Selection methods.", OneOf(("fibe", "fvs", "boruta"))),
-        Option("model", "MODEL", "Models, or sets of them. Default: ridge for FIBE, linear for FVS.",
+        Option("model", "MODEL", "Models or sets of them. Default: ridge for FIBE, linear for FVS.",
                OneOf(MODEL_NAMES)),
         Option("metric", "METRIC",
                "What a search optimises. Default: mae for FIBE, mse for FVS, brier for classes.",

@@ -14,7 +14,7 @@ import cloudpickle
 
 from bidsfibe import __version__
 from bidsfibe.errors import MissingInputError, TemporaryError, UsageError
-from bidsfibe.parallel import shared
+from bidsfibe.parallel import environment, shared
 from bidsfibe.parallel.job import Outcome, execute
 
 try:
@@ -54,7 +54,7 @@ class ClusterWorkers:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             self._values[address] = self._client.submit(
-                pickle.loads, cloudpickle.dumps(value), key=f"data-{address}"
+                _unpack, cloudpickle.dumps(value), key=f"data-{address}"
             )
         return address
 
@@ -102,11 +102,17 @@ def _cluster_lost() -> TemporaryError:
     return TemporaryError("The Dask scheduler was lost. Run the same command to continue.")
 
 
+def _unpack(packed: bytes) -> Any:
+    # Unpickling imports the kernels, which need their cache by then.
+    environment.prepare(Path(distributed.get_worker().local_directory))
+    return pickle.loads(packed)
+
+
 def _execute(version: str, packed: bytes, journal: Path | None, values: dict[str, Any]) -> Outcome:
     if version != __version__:
         raise UsageError(f"A Dask worker has bidsfibe {__version__}, and this run has {version}.")
     token = shared.delivered.set(values)
     try:
-        return execute(pickle.loads(packed), journal)
+        return execute(_unpack(packed), journal)
     finally:
         shared.delivered.reset(token)

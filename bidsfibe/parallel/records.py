@@ -28,7 +28,7 @@ def append(path: Path, record: Any) -> None:
 
 
 def recover(path: Path) -> Iterator[Any]:
-    """Yield the whole records that hold only data, and cut off a torn end so that more can follow."""
+    """Yield the whole records that hold only data, and cut off a torn end for more to follow."""
     if not path.exists():
         return
     size, whole = path.stat().st_size, 0

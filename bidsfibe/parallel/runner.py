@@ -29,7 +29,7 @@ Progress = Callable[[str, Callable[[], Estimate]], AbstractContextManager[Any]]
 
 
 class Runner:
-    """Owns the workers. `n_jobs` is as in scikit-learn; `scratch` defaults to a temporary folder."""
+    """Owns the workers. `n_jobs` is as in scikit-learn; no `scratch` means a temporary one."""
 
     def __init__(
         self,

@@ -15,8 +15,8 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bidsfibe.errors import TemporaryError
 from bidsfibe.parallel import shared
+from bidsfibe.parallel.environment import ONE_THREAD
 from bidsfibe.parallel.job import Outcome, execute
-from bidsfibe.parallel.threads import ONE_THREAD
 
 _IDLE_SECONDS = 300
 _spare_pools: dict[int, ProcessPoolExecutor] = {}  # by size; the next fit need not start one

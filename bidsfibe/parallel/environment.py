@@ -1,4 +1,4 @@
-"""Fit the process to its machine. This runs before NumPy, Numba and matplotlib are imported."""
+"""Fit a process to its machine, before NumPy, Numba and matplotlib are imported."""
 
 import os
 import re
@@ -7,10 +7,18 @@ import tempfile
 from pathlib import Path
 
 import bidsfibe
-from bidsfibe.parallel.threads import ONE_THREAD
 
+ONE_THREAD = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")},
+    "VECLIB_MAXIMUM_THREADS": "1",
+}
 INSTALLED_CACHES = Path(bidsfibe.__file__).parent / "__pycache__"
-_CACHES = {"NUMBA_CACHE_DIR": "numba", "MPLCONFIGDIR": "matplotlib"}
+CACHES = {"NUMBA_CACHE_DIR": "numba", "MPLCONFIGDIR": "matplotlib"}
+
+# Numba reuses a kernel only for the very CPU model that it was compiled for. An image's kernels
+# are therefore compiled for a level that most x86 CPUs since 2013 have, with these features.
+_PORTABLE_CPU = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": ""}
+_PORTABLE_FLAGS = {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
 # Where a scheduler sets no CPU affinity, only its variable tells the allocation.
 _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
 
@@ -18,15 +26,19 @@ _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", 
 def prepare(scratch: Path) -> None:
     """Hold libraries to one thread, and give them caches in the installation or the work folder."""
     os.environ.update(ONE_THREAD)
-    if os.access(INSTALLED_CACHES.parent, os.W_OK):
+    precompiled = (INSTALLED_CACHES / "numba").is_dir()
+    if not precompiled and os.access(INSTALLED_CACHES.parent, os.W_OK):
         # Numba's own choice is beside the source, where the Python API finds it too.
         os.environ.setdefault("MPLCONFIGDIR", str(INSTALLED_CACHES / "matplotlib"))
         return
-    for variable, name in _CACHES.items():
+    if precompiled and "NUMBA_CPU_NAME" not in os.environ and _cpu_flags() >= _PORTABLE_FLAGS:
+        os.environ.update(_PORTABLE_CPU)
+    caches = scratch.absolute() / f"cache-{bidsfibe.__version__}"
+    os.environ.setdefault("HOME", str(caches))  # for a uid that the image does not know
+    for variable, name in CACHES.items():
         if variable not in os.environ:
-            cache = scratch.absolute() / f"cache-{bidsfibe.__version__}" / name
-            _copy_once(INSTALLED_CACHES / name, cache)
-            os.environ[variable] = str(cache)
+            _copy_once(INSTALLED_CACHES / name, caches / name)
+            os.environ[variable] = str(caches / name)
 
 
 def count_processes(requested: int) -> int:
@@ -38,6 +50,11 @@ def count_processes(requested: int) -> int:
     stated = (re.match(r"[1-9][0-9]*", os.environ.get(name, "")) for name in _ALLOCATIONS)
     allotted = min([cpu_count(), *(int(number[0]) for number in stated if number)])
     return max(allotted + 1 + requested, 1)
+
+
+def _cpu_flags() -> set[str]:
+    cpuinfo = Path("/proc/cpuinfo")
+    return set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
 
 
 def _copy_once(installed: Path, cache: Path) -> None:
