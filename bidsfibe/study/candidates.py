@@ -1,0 +1,149 @@
+"""Which features may be chosen."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import translate
+from pathlib import Path
+
+import numpy as np
+
+from bidsfibe.arrays import Bools, Floats
+from bidsfibe.atlases.names import resolve_atlas_name
+from bidsfibe.errors import UsageError, did_you_mean
+from bidsfibe.features import GLOBAL, Feature
+from bidsfibe.settings import Settings
+from bidsfibe.study.cells import fold
+from bidsfibe.study.measures import OWN, standard_name
+
+_PARCELLATIONS = ("desikan", "dkt", "destrieux")
+_ABOUT_THE_PERSON = re.compile(r"age|sex|gender|group|diagnosis|dx|site|scanner|family(_?id)?")
+_FAVOURITES = re.compile(r"brainnetome|^bna?(_|$)|neuromorphometrics", re.IGNORECASE)
+
+
+def choose_candidates(
+    features: list[Feature], settings: Settings
+) -> tuple[Bools, dict[str, str], list[str]]:
+    """Return the candidates, the reason for each column that is held back, and notes."""
+    totals = np.array([feature.atlas == GLOBAL for feature in features], dtype=bool)
+    personal = np.array([bool(_ABOUT_THE_PERSON.fullmatch(fold(f.name))) for f in features], bool)
+    usual, notes = _in_chosen_atlases(features, settings)
+    chosen = usual & ~totals & ~personal
+    if settings.include:
+        chosen = np.zeros(len(features), dtype=bool)
+        for pattern in settings.include:
+            found = _matching(pattern, features)
+            if not found.any():
+                hint = did_you_mean(pattern, (feature.name for feature in features[:5000]))
+                raise UsageError(f"--include '{pattern}' matches no feature.{hint}")
+            # A pattern reaches into the other atlases only if it can mean nothing else.
+            chosen |= found & usual if (found & usual & ~totals).any() else found
+    dropped = {
+        features[column].name: reason
+        for which, reason in (
+            (
+                totals,
+                "whole-brain total or head size; name it with --include to make it a candidate",
+            ),
+            (personal, "not a brain measure; name it with --clinical to make it a candidate"),
+        )
+        for column in np.flatnonzero(which & ~chosen)
+    }
+    for pattern in settings.exclude:
+        if not (found := _matching(pattern, features)).any():
+            notes.append(f"--exclude '{pattern}' matches no feature.")
+        chosen &= ~found
+    return chosen, dropped, notes
+
+
+def unusable(values: Floats) -> tuple[Bools, Bools]:
+    """Mark the columns that are mostly empty, and those that are constant."""
+    empty = np.isnan(values).mean(axis=0) > 0.5
+    return empty, ~empty & (np.fmin.reduce(values) == np.fmax.reduce(values))
+
+
+def copies_of(target: Floats, values: Floats, is_ordered: bool) -> Bools:
+    """Mark the columns that are the target again: rescaled, rounded, binned or recoded."""
+    step = max(1, len(target) // 100)
+    suspects = np.flatnonzero(_follows(target[::step], values[::step], is_ordered, strict=False))
+    copies = np.zeros(values.shape[1], dtype=bool)
+    copies[suspects] = _follows(target, values[:, suspects], is_ordered, strict=True)
+    return copies
+
+
+def _follows(target: Floats, values: Floats, is_ordered: bool, strict: bool) -> Bools:
+    """Without `strict`, only rule columns out, which a sample of the rows does as well as all."""
+    order = np.argsort(target, kind="stable")
+    starts = np.flatnonzero(np.diff(target[order], prepend=-np.inf))
+    low = np.fmin.reduceat(values[order], starts)
+    high = np.fmax.reduceat(values[order], starts)
+    one_value_a_level = ~(high > low).any(axis=0)
+    rising = ~(np.fmax.accumulate(high)[:-1] > low[1:]).any(axis=0)
+    falling = ~(np.fmin.accumulate(low)[:-1] < high[1:]).any(axis=0)
+    if not strict:
+        return one_value_a_level | rising | falling
+    varies = np.fmin.reduce(low) < np.fmax.reduce(high)
+    levels, known = (~np.isnan(low)).sum(axis=0), (~np.isnan(values)).sum(axis=0)
+    # A strong marker may part a few classes cleanly, but only a copy ranks ten levels.
+    ranks = is_ordered & (rising | falling) & (levels >= 10)
+    recodes = one_value_a_level & (3 * levels <= known)
+    return varies & (ranks | recodes)
+
+
+def _matching(pattern: str, features: list[Feature]) -> Bools:
+    glob = re.compile(f"{translate(fold(pattern))}|{re.escape(fold(pattern))}$")
+    names = ((fold(feature.name), fold(standard_name(feature))) for feature in features)
+    return np.array([bool(glob.match(own) or glob.match(other)) for own, other in names], bool)
+
+
+def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Bools, list[str]]:
+    """Users' own tables are taken whole. Of what was extracted, some atlases are."""
+    offered: dict[str, dict[str, None]] = {}
+    for feature in features:
+        if feature.source != OWN and feature.atlas != GLOBAL:
+            offered.setdefault(feature.source, {})[feature.atlas] = None
+    if offered and settings.atlas:
+        taken = _asked_for(offered, settings)
+    else:
+        taken = {
+            source: _default_atlases(source, [*atlases]) for source, atlases in offered.items()
+        }
+    chosen = [
+        feature.source == OWN or feature.atlas == GLOBAL or feature.atlas in taken[feature.source]
+        for feature in features
+    ]
+    notes = [
+        f"From {source}, the analysis takes {', '.join(taken[source]) or 'nothing'}; "
+        f"--atlas can pick {', '.join(rest)}."
+        for source, atlases in offered.items()
+        if (rest := [atlas for atlas in atlases if atlas not in taken[source]])
+    ]
+    return np.array(chosen, dtype=bool), notes
+
+
+def _default_atlases(source: str, atlases: Sequence[str]) -> list[str]:
+    """Cover the brain once, since rival atlases only add copies of the same measures."""
+    cortex = [atlas for atlas in _PARCELLATIONS if atlas in atlases][:1]
+    others = [atlas for atlas in atlases if atlas not in _PARCELLATIONS]
+    if source in ("freesurfer", "fastsurfer"):
+        others = [atlas for atlas in others if atlas == "aseg"]
+    elif source.startswith("cat"):
+        others = (sorted(filter(_FAVOURITES.search, others), key=fold) or others)[:1]
+    return [*cortex, *others] or list(atlases)
+
+
+def _asked_for(offered: dict[str, dict[str, None]], settings: Settings) -> dict[str, list[str]]:
+    known = {fold(atlas): atlas for atlases in offered.values() for atlas in atlases}
+    asked = {text: known.get(fold(resolve_atlas_name(text) or text)) for text in settings.atlas}
+    wanted = set(asked.values())
+    for text in [text for text, atlas in asked.items() if atlas is None]:
+        from bidsfibe.atlases.volumes import load_atlases
+
+        images = load_atlases(replace(settings, atlas=(text,)))
+        if not images:
+            raise UsageError(
+                f"--atlas {Path(text).name}: no feature is from this atlas. There are "
+                f"{', '.join(known.values())}.{did_you_mean(text, known.values())}"
+            )
+        wanted |= {image.name for image in images}
+    return {source: [a for a in atlases if a in wanted] for source, atlases in offered.items()}

@@ -1,0 +1,191 @@
+"""Read a --features-table: wide, or along-tract profiles."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.arrays import Floats
+from bidsfibe.atlases.names import describe_column
+from bidsfibe.errors import DataError
+from bidsfibe.extract.profiles import is_profile_table, key_column, profile_features
+from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.settings import Settings
+from bidsfibe.study import rows
+from bidsfibe.study.cells import fold, missing_codes
+from bidsfibe.study.ids import ID_NAME, Scan, parse_scan
+from bidsfibe.study.measures import OWN, Measures
+from bidsfibe.study.sheet import Sheet
+from bidsfibe.study.sidecars import read_features, read_levels
+from bidsfibe.study.variable import quoted, read_variable
+
+logger = logging.getLogger(__name__)
+
+_SURFACE_ATLASES = ("desikan", "dkt", "destrieux")  # aparcstats2table fills their gaps with 0
+_NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    measures: Measures
+    row_scans: list[Scan | None]
+    """The scan of each row of the sheet; empty for profiles."""
+    not_measures: dict[str, str]
+    """Named columns that hold no measure, each with the reason."""
+    notes: list[str]
+
+
+def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
+    if len(sheet.names) < 1000 and is_profile_table(sheet.names):
+        return _read_profiles(sheet)
+    id_column = rows.own_id_column(sheet, settings.id_column)
+    scans = rows.read_scans(sheet, id_column)
+    logger.info("%s: ids are in the column '%s'.", sheet.path, sheet.names[id_column])
+    skipped = {id_column, rows.session_column(sheet)} | _bookkeeping(sheet)
+    columns = [column for column in range(len(sheet.names)) if column not in skipped]
+    unnamed = sum(not sheet.names[column] for column in skipped - {id_column} if column is not None)
+    if unnamed:
+        logger.info("%s: %d columns without a name were passed over.", sheet.path, unnamed)
+
+    values, text, faults, notes = _read_numbers(sheet, columns, [str(scan) for scan in scans])
+    text |= {name for name in read_levels(sheet.path) if sheet.find(name)}
+    columns = [column for column in columns if sheet.names[column] not in text]
+    describe = _describer(sheet, id_column, settings)
+    features = [describe(sheet.names[column]) for column in columns]
+    kept_scans, values = _one_row_a_scan(sheet, scans, values, columns)
+    notes += _blank_out(values, features, sheet)
+    measures = Measures(sheet.path, kept_scans, values, features, faults)
+    reason = "holds categories; name it with --clinical to make it a candidate"
+    return FeatureTable(measures, scans, dict.fromkeys(sorted(text), reason), notes)
+
+
+def _bookkeeping(sheet: Sheet) -> set[int]:
+    """Ids and row numbers often follow the diagnosis, so they must never be candidates."""
+    return {
+        column
+        for column, name in enumerate(sheet.names)
+        if not name or ID_NAME.fullmatch(name) or (column < 3 and rows.is_counter(sheet, column))
+    }
+
+
+def _read_numbers(
+    sheet: Sheet, columns: list[int], places: list[str]
+) -> tuple[Floats, set[str], dict[str, str], list[str]]:
+    """Return all cells as numbers, the names of text columns, unreadable columns, and notes."""
+    values, irregular = sheet.numbers(skip=set(range(len(sheet.names))).difference(columns))
+    text, faults, notes = set(), {}, []
+    places = [f"{place} in {sheet.path}" for place in places] if irregular else []
+    for column, cells in zip(irregular, sheet.texts(irregular), strict=True):
+        name = sheet.names[column]
+        try:
+            variable = read_variable(name, cells, places, sheet.decimal)
+            variable.refuse_stray()
+        except DataError as error:
+            faults[name] = str(error)
+            continue
+        if variable.categorical:
+            text.add(name)
+        else:
+            values[:, column] = variable.numbers
+            notes += variable.notes
+    return values, text, faults, notes if len(notes) < 5 else [*notes[:4], _and_more(notes, sheet)]
+
+
+def _and_more(notes: list[str], sheet: Sheet) -> str:
+    return f"The same goes for {len(notes) - 4} more columns of {sheet.path.name}."
+
+
+def _one_row_a_scan(
+    sheet: Sheet, scans: list[Scan | None], values: Floats, columns: list[int]
+) -> tuple[list[Scan], Floats]:
+    first: dict[Scan, int] = {}
+    for row, scan in enumerate(scans):
+        if scan and (earlier := first.setdefault(scan, row)) != row:
+            one, other = values[earlier, columns], values[row, columns]
+            if not np.array_equal(one, other, equal_nan=True):
+                raise DataError(
+                    f"{sheet.path} has two rows with different values for {scan}. Keep one, or "
+                    "tell them apart in a session_id column."
+                )
+    if not first:
+        raise DataError(f"No row of {sheet.path} has an id.")
+    if passed_over := len(scans) - len(first):
+        logger.warning("%s: %d repeated rows or rows without an id.", sheet.path, passed_over)
+    return list(first), values[np.ix_(list(first.values()), columns)]
+
+
+def _describer(sheet: Sheet, id_column: int, settings: Settings) -> Callable[[str], Feature]:
+    saved = read_features(sheet.path)
+    atlases = []
+    if settings.atlas:
+        from bidsfibe.atlases.volumes import load_atlases
+
+        atlases = [atlas for atlas in load_atlases(settings) if not atlas.is_bundled]
+
+    def describe(name: str) -> Feature:
+        if known := saved.get(name) or describe_column(name, sheet.names[id_column]):
+            return known
+        for atlas in atlases:
+            if (index := atlas.index_of(name)) is not None:
+                region = atlas.regions[index]
+                return Feature(name, OWN, atlas.name, region.hemisphere, region.name)
+        return Feature(name, OWN)
+
+    return describe
+
+
+def _blank_out(values: Floats, features: list[Feature], sheet: Sheet) -> list[str]:
+    """Turn what only stands for a missing value into one."""
+    never_zero = np.array([_is_never_zero(feature) for feature in features], dtype=bool)
+    notes = []
+    for what, find in (
+        ("infinite values", np.isinf),
+        ("codes such as -9999", missing_codes),
+        # With negative values, the column is a change or a z-score, of which 0 is a true value.
+        ("impossible zeros", lambda cells: (cells == 0) & (never_zero & ~(cells < 0).any(axis=0))),
+    ):
+        if (marks := find(values)).any():
+            values[marks] = np.nan
+            names = [features[column].name for column in np.flatnonzero(marks.any(axis=0))]
+            notes.append(
+                f"{sheet.path.name}: {what} were taken as missing ({marks.sum()} values, in "
+                f"{quoted(names, most=2)})."
+            )
+    return notes
+
+
+def _is_never_zero(feature: Feature) -> bool:
+    return (
+        feature.measure in _NEVER_ZERO
+        or (feature.atlas in _SURFACE_ATLASES and feature.measure in ("area", "volume"))
+        or (feature.atlas, feature.region) == (GLOBAL, HEAD_SIZE)
+        or "thick" in fold(feature.name)
+    )
+
+
+def _read_profiles(sheet: Sheet) -> FeatureTable:
+    named = [column for column, name in enumerate(sheet.names) if name]
+    keys = [column for column in named if key_column(sheet.names[column]) in _PROFILE_KEYS]
+    scalars = [column for column in named if column not in keys]
+    places = [f"row {row + 1}" for row in range(len(sheet.lines))]
+    values, text, faults, notes = _read_numbers(sheet, scalars, places)
+    if faults:
+        raise DataError(next(iter(faults.values())))
+    scalars = [column for column in scalars if sheet.names[column] not in text]
+    values[missing_codes(values)] = np.nan
+    table = pd.DataFrame(values[:, scalars], columns=[sheet.names[column] for column in scalars])
+    for column, cells in zip(keys, sheet.texts(keys), strict=True):
+        table[sheet.names[column]] = [cell or None for cell in cells]
+    try:
+        wide, features = profile_features(table)
+    except DataError as error:
+        raise DataError(f"{sheet.path}: {error}") from error
+    scans = [parse_scan(*key) if isinstance(key, tuple) else parse_scan(key) for key in wide.index]
+    kept, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float), list(range(wide.shape[1])))
+    described = [replace(features[name], source=OWN) for name in wide.columns]
+    return FeatureTable(Measures(sheet.path, kept, values, described), [], {}, notes)
+
+
+_PROFILE_KEYS = ("subjectID", "sessionID", "tractID")

@@ -1,0 +1,169 @@
+"""The scans-by-features matrix, and how several of them become one."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from bidsfibe.arrays import Floats
+from bidsfibe.errors import DataError
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, feature_name
+from bidsfibe.study.cells import fold
+from bidsfibe.study.ids import Scan, loose_key, same_session
+from bidsfibe.study.rows import respell
+
+logger = logging.getLogger(__name__)
+
+OWN = "table"
+"""The source of the features in a user's own table."""
+MAX_VALUES = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    origin: Path
+    scans: list[Scan]
+    values: Floats
+    features: list[Feature]
+    faults: dict[str, str] = field(default_factory=dict)
+    """Features that cannot be read, with the error to give if an analysis wants them."""
+
+
+def identity(feature: Feature) -> str:
+    """Give the same text to two spellings of one measure of one region."""
+    if NOT_APPLICABLE in (feature.region, feature.measure):
+        return fold(feature.name)
+    return fold(standard_name(feature))
+
+
+def standard_name(feature: Feature) -> str:
+    if feature.region == NOT_APPLICABLE:
+        return feature.name
+    return feature_name(feature.atlas, feature.hemisphere, feature.region, feature.measure)
+
+
+def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
+    """Join tables by scan, in the order of their ids. Also return notes."""
+    placed, notes = _place(parts)
+    scans = sorted(
+        {scan for some in placed for scan in some},
+        key=lambda scan: (loose_key(scan.participant), scan.participant, _session_order(scan)),
+    )
+    width = len({identity(feature) for part in parts for feature in part.features})
+    if len(scans) * width > MAX_VALUES:
+        raise DataError(f"The study has over {MAX_VALUES:,} values, which is the limit.")
+    row_of = {scan: row for row, scan in enumerate(scans)}
+    columns: list[_Column] = []
+    known: dict[str, list[_Column]] = {}
+    for part, its_scans in zip(parts, placed, strict=True):
+        aligned = np.full((len(part.features), len(scans)), np.nan)
+        aligned[:, [row_of[scan] for scan in its_scans]] = part.values.T
+        for feature, values in zip(part.features, aligned, strict=True):
+            column = _Column(feature, values, part.origin, part.faults.get(feature.name))
+            alike = known.setdefault(identity(feature), [])
+            if not any(other.absorb(column) for other in alike):
+                alike.append(column)
+                columns.append(column)
+    notes += _tell_apart(columns)
+    values = np.array([column.values for column in columns]).reshape(-1, len(scans)).T
+    faults = {column.feature.name: column.fault for column in columns if column.fault}
+    features = [column.feature for column in columns]
+    return Measures(parts[0].origin, scans, values, features, faults), notes
+
+
+@dataclass
+class _Column:
+    feature: Feature
+    values: Floats
+    origin: Path
+    fault: str | None
+
+    def absorb(self, other: "_Column") -> bool:
+        """Take in a repeat of this column, or the same column for other participants."""
+        # FreeSurfer's totals differ in their last digits from one atlas's table to the next.
+        tolerance = 0.01 if self.feature.atlas == GLOBAL else 1e-5
+        differ = np.abs(self.values - other.values) > tolerance * np.abs(self.values)
+        same_total = self.feature.atlas == GLOBAL and self.feature.name == other.feature.name
+        if differ.any() and not same_total:
+            if (self.origin, self.feature.name) != (other.origin, other.feature.name):
+                return False
+            self.fault = (
+                f"{self.origin} has two columns named '{self.feature.name}' with different "
+                "values. Rename or remove one."
+            )
+        np.copyto(self.values, other.values, where=np.isnan(self.values))
+        self.fault = self.fault or other.fault
+        return True
+
+
+def _session_order(scan: Scan) -> str:
+    return "" if scan.session == NOT_APPLICABLE else loose_key(scan.session)
+
+
+def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
+    """Spell each table's scans in one way, and give shared anatomy to the first session."""
+    participants: dict[str, None] = {}
+    sessions: dict[str, str] = {}
+    placed = []
+    for part in parts:
+        scans = [scan for scan in respell([*part.scans], participants, str(part.origin)) if scan]
+        is_new = not any(scan.participant in participants for scan in scans)
+        if participants and is_new:
+            _check_stacks(part, parts[: len(placed)])
+        participants |= dict.fromkeys(scan.participant for scan in scans)
+        placed.append(
+            [Scan(who, sessions.setdefault(same_session(when), when)) for who, when in scans]
+        )
+    first: dict[str, Scan] = {}
+    for scan in sorted({scan for scans in placed for scan in scans}, key=_session_order):
+        if scan.session != NOT_APPLICABLE:
+            first.setdefault(scan.participant, scan)
+    notes = []
+    for scans in placed:
+        own = set(scans)
+        for row, scan in enumerate(scans):
+            if scan.session == NOT_APPLICABLE and first.get(scan.participant, scan) not in own:
+                scans[row] = first[scan.participant]
+                notes = ["Measures without a session were counted once, at the first session."]
+    return placed, notes
+
+
+def _check_stacks(part: Measures, earlier: list[Measures]) -> None:
+    """A table of other people is fine with the same columns; else its ids failed to join."""
+    seen = {identity(feature) for other in earlier for feature in other.features}
+    own = [identity(feature) for feature in part.features if feature.atlas != GLOBAL]
+    if own and not seen.intersection(own):
+        raise DataError(nothing_joins(part.origin, part.scans, earlier[0].scans))
+
+
+def nothing_joins(path: Path, theirs: list[Scan], ours: list[Scan]) -> str:
+    def some(scans: list[Scan]) -> str:
+        return ", ".join(list(dict.fromkeys(scan.participant for scan in scans))[:3]) or "none"
+
+    return (
+        f"No id in {path} matches the imaging features. It has ids such as {some(theirs)}; the "
+        f"features have {some(ours)}. Make them agree, or choose the column with --id-column."
+    )
+
+
+def _tell_apart(columns: list[_Column]) -> list[str]:
+    """Rename columns that share a name: by what they measure, else by the file they are from."""
+    renamed: dict[int, None] = {}
+    for rename in (
+        lambda column, _: standard_name(column.feature),
+        lambda column, _: f"{column.origin.stem}:{column.feature.name}",
+        lambda column, place: f"{column.feature.name}:{place + 1}",
+    ):
+        counts = Counter(fold(column.feature.name) for column in columns)
+        if len(counts) == len(columns):
+            break
+        for place, column in enumerate(columns):
+            if counts[fold(column.feature.name)] > 1:
+                column.feature = replace(column.feature, name=rename(column, place))
+                renamed[place] = None
+    if not renamed:
+        return []
+    example = columns[next(iter(renamed))].feature.name
+    return [f"{len(renamed)} columns that shared a name were renamed, as in '{example}'."]

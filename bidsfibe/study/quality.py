@@ -1,0 +1,74 @@
+"""What a group notices that no single participant shows."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from bidsfibe.study.ids import Scan
+from bidsfibe.study.measures import Measures
+
+logger = logging.getLogger(__name__)
+
+_FAR = 4.0  # robust standard deviations
+_SHARE = 0.1
+_MOST_COLUMNS = 500
+
+
+def outlier_notes(measures: Measures) -> list[str]:
+    """Flag scans of which a tenth of the measures lie far from the median. None is removed."""
+    values = measures.values[:, :: max(1, len(measures.features) // _MOST_COLUMNS)]
+    values = values[:, (~np.isnan(values)).sum(axis=0) >= 10]
+    if not values.size:
+        return []
+    distance = np.abs(values - np.nanmedian(values, axis=0))
+    spread = 1.4826 * np.nanmedian(distance, axis=0)
+    distance, spread = distance[:, spread > 0], spread[spread > 0]
+    far = (distance > _FAR * spread).sum(axis=1)
+    flagged = np.flatnonzero(far >= np.maximum(3, _SHARE * (~np.isnan(distance)).sum(axis=1)))
+    if not flagged.size:
+        return []
+    logger.warning("Outlying scans: %s.", ", ".join(str(measures.scans[row]) for row in flagged))
+    return [
+        f"Outliers: in {flagged.size} of {len(values)} scans, at least a tenth of the measures lie "
+        f"over {_FAR:g} robust standard deviations from the median. They were kept; the log names "
+        "them."
+    ]
+
+
+def duplicate_notes(measures: Measures) -> list[str]:
+    """Flag one scan under two ids, which would put a test row among the training rows."""
+    values = np.ascontiguousarray(measures.values[:, :_MOST_COLUMNS])
+    fractions = (values % 1 > 0).sum(axis=1) >= 3  # rows of whole numbers may agree by chance
+    first: dict[bytes, Scan] = {}
+    twins = []
+    for row in np.flatnonzero(fractions):
+        scan = measures.scans[row]
+        if (earlier := first.setdefault(values[row].tobytes(), scan))[0] != scan.participant:
+            twins.append(f"{earlier} and {scan}")
+    if not twins:
+        return []
+    logger.warning("Identical measures: %s.", "; ".join(twins))
+    return [
+        f"{len(twins)} scans have exactly the measures of another participant, which can inflate "
+        "scores. Remove the copies or join them with --groups; the log names them."
+    ]
+
+
+def version_notes(versions: Mapping[Scan, Mapping[str, str]]) -> list[str]:
+    notes = []
+    for source in sorted({source for producers in versions.values() for source in producers}):
+        used = {scan: found[source] for scan, found in versions.items() if source in found}
+        counts = Counter(used.values()).most_common()
+        if len(counts) > 1:
+            rare = (
+                f"{scan} ({version})" for scan, version in used.items() if version != counts[0][0]
+            )
+            logger.warning("Not processed with %s %s: %s.", source, counts[0][0], ", ".join(rare))
+            listed = ", ".join(f"{version} ({count} scans)" for version, count in counts)
+            notes.append(
+                f"Mixed versions of {source}: {listed}. Versions differ in their measures, so "
+                "process everyone with one, or give the version as --site."
+            )
+    return notes

@@ -1,0 +1,122 @@
+"""Find the columns of a table that say whose each row is."""
+
+import re
+from collections.abc import Collection
+
+from bidsfibe.errors import DataError, UsageError, did_you_mean
+from bidsfibe.study.ids import ID_NAME, SESSION_NAME, Scan, loose_key, match, parse_scan
+from bidsfibe.study.sheet import SEPARATOR, Sheet
+from bidsfibe.study.variable import quoted
+
+_LIKE_AN_ID = re.compile(r"(?i:sub|particip|\bid|id\b|^measure:|^[lr]h\.)")
+_COUNTER_NAMES = ("", "x", "index", "row", "#", "no", "no.", "nr", "level_0", "...1")
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+
+
+def read_scans(sheet: Sheet, id_column: int) -> list[Scan | None]:
+    session = session_column(sheet)
+    if session is None or session == id_column:
+        return [parse_scan(text) for text in sheet.text(id_column)]
+    pairs = list(zip(*sheet.texts([id_column, session]), strict=True))
+    return [parse_scan(text, label) for text, label in pairs]
+
+
+def session_column(sheet: Sheet) -> int | None:
+    named = (column for column, name in enumerate(sheet.names) if SESSION_NAME.fullmatch(name))
+    return next(iter(sheet.find("session_id") or named), None)
+
+
+def is_counter(sheet: Sheet, column: int) -> bool:
+    """Tell a row number that pandas or R left behind."""
+    if sheet.names[column].lower() not in _COUNTER_NAMES:
+        return False
+    texts = sheet.text(column)
+    return all(text.isdecimal() and int(text) <= 10 * len(texts) for text in texts)
+
+
+def own_id_column(sheet: Sheet, wanted: str | None) -> int:
+    """Choose the ids of a feature table: `participant_id`, or else its first column."""
+    if (named := _named(sheet, wanted)) is not None:
+        return named
+    known = [column for column, name in enumerate(sheet.names) if ID_NAME.fullmatch(name)]
+    if known and not _LIKE_AN_ID.search(sheet.names[0]):
+        return known[0]
+    possible = _possible(sheet)
+    if possible[:2] == [0, 1] and is_counter(sheet, 0):
+        second = sheet.text(1)
+        if _LIKE_AN_ID.search(sheet.names[1]) or not any(map(str.isdecimal, second)):
+            return 1
+    if possible[:1] != [0]:
+        raise DataError(
+            f"The first column of {sheet.path}, '{sheet.names[0]}', does not hold ids. Name the "
+            "column that does with --id-column, or call it participant_id."
+        )
+    return 0
+
+
+def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collection[str]) -> int:
+    """Choose the ids of a phenotype table: `participant_id`, or the column that matches ours."""
+    if (named := _named(sheet, wanted)) is not None:
+        return named
+    keys = set(map(loose_key, participants))
+    possible = _possible(sheet)
+    matches: dict[int, list[str | None]] = {}
+    for column, texts in zip(possible, sheet.texts(possible), strict=True):
+        scans = {text: parse_scan(text) for text in set(texts)}
+        found = {text: loose_key(scan.participant) for text, scan in scans.items() if scan}
+        matches[column] = [key if (key := found.get(text)) in keys else None for text in texts]
+    counts = {column: len(set(found) - {None}) for column, found in matches.items()}
+
+    # Ages, scores and row numbers also match ids such as 1 to 50, so a telling name comes first.
+    telling = [column for column in possible if _LIKE_AN_ID.search(sheet.names[column])]
+    others = [column for column in possible if not is_counter(sheet, column)]
+    numbered = all(key.isdecimal() for key in keys)
+    if telling and numbered:
+        pool = telling
+    else:
+        enough = min(len(keys), len(sheet.lines)) / 2 if numbered else 1
+        pool = [column for column in others if counts[column] >= enough] or possible[:1]
+    best = max((counts[column] for column in pool), default=0)
+    if not best:
+        return [*telling, *others, 0][0]  # the caller shows that nothing joins
+    rivals = sorted((c for c in pool if 2 * counts[c] > best), key=lambda c: -counts[c])
+    for rival in rivals[1:]:
+        pairs = zip(matches[rivals[0]], matches[rival], strict=True)
+        if any(one and other and one != other for one, other in pairs):
+            names = quoted([sheet.names[column] for column in rivals])
+            raise UsageError(
+                f"In {sheet.path}, each of {names} could be the ids. Choose with --id-column."
+            )
+    return rivals[0]
+
+
+def check_id_column(wanted: str | None, sheets: Collection[Sheet]) -> None:
+    if wanted and sheets and not any(sheet.find(wanted) for sheet in sheets):
+        hint = did_you_mean(wanted, (name for sheet in sheets for name in sheet.names[:1000]))
+        raise UsageError(f"--id-column: no table has a column '{wanted}'.{hint}")
+
+
+def respell(
+    scans: list[Scan | None], participants: Collection[str], where: str
+) -> list[Scan | None]:
+    """Spell the participants that we know already in our way."""
+    ours = match(participants, (scan.participant for scan in scans if scan), where)
+    return [
+        scan and Scan(ours.get(scan.participant, scan.participant), scan.session) for scan in scans
+    ]
+
+
+def _named(sheet: Sheet, wanted: str | None) -> int | None:
+    columns = (sheet.find(wanted) if wanted else []) or sheet.find("participant_id")
+    return columns[0] if columns else None
+
+
+def _possible(sheet: Sheet) -> list[int]:
+    """Return the columns whose first rows could be ids: no fractions, and not all alike."""
+    head = [line.split(SEPARATOR) for line in sheet.lines[:: max(1, len(sheet.lines) // 20)]]
+    return [
+        column
+        for column in range(len(sheet.names))
+        if not any(_FRACTION.fullmatch(row[column].strip()) for row in head)
+        and (column < 2 or 4 * len({row[column] for row in head}) >= len(head))
+    ]
