@@ -32,6 +32,8 @@ _HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "EstimatedTotalIntraCranial
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    dataset: str | None
+    """The `Name` in dataset_description.json."""
     measures: Measures
     phenotypes: list[list[Phenotypes]]
     """In order of precedence. Tables of the same rank must agree."""
@@ -156,13 +158,15 @@ def load_study(settings: Settings) -> Study:
         if table.row_scans
     ]
 
-    _log_dataset(settings.bids_dir, measures)
+    dataset = _dataset_name(settings.bids_dir)
+    logger.info("%s: %d scans, %d features.", dataset or "The study", *measures.values.shape)
     notes += [note for table in tables for note in table.notes]
     notes += quality.version_notes(versions)
     notes += quality.outlier_notes(measures) + quality.duplicate_notes(measures)
     if unreadable:
         notes.append(f"{len(unreadable)} tables of the dataset could not be read; see the log.")
     return Study(
+        dataset,
         measures,
         ranks,
         beside,
@@ -231,9 +235,8 @@ def _without_features(ranks: list[list[Phenotypes]], settings: Settings) -> list
     return [scan for key, scan in sorted(listed.items()) if not wanted or key in wanted]
 
 
-def _log_dataset(root: Path, measures: Measures) -> None:
+def _dataset_name(root: Path) -> str | None:
     try:
-        name = f"'{read_json(root / 'dataset_description.json')['Name']}'"
+        return str(read_json(root / "dataset_description.json")["Name"])
     except (OSError, ValueError, KeyError, TypeError):
-        name = "The study"
-    logger.info("%s has %d scans and %d features.", name, *measures.values.shape)
+        return None
