@@ -14,6 +14,12 @@ from bidsfibe.scoring.sweep import Scorer
 
 FAST_SCORERS: dict[str, str] = {
     # "model name": "module:Class", imported on first use, since Numba is slow to load.
+    "ridge": "bidsfibe.scoring.linear.ridge:RidgeScorer",
+    "lasso": "bidsfibe.scoring.linear.lasso:LassoScorer",
+    "lasso-lars": "bidsfibe.scoring.linear.lasso:LassoScorer",
+    "elastic-net": "bidsfibe.scoring.linear.lasso:LassoScorer",
+    "multitask-lasso": "bidsfibe.scoring.linear.lasso:LassoScorer",
+    "lars": "bidsfibe.scoring.linear.lasso:LarsScorer",
     "tree": "bidsfibe.scoring.trees.scorer:TreeScorer",
     "forest": "bidsfibe.scoring.trees.scorer:TreeScorer",
     "extra-trees": "bidsfibe.scoring.trees.scorer:TreeScorer",

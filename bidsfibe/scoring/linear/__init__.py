@@ -1,0 +1,1 @@
+"""Ridge and the lasso family, scored from Gram matrices."""

@@ -1,0 +1,182 @@
+"""The lasso, the elastic net and least-angle regression, solved on the folds' Gram matrices."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.models.catalogue import Model
+from bidsfibe.scoring.base import FoldScorer
+from bidsfibe.scoring.linear import pivots
+from bidsfibe.scoring.linear.moments import Gram, add_rows, kernel
+from bidsfibe.scoring.linear.pivots import empty_fit
+from bidsfibe.scoring.problem import Problem
+
+WIDE = 600
+"""One fit to more columns than this is quicker without their Gram matrix."""
+
+
+class GramScorer(FoldScorer):
+    """Gathers what the solvers need, and turns their coefficients into predictions."""
+
+    def __init__(self, problem: Problem, model: Model) -> None:
+        super().__init__(problem, model)
+        self._gram = Gram(problem)
+
+    def with_model(self, model: Model) -> Self:
+        other = copy(self)
+        other.model = model
+        return other
+
+    def _system(self, fold: int, columns: Ints) -> tuple[Floats, Floats]:
+        return self._gram.block(fold, columns, columns), self._gram.moments.xy[fold, 0, columns]
+
+    def _bordered(self, fold: int, columns: Ints, extra: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return the subset's system with a place to spare, and what each candidate puts there."""
+        moments, size = self._gram.moments, len(columns)
+        block = self._gram.block(fold, columns, np.concatenate([columns, extra]))
+        gram, xy = np.zeros((size + 1, size + 1)), np.zeros(size + 1)
+        gram[:size, :size], xy[:size] = block[:, :size], moments.xy[fold, 0, columns]
+        borders = np.empty((len(extra), size + 2))
+        borders[:, :size] = block[:, size:].T
+        borders[:, size], borders[:, size + 1] = moments.xx[fold, extra], moments.xy[fold, 0, extra]
+        return gram, xy, borders
+
+    def _test_columns(self, fold: int, columns: Ints) -> Floats:
+        moments = self._gram.moments
+        values = moments.X[self.problem.folds[fold][1]].T[columns]
+        return np.subtract(values, moments.x_mean[fold, columns, None], order="C")
+
+    def _predict(
+        self, fold: int, columns: Ints, coefs: Floats, extra: Ints | None = None
+    ) -> Floats:
+        """Predict with each row of coefficients, whose last is for its `extra` column, if any."""
+        mean = self._gram.moments.y_mean[fold, 0]
+        predictions = _products(mean, coefs, self._test_columns(fold, columns))
+        if extra is not None:
+            predictions += coefs[:, -1:] * self._test_columns(fold, extra)
+        return predictions[:, :, None]
+
+
+class LassoScorer(GramScorer):
+    """Starts each candidate from the subset's solution, and pivots to the exact optimum."""
+
+    tolerance = 1e-6
+
+    def outputs(self, fold: int, columns: Ints) -> Floats:
+        return self._variant_outputs(fold, columns, [self.model])[0]
+
+    def variant_losses(self, variants: list[Model], subset: Sequence[int]) -> Floats:
+        columns = self.problem.columns(subset)
+        losses = [
+            self.fold_loss(fold, self._variant_outputs(fold, columns, variants))
+            for fold in range(len(self.problem.folds))
+        ]
+        return np.sum(losses, axis=0) / len(losses)
+
+    def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
+        l1, l2 = self._penalties(fold, self.model)
+        gram, xy, borders = self._bordered(fold, columns, extra)
+        borders[:, -2] += l2
+        fits = empty_fit(len(xy)), empty_fit(len(xy))
+        coefs = pivots.lasso_adding(_ridged(gram, l2), xy, borders, l1, *fits)
+        return self._predict(fold, columns, coefs, extra)
+
+    def outputs_dropping(self, fold: int, columns: Ints, positions: Ints) -> Floats:
+        l1, l2 = self._penalties(fold, self.model)
+        gram, xy = self._system(fold, columns)
+        fits = empty_fit(len(xy)), empty_fit(len(xy))
+        coefs = pivots.lasso_dropping(_ridged(gram, l2), xy, positions, l1, *fits)
+        return self._predict(fold, columns, coefs)
+
+    def _penalties(self, fold: int, model: Model) -> tuple[float, float]:
+        total = len(self.problem.folds[fold][0]) * float(model.params["alpha"])
+        return total * _l1_ratio(model), total * (1 - _l1_ratio(model))
+
+    def _variant_outputs(self, fold: int, columns: Ints, variants: list[Model]) -> Floats:
+        if len(columns) > WIDE:
+            return self._predict(fold, columns, self._descend(fold, columns, variants))
+        gram, xy = self._system(fold, columns)
+        fit, coefs = empty_fit(len(xy)), np.empty((len(variants), len(xy)))
+        for coef, variant in zip(coefs, variants, strict=True):
+            l1, l2 = self._penalties(fold, variant)
+            pivots.lasso(_ridged(gram, l2), xy, l1, fit)
+            coef[:] = fit.coef
+        return self._predict(fold, columns, coefs)
+
+    def _descend(self, fold: int, columns: Ints, variants: list[Model]) -> Floats:
+        """Run scikit-learn's coordinate descent, each setting starting from the last one's fit."""
+        from sklearn.linear_model import enet_path
+
+        from bidsfibe.scoring.fitting import quietly
+
+        moments, train = self._gram.moments, self.problem.folds[fold][0]
+        X = np.subtract(moments.X[np.ix_(train, columns)], moments.x_mean[fold, columns], order="F")
+        y = self.problem.y[train] - moments.y_mean[fold, 0]
+        gram = X.T @ X if len(columns) < len(train) else False
+        coefs = [np.zeros(len(columns))]
+        with quietly():
+            for variant in variants:
+                settings = {"l1_ratio": _l1_ratio(variant), "alphas": [variant.params["alpha"]]}
+                path = enet_path(X, y, precompute=gram, coef_init=coefs[-1].copy(), **settings)
+                coefs.append(path[1][:, 0])
+        return np.array(coefs[1:])
+
+
+class LarsScorer(GramScorer):
+    """Walks each candidate's whole path. Dependent columns have no one path, and are refitted."""
+
+    tolerance = 1e-6
+
+    def outputs(self, fold: int, columns: Ints) -> Floats:
+        if len(columns) > WIDE:
+            return self._refit(fold, columns)
+        return self.outputs_adding(fold, columns[:-1], columns[-1:])[0]
+
+    def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
+        gram, xy, borders = self._bordered(fold, columns, extra)
+        n_rows = len(self.problem.folds[fold][0])
+        sound = _independent(gram[:-1, :-1], borders, n_rows)
+        steps = int(self.model.params["n_nonzero_coefs"])
+        coefs = np.zeros((len(extra), len(xy)))
+        coefs[sound] = pivots.least_angle(
+            gram, xy, borders[sound], steps, n_rows, empty_fit(len(xy))
+        )
+        outputs = self._predict(fold, columns, coefs, extra)
+        for candidate in np.flatnonzero(~sound):
+            outputs[candidate] = self._refit(fold, np.append(columns, extra[candidate]))
+        return outputs
+
+    def _refit(self, fold: int, columns: Ints) -> Floats:
+        from bidsfibe.scoring.refit import RefitScorer
+
+        return RefitScorer(self.problem, self.model).outputs(fold, columns)
+
+
+def _l1_ratio(model: Model) -> float:
+    return model.params.get("l1_ratio", 1.0)
+
+
+def _ridged(gram: Floats, l2: float) -> Floats:
+    return gram + l2 * np.eye(len(gram)) if l2 else gram
+
+
+def _independent(gram: Floats, borders: Floats, n_rows: int) -> Bools:
+    """Mark the candidates that, with the subset, make a Gram matrix of full rank."""
+    values, vectors = np.linalg.eigh(gram)
+    least = 1e-8 * max(values.max(initial=0), n_rows)
+    if (values < least).any():
+        return np.zeros(len(borders), dtype=bool)
+    explained = (borders[:, :-2] @ vectors) ** 2 @ (1 / values)
+    return borders[:, -2] - explained > np.maximum(least, 1e-8 * borders[:, -2])
+
+
+@kernel
+def _products(mean: float, coefs: Floats, columns: Floats) -> Floats:
+    """Unlike a BLAS product, this gives the same bits whenever a change leaves the fit alone."""
+    predictions = np.full((len(coefs), columns.shape[1]), mean)
+    for i in range(len(coefs)):
+        add_rows(predictions[i], 1.0, coefs[i], columns, 0, len(columns))
+    return predictions
