@@ -17,7 +17,7 @@ _ATLAS_ALIASES = {
 _ATLASES = {alias: atlas for atlas, text in _ATLAS_ALIASES.items() for alias in text.split()}
 
 UNITS = {"thickness": "mm", "area": "mm²", "volume": "mm³", "curvature": "1/mm", "contrast": "%"}
-UNITS |= {"sulc": "mm", "md": "mm²/s", "ad": "mm²/s", "rd": "mm²/s"}
+UNITS |= {"pial_area": "mm²", "sulc": "mm", "md": "mm²/s", "ad": "mm²/s", "rd": "mm²/s"}
 
 # What aparcstats2table and asegstats2table call their measures.
 _TABLE_MEASURES = {"meancurv": "curvature", "mean": "intensity", "std": "intensity_sd"}
@@ -39,11 +39,13 @@ _KNOWN_REGIONS["thalamusproper"] = "Thalamus"
 
 # Keyed without "Vol", which moves about: BrainSegVolNotVent is the volume of BrainSegNotVent.
 _TOTALS = {_key(region): region for region in GLOBALS} | {
+    "totalbrain": "BrainSeg",
     "corticalwhitematter": "CerebralWhiteMatter",
     "segmentedtotalintracranial": "stiv",
     **dict.fromkeys(("etiv", "icv", "intracranial", "estimatedtotalintracranial"), HEAD_SIZE),
 }
 _SURFACE_TOTALS = {"meanthickness": "thickness", "whitesurfarea": "area"}
+_SURFACE_TOTALS |= {"meancorticalthickness": "thickness", "pialsurfarea": "pial_area"}
 
 
 def resolve_atlas_name(text: str) -> str | None:
@@ -70,10 +72,11 @@ def describe_total(name: str, hemisphere: str = NOT_APPLICABLE) -> tuple[str, st
     `hemisphere` is that of the file or column, to which only the surface totals belong.
     """
     key = _key(name)
-    if key in _SURFACE_TOTALS:
-        return hemisphere, "Cortex", _SURFACE_TOTALS[key]
     side = key[0].upper() if key.startswith(("lh", "rh")) else NOT_APPLICABLE
-    region = _TOTALS.get(re.sub("^[lr]h|vol(?:ume)?", "", key))
+    key = re.sub("^[lr]h|vol(?:ume)?", "", key)
+    if surface := _SURFACE_TOTALS.get(key.removeprefix("total")):
+        return hemisphere if side == NOT_APPLICABLE else side, "Cortex", surface
+    region = _TOTALS.get(key)
     if region is None:
         return None
     if region == "SurfaceHoles":

@@ -10,7 +10,7 @@ TRACTS = "tracts"
 
 # Canonical name to its anatomical name, and its other spellings in lower case.
 KNOWN_TRACTS = {
-    "AnteriorThalamic": ("anterior thalamic radiation", "atr thalamicradiation"),
+    "AnteriorThalamic": ("anterior thalamic radiation", "atr"),
     "Arcuate": ("arcuate fasciculus", "arc af"),
     "CingulumCingulate": ("cingulate part of the cingulum", "cgc ccg"),
     "CingulumHippocampus": ("hippocampal part of the cingulum", "hcc cab"),
@@ -47,7 +47,8 @@ _DECORATION = re.compile(r"^(Association|Projection[A-Za-z]*?|Commissure)_|_(AS|
 @lru_cache(maxsize=4096)
 def split_tract(name: str) -> tuple[str, str]:
     """Split `Left Corticospinal`, `CST_L` or `lh.cst_AS` into ("L", "Corticospinal")."""
-    bare = _DECORATION.sub("", name.strip())
+    # AFQ's "Thalamic Radiation" is the anterior one; DSI Studio's ThalamicRadiation is all of it.
+    bare = re.sub("(?i)(?<=t) thalamic radiation$", " ATR", _DECORATION.sub("", name.strip()))
     bare = re.sub(r"(?<=[a-z])([LR])(?=_|$)", r"_\1", bare)  # ArcuateFasciculusL
     words = re.findall(r"[^\W_]+", bare)
     sides = [_SIDES[word.lower()] for word in words if word.lower() in _SIDES]

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bidsfibe.errors import DataError
 from bidsfibe.extract.entities import matches, parse_entities
 
 
@@ -60,3 +61,20 @@ class Participant:
 def natural_order(name: str) -> str:
     """A sort key that puts run-2 before run-10."""
     return re.sub(r"(?<=[-/])\d+|^\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def participant_label(name: str) -> str:
+    """Make a BIDS label of a pipeline's own subject name: `elmo.2005` is `elmo2005`."""
+    return re.sub(r"^sub-|[^a-zA-Z0-9+]", "", name.strip())
+
+
+def check_size(path: Path, max_megabytes: int) -> None:
+    size = path.stat().st_size
+    if not size:
+        raise DataError(f"{path} is empty. Copy it again, or run the pipeline again.")
+    if size > max_megabytes * 2**20:
+        raise DataError(f"{path} is larger than the limit of {max_megabytes} MB for such a file.")
+
+
+def cut_short(path: Path) -> DataError:
+    return DataError(f"{path} is cut short or damaged. Copy it again, or run the pipeline again.")

@@ -13,8 +13,10 @@ Where several extractions give the same measure of the same atlas in one session
 kept. So readers are listed, and give their extractions, in order of preference.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from pathlib import Path
 
 from bidsfibe.extract.inputs import Derivative, Participant
 from bidsfibe.extract.records import Extraction
@@ -27,9 +29,17 @@ READERS = {
     "freesurfer": r"stats/(aseg|[lr]h\.aparc)[^/]*\.stats$",
     "cat12": r"(^|/)cat(ROIs?)?_[^/]+\.xml$",
     "qsirecon_tables": r"_(scalarstats\.tsv|bundlestats\.csv)$",
-    "afq": r"(profiles[^/]*|(^|/)nodes)\.csv$",
-    "tracula": r"(pathstats\.byvoxel|\.(FA|MD|AD|RD))\.txt$",
+    "afq": r"([-_]profiles(_dwi|_tractography)?|(^|/)nodes)\.csv$",
+    "tracula": r"(pathstats\.byvoxel|\.avg\d+_\w+\.(FA|MD|AD|RD))\.txt$",
 }
+
+GROUP_TABLES = re.compile(r"^(nodes|tract_profiles)\.csv$|\.avg\d+_\w+\.(FA|MD|AD|RD)\.txt$")
+"""Names of the files that hold all participants."""
+
+
+def subjects_in_table(path: Path) -> list[str]:
+    reader = "afq" if path.suffix == ".csv" else "tracula"
+    return import_module(f"bidsfibe.extract.{reader}").subjects_in(path)
 
 
 def load_reader(name: str) -> Reader:

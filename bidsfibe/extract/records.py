@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from bidsfibe.features import feature_name
 
+MIN_COVERAGE = 0.5
+"""A region with data in less than this share of it has no value."""
+
 
 class Record(NamedTuple):
     """One measure of one region. A missing value is NaN, never 0."""

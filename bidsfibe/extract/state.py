@@ -1,0 +1,87 @@
+"""What a participant was last extracted from, and how: the key to reusing or redoing it."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from bidsfibe.extract.entities import Filters
+from bidsfibe.extract.inputs import Participant
+from bidsfibe.files import read_json, write_json
+
+
+@dataclass(frozen=True)
+class AtlasRequest:
+    """One atlas that was asked for. Without `values`, it is the readers' default."""
+
+    values: tuple[str, ...]  # as given to --atlas: a name, an image, or an image and its table
+    space: str | None
+    digest: str  # of the name and the files, so that it is the same wherever they are mounted
+    available: bool = field(default=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings that decide a participant's table."""
+
+    derivatives: tuple[str, ...]
+    filters: Filters
+    atlases: tuple[AtlasRequest, ...]
+
+
+@dataclass(frozen=True)
+class State:
+    recipe: Recipe
+    inputs: str | None  # None until every file is written
+    sessions: tuple[str, ...]  # that were asked for; none stands for all
+    tables: tuple[str, ...]  # below the participant's folder
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        try:
+            saved = read_json(folder / _FILE)
+            recipe = saved["recipe"]
+            atlases = tuple(
+                AtlasRequest(tuple(one["values"]), one["space"], one["digest"])
+                for one in recipe["atlases"]
+            )
+            recipe = Recipe(tuple(recipe["derivatives"]), recipe["filters"], atlases)
+            return cls(recipe, saved["inputs"], tuple(saved["sessions"]), tuple(saved["tables"]))
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _FILE, {"format_version": 1} | asdict(self))
+
+    def matches(self, recipe: Recipe, inputs: str) -> bool:
+        """Test whether extracting again would give the same values."""
+        return self.inputs == inputs and _atlas_keys(self.recipe) == _atlas_keys(recipe)
+
+    def covers(self, sessions: tuple[str, ...], folder: Path) -> bool:
+        """Test whether these sessions were asked for, and their tables are still there."""
+        asked = not self.sessions or (bool(sessions) and set(sessions) <= set(self.sessions))
+        return asked and all((folder / table).is_file() for table in self.tables)
+
+    def extended(self, earlier: "State") -> Self:
+        """Add the sessions that an earlier job extracted in the same way."""
+        both = {*self.sessions, *earlier.sessions} if self.sessions and earlier.sessions else ()
+        tables = {*self.tables, *earlier.tables} if self.sessions else self.tables
+        return replace(self, sessions=tuple(sorted(both)), tables=tuple(sorted(tables)))
+
+
+_FILE = ".extraction.json"
+
+
+def _atlas_keys(recipe: Recipe) -> set[tuple[str, str | None]]:
+    return {(atlas.digest, atlas.space) for atlas in recipe.atlases}
+
+
+def fingerprint(participant: Participant, *context: object) -> str:
+    """Digest the name, size and time of every file, which takes no reading of any."""
+    lines = [repr(context)]
+    for derivative in participant.derivatives:
+        lines.append(f"{derivative.version}")
+        for file in derivative.files:
+            status = file.path.stat()
+            lines.append(f"{file.relative} {status.st_size} {status.st_mtime_ns}")
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()

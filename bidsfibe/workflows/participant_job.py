@@ -1,0 +1,127 @@
+"""Bring one participant's tables and page up to date."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import bidsfibe
+from bidsfibe.errors import BidsfibeError, UsageError
+from bidsfibe.extract.discovery import Location
+from bidsfibe.extract.inputs import Participant
+from bidsfibe.extract.outputs import aside_folder, move_aside, write_scan
+from bidsfibe.extract.recipes import passes_of
+from bidsfibe.extract.scans import Scans, choose, is_readable, read_participant
+from bidsfibe.extract.state import Recipe, State, fingerprint
+from bidsfibe.extract.tables import existing_tables, table_path
+from bidsfibe.report.participant import write_participant_page
+from bidsfibe.settings import Settings
+
+
+@dataclass
+class Outcome:
+    status: Literal["extracted", "unchanged", "nothing", "failed"]
+    error: str | None = None
+    notes: list[str] = field(default_factory=list)
+    moved_to: Path | None = None
+
+
+def extract_participant(
+    label: str, locations: list[Location], recipe: Recipe, settings: Settings
+) -> Outcome:
+    participant = Participant(label, tuple(location.derivative for location in locations))
+    if not any(map(is_readable, participant.derivatives)):
+        return Outcome("nothing")
+    folder = settings.output_dir / f"sub-{label}"
+    earlier = State.load(folder)
+    inputs = fingerprint(participant, json.dumps(recipe.filters, sort_keys=True), _software())
+    same = earlier if earlier and earlier.matches(recipe, inputs) else None
+    if same and same.covers(settings.session_label, folder):
+        return Outcome("unchanged")
+
+    job = _Job(label, settings, earlier, inputs, aside_folder(folder))
+    try:
+        scans = _read(participant, recipe, settings)
+    except (UsageError, MemoryError):
+        raise
+    except Exception as error:  # a damaged file makes libraries raise almost anything
+        known = isinstance(error, BidsfibeError | OSError)
+        return job.fail(str(error) if known else f"{type(error).__name__}: {error}")
+    return job.save(scans, recipe, same) if scans else job.nothing()
+
+
+def _read(participant: Participant, recipe: Recipe, settings: Settings) -> Scans:
+    scans = choose(
+        extraction
+        for one_pass in passes_of(recipe, settings)
+        for extraction in read_participant(participant, one_pass, recipe.filters)
+    )
+    return {session: found for session, found in scans.items() if any(e.records for e in found)}
+
+
+@dataclass(frozen=True)
+class _Job:
+    label: str
+    settings: Settings
+    earlier: State | None
+    inputs: str
+    aside: Path
+
+    @property
+    def _folder(self) -> Path:
+        return self.aside.parent
+
+    @property
+    def _same_inputs(self) -> bool:
+        return self.earlier is not None and self.earlier.inputs == self.inputs
+
+    def save(self, scans: Scans, recipe: Recipe, same: State | None) -> Outcome:
+        notes = [note for found in scans.values() for one in found for note in one.notes]
+        lost = [atlas for atlas in recipe.atlases if not atlas.available]
+        if lost and not self._same_inputs:
+            notes += (f"Cannot find {atlas.values[0]} to extract it again." for atlas in lost)
+            recipe = replace(recipe, atlases=tuple(a for a in recipe.atlases if a.available))
+        paths = {s: table_path(self.settings.output_dir, self.label, s) for s in scans}
+        self._retire(keep=set(scans))
+        for session, path in paths.items():
+            write_scan(path, scans[session], self.aside, bool(lost) and self._same_inputs)
+        write_participant_page(self.settings.output_dir, self.label)
+        tables = tuple(path.relative_to(self._folder).as_posix() for path in paths.values())
+        state = State(recipe, self.inputs, self.settings.session_label, tables)
+        (state.extended(same) if same else state).save(self._folder)
+        return Outcome("extracted", notes=list(dict.fromkeys(notes)), moved_to=self._moved_to())
+
+    def fail(self, error: str) -> Outcome:
+        # A new atlas may fail on the same files. What was made of those before still stands.
+        if not self._same_inputs:
+            self._retire(keep=set())
+        write_participant_page(self.settings.output_dir, self.label, error)
+        return Outcome("failed", error, moved_to=self._moved_to())
+
+    def nothing(self) -> Outcome:
+        """Leave no table of files that the filters now exclude."""
+        if not self._same_inputs:
+            self._retire(keep=set())
+        return Outcome("nothing", moved_to=self._moved_to())
+
+    def _retire(self, keep: set[str | None]) -> None:
+        """Mark the participant unfinished, and move aside the tables that will not be written."""
+        if self.earlier:
+            replace(self.earlier, inputs=None).save(self._folder)
+        wanted = self.settings.session_label
+        for session, path in existing_tables(self.settings.output_dir, self.label).items():
+            if session not in keep and (not wanted or session in (None, *wanted)):
+                move_aside(path, self.aside)
+
+    def _moved_to(self) -> Path | None:
+        return self.aside if self.aside.exists() else None
+
+
+@cache
+def _software() -> str:
+    """Digest the code that decides the values, which may change within a version number."""
+    package = Path(bidsfibe.__file__).parent
+    sources = sorted([*package.glob("extract/**/*.py"), *package.glob("atlases/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
