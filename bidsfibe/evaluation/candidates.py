@@ -1,0 +1,96 @@
+"""What is known of each feature: its weight, its link to the target, and how steadily it is chosen."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bidsfibe.arrays import Bools, Floats
+from bidsfibe.evaluation.preprocessing import prepare
+from bidsfibe.evaluation.regression import least_squares, with_intercept
+from bidsfibe.evaluation.sample import Sample
+from bidsfibe.evaluation.uncertainty import q_values
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.scaling import observed_mean
+
+_STAND_IN_CORRELATION = 0.5
+
+
+class Described(NamedTuple):
+    candidates: pd.DataFrame
+    nogueira: float
+
+
+def describe_candidates(sample: Sample, final: Selection, folds: list[Selection]) -> Described:
+    """Describe on all rows. Nothing here feeds a held-out score."""
+    n_features = len(sample.X.names)
+    chosen = np.array([np.isin(np.arange(n_features), fold.selected) for fold in folds])
+    preprocessing, training = prepare(sample, np.arange(len(sample.y)), standardize=True)
+    first_columns = np.searchsorted(sample.X.owners, np.arange(n_features))
+    X = training.X[:, first_columns]
+    X[:, list(sample.X.find(list(sample.X.levels)))] = 0.0  # A category has no one direction.
+
+    confounds = preprocessing.confound_scaling.apply(sample.confounds.values)
+    missing = np.isnan(sample.X.values[:, first_columns])
+    r, p = _associations(sample, np.where(missing, np.nan, X), confounds)
+    weight = pd.Series(final.weights, dtype=float).reindex(range(n_features), fill_value=0.0)
+    rank = pd.Series({feature: i + 1 for i, feature in enumerate(final.selected)}, dtype="Int64")
+    stand_ins = {
+        feature: "; ".join(str(sample.X.names[other]) for other in _stand_ins(X, feature, chosen))
+        for feature in final.selected
+    }
+    table = pd.DataFrame(
+        {
+            "feature": sample.X.names,
+            "rank": rank.reindex(range(n_features)),
+            "weight": weight,
+            "relative_weight": weight / (weight.sum() or 1.0),
+            "direction": pd.array(np.sign(r), dtype="Int64"),
+            "r": r,
+            "p": p,
+            "q": q_values(p),
+            "frequency": chosen.mean(axis=0),
+            "chance_frequency": np.nan,
+            "stand_ins": pd.Series({f: s for f, s in stand_ins.items() if s}, dtype=str),
+        },
+        index=range(n_features),
+    )
+    return Described(table, nogueira_index(np.delete(chosen, list(sample.keep), axis=1)))
+
+
+def nogueira_index(chosen: Bools) -> float:
+    """Stability of subsets, one a row (Nogueira et al. 2018): 1 if identical, near 0 if random."""
+    if len(chosen) < 2 or not chosen.any() or chosen.all():
+        return np.nan
+    share = chosen.mean()
+    return float(1 - chosen.var(axis=0, ddof=1).mean() / (share * (1 - share)))
+
+
+def _associations(sample: Sample, X: Floats, confounds: Floats) -> tuple[Floats, Floats]:
+    """Pearson r and its p-value over each feature's observed rows, with confounds partialled out."""
+    if sample.n_classes > 2:
+        return np.full(X.shape[1], np.nan), np.full(X.shape[1], np.nan)
+    design = with_intercept(confounds)
+    y = np.where(np.isnan(X), np.nan, sample.y[:, None])
+    X, y = (values - design @ least_squares(design, values) for values in (X, y))
+    spread = observed_mean(X**2)
+    # Related rows count once, which errs on the side of caution.
+    n_units = (~np.isnan(X)).mean(axis=0) * len(np.unique(sample.units))
+    freedom = n_units - 1 - np.linalg.matrix_rank(design)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r = observed_mean(X * y) / np.sqrt(spread * observed_mean(y**2))
+        r = np.where(spread > 1e-20, np.clip(r, -1, 1), np.nan)
+        return r, 2 * stats.t.sf(np.abs(r) * np.sqrt(freedom / (1 - r**2)), freedom)
+
+
+def _stand_ins(X: Floats, feature: int, chosen: Bools) -> list[int]:
+    """In each training set that passed `feature` over, the closest one chosen, if it is close."""
+    counts: Counter[int] = Counter()
+    for subset in chosen[~chosen[:, feature]]:
+        others = np.flatnonzero(subset)
+        closeness = np.abs(X[:, feature] @ X[:, others]) / len(X)
+        if closeness.max(initial=0.0) >= _STAND_IN_CORRELATION:
+            counts[int(others[closeness.argmax()])] += 1
+    return [other for other, _ in counts.most_common()]

@@ -1,0 +1,154 @@
+"""A fitted pipeline that can be saved, and applied to another cohort without running its code."""
+
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe import __version__, files
+from bidsfibe.arrays import Floats
+from bidsfibe.errors import DataError, MissingInputError
+from bidsfibe.evaluation.combat import Combat
+from bidsfibe.evaluation.predictor import FinalModel, Predictions, Predictor, prediction_table
+from bidsfibe.evaluation.preprocessing import Inputs, Preprocessing
+from bidsfibe.evaluation.sample import Sample
+from bidsfibe.features import Feature
+from bidsfibe.selection.encoding import Levels, encode_table
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.scaling import Scaling
+
+FORMAT_VERSION = 1
+_CARD, _PIPELINE = "model.json", "pipeline.skops"
+# What the catalogue's models hold beyond the types that skops trusts by itself.
+_TRUSTED = (
+    "sklearn.tree._tree.Tree",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
+)
+_STORES_ROWS = ("linear-svm", "rbf-svm", "adaboost-svm", "kernel-ridge", "gaussian-process")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    predictor: Predictor
+    target: str
+    method: str
+    classes: list[Any]
+    features: list[Feature]
+    levels: Levels
+    """The categories of the categorical features and confounds."""
+    confounds: list[str]
+    site: str | None
+    sites: list[str]
+    margin: float | None
+    """Half the width of the 95% prediction interval."""
+    holds_training_rows: bool
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        method: str,
+        selection: Selection,
+        predictor: Predictor,
+        margin: float | None,
+    ) -> Self:
+        names = [sample.X.names[feature] for feature in sorted(selection.selected)]
+        levels = {name: sample.X.levels[name] for name in names if name in sample.X.levels}
+        return cls(
+            predictor=predictor,
+            target=sample.target,
+            method=method,
+            classes=sample.classes,
+            features=[Feature(str(name)) for name in names],
+            levels={str(name): known for name, known in (levels | sample.confounds.levels).items()},
+            confounds=[str(name) for name in sample.confounds.names],
+            site=sample.site_column,
+            sites=sample.site_names,
+            margin=margin,
+            holds_training_rows=bool(names)
+            and any(m.name in _STORES_ROWS or m.estimator is not None for m in selection.models),
+        )
+
+    def predict(self, X: Any, confounds: Any = None, site: Any = None) -> pd.DataFrame:
+        """Predict new rows: values with their 95% interval, or classes with probabilities."""
+        table = prediction_table(*self.outputs(X, confounds, site), self.classes)
+        if self.margin is not None:
+            table["lower"] = table["predicted"] - self.margin
+            table["upper"] = table["predicted"] + self.margin
+        return table.set_axis(pd.DataFrame(X).index)
+
+    def outputs(self, X: Any, confounds: Any, site: Any) -> Predictions:
+        values = self._encode(X, [feature.name for feature in self.features], "features")
+        if confounds is None:
+            confounds = np.empty((len(values), 0))
+        codes = None
+        if self.site is not None:
+            if site is None:
+                raise DataError(f"The model was harmonised by '{self.site}': give each row's site.")
+            codes = pd.Index(self.sites).get_indexer(pd.Series(np.asarray(site)).astype(str))
+        inputs = Inputs(values, self._encode(confounds, self.confounds, "confounds"), codes)
+        return self.predictor.predict(inputs)
+
+    def _encode(self, table: Any, names: list[str], what: str) -> Floats:
+        frame = pd.DataFrame(table).rename(columns=str)
+        if absent := [name for name in names if name not in frame]:
+            raise DataError(f"The model needs these {what}: {', '.join(absent)}.")
+        return encode_table(frame[names], self.levels).values
+
+    def save(self, folder: Path | str) -> None:
+        import skops.io
+
+        folder = Path(folder)
+        with files.atomic(folder / _PIPELINE) as scratch:
+            parts = {
+                "preprocessing": asdict(self.predictor.preprocessing),
+                "model": vars(self.predictor.model),
+            }
+            skops.io.dump(parts, scratch)
+        card = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "predictor"}
+        card["features"] = [asdict(feature) for feature in self.features]
+        files.write_json(
+            folder / _CARD, {"format_version": FORMAT_VERSION, "version": __version__, **card}
+        )
+
+    @classmethod
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
+        for name in (_CARD, _PIPELINE):
+            if not (folder / name).is_file():
+                raise MissingInputError(
+                    f"{folder} has no {name}. Give a folder such as group/NAME/TARGET/METHOD/model."
+                )
+        try:
+            card = files.read_json(folder / _CARD)
+            if card.pop("format_version") > FORMAT_VERSION:
+                raise DataError(f"{folder} was saved by a later bidsfibe ({card['version']}).")
+            del card["version"]
+            card["features"] = [Feature(**feature) for feature in card["features"]]
+            return cls(predictor=_load_predictor(folder / _PIPELINE), **card)
+        except DataError:
+            raise
+        except (BadZipFile, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DataError(f"The model in {folder} is damaged ({error}). Copy it again.") from None
+
+
+def _load_predictor(path: Path) -> Predictor:
+    import skops.io
+
+    found = skops.io.get_untrusted_types(file=path)
+    if foreign := sorted(set(found) - set(_TRUSTED)):
+        raise DataError(f"{path} holds types that could run code, {foreign}, and was not loaded.")
+    parts = skops.io.load(path, trusted=found)
+    steps = parts["preprocessing"]
+    preprocessing = Preprocessing(
+        confound_scaling=Scaling(**steps["confound_scaling"]),
+        combat=steps["combat"] and Combat(**steps["combat"]),
+        confound_slopes=steps["confound_slopes"],
+        scaling=Scaling(**steps["scaling"]),
+    )
+    return Predictor(preprocessing, FinalModel(**parts["model"]))

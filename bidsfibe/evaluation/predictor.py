@@ -1,0 +1,82 @@
+"""The final model of a pipeline, from raw values of the selected features to predictions."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.evaluation.preprocessing import Inputs, Prepared, Preprocessing
+from bidsfibe.models.catalogue import Model
+from bidsfibe.scoring.final import fit_final, predict_final
+from bidsfibe.selection.base import Selector
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.training import Training
+
+
+class Predictions(NamedTuple):
+    outputs: Floats
+    """One column of predicted values, or one of probabilities for each class."""
+    predicted: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class FinalModel:
+    estimator: Any
+    n_classes: int
+    y_offset: float
+    y_scale: float
+
+    def predict(self, X: Floats) -> Predictions:
+        outputs, predicted = predict_final(self.estimator, X, self.n_classes)
+        if self.n_classes:
+            return Predictions(outputs, predicted)
+        outputs = outputs * self.y_scale + self.y_offset
+        return Predictions(outputs, outputs[:, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    preprocessing: Preprocessing
+    model: FinalModel
+
+    def predict(self, inputs: Inputs) -> Predictions:
+        """`inputs` holds the selected features alone, in the order of the training table."""
+        return self.model.predict(self.preprocessing.apply(inputs))
+
+
+class Fitted(NamedTuple):
+    predictor: Predictor
+    columns: Ints
+    models: list[Model]
+
+
+def fit_predictor(prepared: Prepared, selector: Selector, selection: Selection) -> Fitted:
+    columns = prepared.training.columns(selection.selected)
+    chosen = prepared.training.only_features(selection.selected)
+    model, models = fit_model(chosen, selector, selection.models)
+    return Fitted(Predictor(prepared.preprocessing.only_columns(columns), model), columns, models)
+
+
+def fit_model(
+    training: Training, selector: Selector, models: list[Model]
+) -> tuple[FinalModel, list[Model]]:
+    """Tune the models again on these features, and fit them to all training rows."""
+    problem = selector.problem(training, selector.folds(training))
+    if training.n_features:
+        models = [selector.tuned(problem, model) for model in models]
+    estimator = fit_final(problem, models, np.arange(training.X.shape[1]))
+    return FinalModel(estimator, training.n_classes, training.y_offset, training.y_scale), models
+
+
+def beside_covariates(training: Training, covariates: Floats) -> Training:
+    X = np.column_stack([training.X, covariates])
+    return replace(training, X=X, owners=np.arange(X.shape[1]), keep=())
+
+
+def prediction_table(outputs: Floats, predicted: np.ndarray, classes: list[Any]) -> pd.DataFrame:
+    if not classes:
+        return pd.DataFrame({"predicted": predicted})
+    chances = {f"probability_{name}": outputs[:, code] for code, name in enumerate(classes)}
+    return pd.DataFrame({"predicted": pd.Index(classes)[predicted], **chances})

@@ -1,0 +1,101 @@
+"""Shuffle the target so that only its link to the features is broken."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.evaluation.regression import residuals, with_intercept
+from bidsfibe.evaluation.sample import Sample
+from bidsfibe.selection.scaling import Scaling
+
+_SHUFFLES = 3000
+# Strata of the confounds are halved for as long as each half keeps this many units.
+_MIN_STRATUM = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffler:
+    """Exchanges whole units of one size, within a site and, for classes, a stratum of confounds."""
+
+    fixed: np.ndarray
+    """What the confounds explain of a continuous target, which stays in place (Freedman-Lane)."""
+    moving: np.ndarray
+    strata: list[Ints]
+    """Each holds the rows of exchangeable units, one unit a line."""
+    slots: Ints
+    """Each row's place among the rows of all targets, which lets targets share their shuffles."""
+    scheme: str
+
+    @classmethod
+    def of(cls, sample: Sample, slots: Ints) -> Self:
+        nuisance = np.column_stack([sample.confounds.values, sample.X.values[:, ~sample.adjusted]])
+        nuisance = Scaling.fit(nuisance).apply(nuisance)
+        site = np.zeros(len(sample.y), dtype=np.intp) if sample.site is None else sample.site
+        strata, moving = _alike_units(sample.units, site), sample.y
+        if nuisance.size and sample.n_classes:
+            strata = [part for stratum in strata for part in _halve(stratum, nuisance)]
+        elif nuisance.size:
+            design = with_intercept(np.column_stack([nuisance, site[:, None] == np.unique(site)]))
+            moving = residuals(design, sample.y[:, None])[:, 0]
+        return cls(sample.y - moving, moving, strata, slots, _describe(sample, nuisance.size > 0))
+
+    @property
+    def movable_share(self) -> float:
+        return sum(units.size for units in self.strata if len(units) > 1) / len(self.moving)
+
+    def shuffled(self, seed: int, index: int) -> np.ndarray:
+        rng = np.random.default_rng([seed, _SHUFFLES, index])
+        keys = rng.random(self.slots.max() + 1)[self.slots]
+        donor = np.arange(len(keys))
+        for units in self.strata:
+            donor[units] = units[_permutation(keys[units[:, 0]])]
+        return self.fixed + self.moving[donor]
+
+
+def _permutation(keys: Floats) -> Ints:
+    """A uniform permutation that changes little when a few units are absent.
+
+    Units in the order of their keys are cut into cycles at each new lowest position (Foata's
+    bijection). So nearly every unit draws from the next by key, whichever others are missing.
+    """
+    order = np.argsort(keys)
+    lowest = np.minimum.accumulate(order)
+    ends_cycle = np.append(lowest[1:] < lowest[:-1], True)
+    donors = np.empty_like(order)
+    donors[order] = np.where(ends_cycle, lowest, np.roll(order, -1))
+    return donors
+
+
+def _alike_units(units: Ints, site: Ints) -> list[Ints]:
+    """Sort units by the sites of their rows, which also sorts them by size."""
+    order = np.lexsort((site, units))
+    alike: dict[bytes, list[Ints]] = {}
+    for rows in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
+        alike.setdefault(site[rows].tobytes(), []).append(rows)
+    return [np.array(members) for members in alike.values()]
+
+
+def _halve(units: Ints, nuisance: Floats) -> list[Ints]:
+    """Cut at the median of the most varied confound, again and again. Ties stay together."""
+    values = nuisance[units].mean(axis=1)
+    for column in values.T[np.argsort(-values.var(axis=0), kind="stable")]:
+        cuts = (column <= np.median(column), column < np.median(column))
+        low = min(cuts, key=lambda cut: abs(cut.mean() - 0.5))
+        if _MIN_STRATUM <= low.sum() <= len(low) - _MIN_STRATUM:
+            return _halve(units[low], nuisance) + _halve(units[~low], nuisance)
+    return [units]
+
+
+def _describe(sample: Sample, conditional: bool) -> str:
+    scheme = "shuffled between " + (
+        "participants" if sample.groups is None else "like-sized groups"
+    )
+    if sample.site is not None:
+        scheme += " within each site"
+    if conditional and sample.n_classes:
+        scheme += ", within strata of the covariates"
+    elif conditional:
+        scheme += ", keeping what the covariates explain (Freedman-Lane)"
+    return scheme

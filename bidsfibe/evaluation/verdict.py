@@ -1,0 +1,82 @@
+"""Whether a result is a finding, and the sentence that says so."""
+
+from typing import Any
+
+from bidsfibe.evaluation.uncertainty import excludes_zero
+
+LEVEL = 0.05
+MIN_PERMUTATIONS = 19
+"""With fewer, no p-value can reach the level, so the interval decides."""
+
+
+def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[str, Any]:
+    """`needs_covariate_gain`: the model holds covariates, which alone could beat the dummy."""
+    gains, test = results["gains"], results["permutation"]
+    permuted = test["n"] >= MIN_PERMUTATIONS
+    if not gains["dummy"]["value"] > 0:
+        doubt = "is no better than a model that ignores the features"
+    elif permuted and test["p_value_corrected"] > LEVEL:
+        doubt = f"is within what shuffled outcomes give ({_p_text(test)})"
+    elif not permuted and not excludes_zero(gains["dummy"]):
+        doubt = "is not clearly better than a model that ignores the features"
+    elif not permuted and needs_covariate_gain and not excludes_zero(gains["covariates"]):
+        doubt = "is not clearly better than the covariates alone"
+    elif not results["selected"]:
+        doubt = "rests on no stable set of features"
+    else:
+        doubt = ""
+
+    target, score = results["target"], _score_text(results)
+    if doubt:
+        text = f"Nothing predicts {target}: {score} {doubt}."
+    elif permuted:
+        text = f"Selected features predict {target}: {score}, {_p_text(test)}."
+    else:
+        text = f"Selected features predict {target}: {score}, above the dummy baseline."
+    lost = gains["all_features"]["interval"]
+    return {
+        "predicts": not doubt,
+        "basis": "permutation" if permuted else "interval",
+        "worse_than_all_features": lost is not None and lost[1] < 0,
+        "text": text,
+    }
+
+
+def _score_text(results: dict[str, Any]) -> str:
+    statistic = results["statistic"]
+    name = "R²" if statistic == "r2" else "AUC"
+    text = f"held-out {name} {results['performance'][statistic]:.2f}"
+    if interval := results["intervals"][statistic]:
+        text += f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})"
+    return text
+
+
+def _p_text(test: dict[str, Any]) -> str:
+    text = f"permutation p = {test['p_value']:.3g}"
+    if test["p_value_corrected"] != test["p_value"]:
+        text += f", {test['p_value_corrected']:.3g} over all targets"
+    return text
+
+
+def cautions(results: dict[str, Any], movable_share: float) -> list[str]:
+    """The sentences that a reader must see beside the verdict."""
+    sites, leak, n_shuffles = (
+        results["sites"],
+        results["confound_leak"],
+        results["permutation"]["n"],
+    )
+    said = {
+        "The sample is small, so treat this result as exploratory.": results["exploratory"],
+        "The search stopped at max_features; a higher limit may select more.": (
+            results["search"]["cap_hit"]
+        ),
+        "Site alone predicts the target. Harmonising removes that part of the features, and any "
+        "real effect that goes with it.": sites and sites["site_alone"]["predicts"],
+        "The model also predicts from shuffled features, so removing the confounds has leaked them "
+        "into it. Prefer a linear model.": leak and leak["leaks"],
+        f"No p-value from fewer than {MIN_PERMUTATIONS} permutations can reach {LEVEL}, so the "
+        "verdict rests on the interval.": 0 < n_shuffles < MIN_PERMUTATIONS,
+        "Most rows have no group of the same size and site to be exchanged with, so the "
+        "permutation test has little power.": n_shuffles and movable_share < 0.5,
+    }
+    return [sentence for sentence, applies in said.items() if applies]

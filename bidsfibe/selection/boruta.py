@@ -1,0 +1,74 @@
+"""Boruta as a selector: keep the features that beat their shuffled shadows."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bidsfibe.errors import UsageError
+from bidsfibe.models.catalogue import Model
+from bidsfibe.parallel.plan import Plan
+from bidsfibe.selection.base import Selector, narrow, require_count
+from bidsfibe.selection.importance import boruta_test
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.training import Source
+
+
+@dataclass(eq=False, repr=False)
+class Boruta(Selector):
+    """All-relevant selection (Kursa and Rudnicki 2010).
+
+    Importance always comes from a forest; `model` is what `evaluate` fits to the confirmed
+    features. After `fit`: `selected_`, and `weights_` (mean importance).
+    """
+
+    model: Any = "forest"
+    max_iter: int = 100
+    alpha: float = 0.05
+
+    method = "boruta"
+
+    def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
+        [(weights, keep, n_iter)] = yield [partial(self._confirm, source)]
+        selected = [*list(weights)[: self.max_features], *keep]
+        ranking = []
+        if len(models) > 1 and selected:
+            ranking = yield from self._rank(partial(narrow, source, selected), models)
+        return Selection(
+            selected=selected,
+            models=[ranking[0][0] if ranking else models[0]],
+            weights=weights,
+            ranking=[(model.name, loss) for model, loss in ranking],
+            cap_hit=len(weights) + len(keep) > len(selected),
+            n_iter=n_iter,
+        )
+
+    def _confirm(self, source: Source) -> tuple[dict[int, float], tuple[int, ...], int]:
+        training = source()
+        if not training.n_features:
+            return {}, (), 0
+        result = boruta_test(
+            training.X,
+            training.y,
+            training.n_classes,
+            seed=self.random_state,
+            balance=self.balance,
+            max_iter=self.max_iter,
+            alpha=self.alpha,
+            blocks=training.blocks,
+        )
+        ordered = np.argsort(-result.importance, kind="stable").tolist()
+        confirmed = [f for f in ordered if result.confirmed[f] and f not in training.keep]
+        return {f: float(result.importance[f]) for f in confirmed}, training.keep, result.n_iter
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_count("max_iter", self.max_iter)
+        if not isinstance(self.alpha, Real) or not 0 < self.alpha < 1:
+            raise UsageError(f"alpha must lie between 0 and 1, not {self.alpha!r}.")
+
+    def _publish(self, selection: Selection) -> None:
+        super()._publish(selection)
+        self.n_iter_ = selection.n_iter

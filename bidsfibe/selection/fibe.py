@@ -1,0 +1,146 @@
+"""FIBE: forward inclusion and backward elimination on several folds, then a vote."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from bidsfibe.arrays import Fold, Ints
+from bidsfibe.errors import UsageError
+from bidsfibe.models.catalogue import Model
+from bidsfibe.parallel.plan import Plan
+from bidsfibe.scoring.registry import make_scorer
+from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.selection import voting
+from bidsfibe.selection.base import Selector, narrow, require_choice, require_count
+from bidsfibe.selection.folds import Rows
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Walk, backward, best_move, first_best, forward, single_pass
+from bidsfibe.selection.training import Source, Training
+
+_TWO_STAGE = ("two-stage-union", "two-stage-weighted")
+
+
+@dataclass(eq=False, repr=False)
+class FIBE(Selector):
+    """Search each voting fold's training rows for a subset, and keep what the folds agree on.
+
+    After `fit`: `selected_`, `fold_selections_`, `weights_`, `relative_weights_`, `history_` and
+    `cap_hit_`, with column names for a DataFrame and indices otherwise. docs/python.md describes
+    the parameters.
+    """
+
+    max_features: int | None = 50
+    patience: int = 3
+    max_iter: int = 3
+    tolerance: float = 0.05
+    voting: str = "weighted"
+    step: str = "best"
+
+    method = "fibe"
+    regression_metric = "mae"
+
+    def voting_folds(self, rows: Rows, stage: int = 0) -> list[Fold]:
+        return self.folds(rows, stage + 1)
+
+    def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
+        [(held, parts, new_parts)] = yield [partial(self._prepare, source, models)]
+        walks = yield [partial(self._search, source, held, rows) for rows in parts]
+        keep = walks[0].keep
+        stages = [self._stage(walks, models)]
+        lists = stages[0].fold_selections
+
+        if self.voting in _TWO_STAGE:
+            pool = sorted({*voting.union(lists), *keep})
+            pooled = partial(narrow, source, pool)
+            walks = yield [partial(self._search, pooled, held, rows) for rows in new_parts]
+            stages.append(self._stage(walks, models).renamed(pool))
+            new_lists = stages[1].fold_selections
+            lists = lists + new_lists
+            by_union = self.voting == "two-stage-union"
+            voted = voting.union(new_lists) if by_union else voting.weighted(lists)
+        elif self.voting == "best-fold":
+            losses = yield [partial(self._judge, source, held, rows, lists) for rows in parts]
+            elsewhere = np.sum(losses, axis=0) - np.diag(np.array(losses))
+            voted = set(lists[first_best(elsewhere)])
+        else:
+            voted = voting.RULES[self.voting](lists)
+
+        weights = voting.feature_weights(lists)
+        return Selection(
+            selected=[*(feature for feature in weights if feature in voted), *keep],
+            models=models,
+            weights=dict(weights),
+            fold_selections=lists,
+            histories=[steps for stage in stages for steps in stage.histories],
+            cap_hit=any(stage.cap_hit for stage in stages),
+            n_iter=max(stage.n_iter for stage in stages),
+        )
+
+    def _prepare(
+        self, source: Source, models: list[Model]
+    ) -> tuple[list[Model], list[Ints], list[Ints]]:
+        """Settle the models' settings, and the training part of each voting fold of each stage."""
+        training = source()
+        first, second = self.voting_folds(training), self.voting_folds(training, stage=1)
+        problem = self.problem(training, first)
+        held = [self.tuned(problem, model) for model in models]
+        return held, [rows for rows, _ in first], [rows for rows, _ in second]
+
+    def _search(self, source: Source, models: list[Model], rows: Ints) -> Walk:
+        training = source().only_rows(rows)
+        scorer = self._scorer(training, models)
+        walk = Walk(training.n_features, training.keep, scorer.loss(list(training.keep)))
+        cap = self.max_features or training.n_features
+        while walk.rounds < self.max_iter:
+            walk.rounds += 1
+            before = set(walk.chosen)
+            if self.step == "first":
+                single_pass(walk, scorer, "add")
+                single_pass(walk, scorer, "remove")
+            else:
+                best_addition = partial(best_move, scorer.additions)
+                forward(walk, best_addition, cap, self.patience, self.tolerance)
+                grown = len(walk.chosen)
+                backward(walk, scorer)
+                if len(walk.chosen) == grown:
+                    break  # The next round would retrace the misses that ended this one.
+            if set(walk.chosen) == before:
+                break
+        return walk
+
+    def _judge(
+        self, source: Source, models: list[Model], rows: Ints, lists: list[list[int]]
+    ) -> list[float]:
+        training = source().only_rows(rows)
+        scorer = self._scorer(training, models)
+        return [scorer.loss([*training.keep, *features]) for features in lists]
+
+    def _scorer(self, training: Training, models: list[Model]) -> Scorer:
+        return make_scorer(self.problem(training, self.folds(training)), models)
+
+    @staticmethod
+    def _stage(walks: list[Walk], models: list[Model]) -> Selection:
+        return Selection(
+            selected=[],
+            models=models,
+            fold_selections=[walk.chosen for walk in walks],
+            histories=[walk.steps for walk in walks],
+            cap_hit=any(walk.cap_hit for walk in walks),
+            n_iter=max(walk.rounds for walk in walks),
+        )
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_count("patience", self.patience)
+        require_count("max_iter", self.max_iter)
+        require_choice("voting", self.voting, [*voting.RULES, *_TWO_STAGE, "best-fold"])
+        require_choice("step", self.step, ["best", "first"])
+        if not isinstance(self.tolerance, Real) or not self.tolerance >= 0:
+            raise UsageError(f"tolerance must be 0 or more, not {self.tolerance!r}.")
+
+    def _publish(self, selection: Selection) -> None:
+        super()._publish(selection)
+        self.fold_selections_ = selection.fold_selections
+        self.n_iter_ = selection.n_iter

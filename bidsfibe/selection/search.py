@@ -1,0 +1,125 @@
+"""Greedy walks over subsets of features. They know only the sweep interface."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.parallel.journal import remember
+from bidsfibe.scoring.sweep import Scorer
+
+# Losses this close, relatively, differ by rounding alone.
+_TIE = 1e-10
+# A pass in column order looks this far ahead in one sweep.
+_LOOK_AHEAD = 32
+
+Sweep = Callable[[list[int], Ints], Floats]
+
+
+class Step(NamedTuple):
+    action: str
+    """``add`` or ``remove``."""
+    feature: int
+    size: int
+    loss: float
+
+
+@dataclass
+class Walk:
+    """The best subset so far, and every step that was tried on the way to it."""
+
+    n_features: int
+    keep: tuple[int, ...]
+    loss: float
+    chosen: list[int] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    cap_hit: bool = False
+    rounds: int = 0
+
+    @property
+    def subset(self) -> list[int]:
+        return [*self.keep, *self.chosen]
+
+    def outside(self, subset: list[int]) -> Ints:
+        free = np.ones(self.n_features, dtype=bool)
+        free[subset] = False
+        return np.flatnonzero(free)
+
+    def improves(self, loss: float | Floats) -> bool | np.ndarray:
+        return loss < self.loss - _TIE * abs(self.loss)
+
+
+def first_best(losses: Floats) -> int:
+    """Ties go to the earlier column."""
+    lowest = losses.min()
+    return int(np.argmax(losses <= lowest + _TIE * abs(lowest)))
+
+
+def best_move(sweep: Sweep, subset: list[int], candidates: Ints) -> tuple[int, float]:
+    def compute() -> tuple[int, float]:
+        losses = sweep(subset, candidates)
+        best = first_best(losses)
+        return int(candidates[best]), float(losses[best])
+
+    return remember(compute)
+
+
+def forward(
+    walk: Walk,
+    best_addition: Callable[[list[int], Ints], tuple[int, float]],
+    max_features: int,
+    patience: int,
+    tolerance: float = np.inf,
+) -> None:
+    """Add the best candidate until that stops paying, and stay at the best subset met."""
+    trial, misses = list(walk.chosen), 0
+    while misses < patience:
+        subset = [*walk.keep, *trial]
+        candidates = walk.outside(subset)
+        if not len(candidates):
+            return
+        if len(trial) >= max_features:
+            walk.cap_hit = True
+            return
+        feature, loss = best_addition(subset, candidates)
+        if loss - walk.loss > tolerance * abs(walk.loss):
+            return
+        trial.append(feature)
+        walk.steps.append(Step("add", feature, len(trial), loss))
+        misses += 1
+        if walk.improves(loss):
+            walk.chosen, walk.loss, misses = list(trial), loss, 0
+
+
+def backward(walk: Walk, scorer: Scorer) -> None:
+    """Drop the feature whose removal lowers the loss most, while one does."""
+    while walk.chosen:
+        feature, loss = best_move(scorer.removals, walk.subset, np.sort(walk.chosen))
+        if not walk.improves(loss):
+            return
+        _take(walk, "remove", feature, loss)
+
+
+def single_pass(walk: Walk, scorer: Scorer, action: str) -> None:
+    """Go through the columns once, in order, and keep each addition or removal that helps."""
+    adding = action == "add"
+    sweep = scorer.additions if adding else scorer.removals
+    waiting = walk.outside(walk.subset) if adding else np.sort(walk.chosen)
+    while len(waiting):
+        losses = remember(partial(sweep, walk.subset, waiting[:_LOOK_AHEAD]))
+        helpful = np.flatnonzero(walk.improves(losses))
+        if len(helpful):
+            _take(walk, action, int(waiting[helpful[0]]), float(losses[helpful[0]]))
+        waiting = waiting[helpful[0] + 1 if len(helpful) else _LOOK_AHEAD :]
+
+
+def _take(walk: Walk, action: str, feature: int, loss: float) -> None:
+    if action == "add":
+        walk.chosen.append(feature)
+    else:
+        walk.chosen.remove(feature)
+    walk.loss = loss
+    walk.steps.append(Step(action, feature, len(walk.chosen), loss))

@@ -1,0 +1,77 @@
+"""The rows that a selector may see, ready to model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bidsfibe.arrays import Floats, Fold, Ints
+from bidsfibe.models.metrics import Metric
+from bidsfibe.scoring.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    X: Floats
+    owners: Ints
+    """The feature that each column belongs to, in rising order."""
+    y: np.ndarray
+    n_classes: int
+    groups: Ints | None = None
+    keep: tuple[int, ...] = ()
+    y_offset: float = 0.0
+    y_scale: float = 1.0
+
+    @property
+    def n_features(self) -> int:
+        return int(self.owners.max(initial=-1)) + 1
+
+    @property
+    def blocks(self) -> tuple[Ints, ...] | None:
+        if self.n_features == len(self.owners):
+            return None
+        starts = np.flatnonzero(np.diff(self.owners)) + 1
+        return tuple(np.split(np.arange(len(self.owners)), starts))
+
+    def columns(self, features: Sequence[int] | Ints) -> Ints:
+        return np.flatnonzero(np.isin(self.owners, features))
+
+    def with_standard_target(self) -> Self:
+        if self.n_classes:
+            return self
+        offset, scale = float(self.y.mean()), float(self.y.std()) or 1.0
+        return replace(self, y=(self.y - offset) / scale, y_offset=offset, y_scale=scale)
+
+    def only_rows(self, rows: Ints) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], groups=groups)
+
+    def only_features(self, features: Sequence[int] | Ints) -> Self:
+        """Keep these features, renumbered in rising order."""
+        columns, ordered = self.columns(features), np.sort(features)
+        return replace(
+            self,
+            X=np.ascontiguousarray(self.X[:, columns]),
+            owners=np.searchsorted(ordered, self.owners[columns]),
+            keep=tuple(np.flatnonzero(np.isin(ordered, self.keep)).tolist()),
+        )
+
+    def problem(self, folds: list[Fold], metric: Metric, balance: bool, seed: int) -> Problem:
+        return Problem(
+            X=self.X,
+            y=self.y,
+            n_classes=self.n_classes,
+            folds=folds,
+            metric=metric,
+            blocks=self.blocks,
+            balance=balance,
+            grouped=self.groups is not None,
+            y_offset=self.y_offset,
+            y_scale=self.y_scale,
+            seed=seed,
+        )
+
+
+Source = Callable[[], Training]
+"""Jobs carry the recipe for their rows, which pickles small, and not the rows themselves."""

@@ -1,0 +1,65 @@
+"""FIBE's rules for turning the lists of its voting folds into one."""
+
+from collections import Counter
+from collections.abc import Callable
+
+Lists = list[list[int]]
+
+
+def feature_weights(lists: Lists) -> dict[int, int]:
+    """Sum each feature's places, heaviest first: a list's first weighs the longest's length."""
+    weights: Counter[int] = Counter()
+    for features in lists:
+        weights.update({f: _longest(lists) - place for place, f in enumerate(features)})
+    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
+
+
+def union(lists: Lists) -> set[int]:
+    return _common(lists, 0.0)
+
+
+def loose(lists: Lists) -> set[int]:
+    return _common(lists, 0.4)
+
+
+def strict(lists: Lists) -> set[int]:
+    return _common(lists, 0.6)
+
+
+def weighted(lists: Lists) -> set[int]:
+    return _heavy(lists) | strict(lists)
+
+
+def weighted_strict(lists: Lists) -> set[int]:
+    return _heavy(lists) & strict(lists)
+
+
+def conditional(lists: Lists) -> set[int]:
+    mean_length = sum(map(len, lists)) // len(lists)
+    if 3 * len(strict(lists)) >= 2 * mean_length:
+        return strict(lists)
+    return union(lists) if len(loose(lists)) <= 2 and mean_length > 4 else loose(lists)
+
+
+RULES: dict[str, Callable[[Lists], set[int]]] = {
+    "weighted": weighted,
+    "weighted-strict": weighted_strict,
+    "strict": strict,
+    "loose": loose,
+    "union": union,
+    "conditional": conditional,
+}
+"""The rules that need nothing but the lists. The others search or score again."""
+
+
+def _common(lists: Lists, share: float) -> set[int]:
+    counts = Counter(feature for features in lists for feature in features)
+    return {feature for feature, count in counts.items() if count >= round(share * len(lists))}
+
+
+def _heavy(lists: Lists) -> set[int]:
+    return {f for f, weight in feature_weights(lists).items() if weight >= _longest(lists)}
+
+
+def _longest(lists: Lists) -> int:
+    return max(map(len, lists))
