@@ -23,6 +23,13 @@ FAST_SCORERS: dict[str, str] = {
     "tree": "bidsfibe.scoring.trees.scorer:TreeScorer",
     "forest": "bidsfibe.scoring.trees.scorer:TreeScorer",
     "extra-trees": "bidsfibe.scoring.trees.scorer:TreeScorer",
+    "linear-svm": "bidsfibe.scoring.svm.scorers:LinearSvmScorer",
+    "rbf-svm": "bidsfibe.scoring.svm.scorers:RbfSvmScorer",
+    "logistic": "bidsfibe.scoring.logistic.scorer:LogisticScorer",
+    "logistic-l1": "bidsfibe.scoring.logistic.scorer:LogisticScorer",
+    "kernel-ridge": "bidsfibe.scoring.kernel_ridge:KernelRidgeScorer",
+    "gaussian-process": "bidsfibe.scoring.kernel_ridge:KernelRidgeScorer",
+    "naive-bayes": "bidsfibe.scoring.naive_bayes:NaiveBayesScorer",
 }
 
 

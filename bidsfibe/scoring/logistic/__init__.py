@@ -1,0 +1,1 @@
+"""Logistic regression with any mix of L1 and L2 penalties."""

@@ -1,0 +1,1 @@
+"""Support vector machines: one dual problem, and a solver for each kernel."""

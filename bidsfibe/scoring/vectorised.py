@@ -1,0 +1,77 @@
+"""Arithmetic that the compiler can vectorise, for the solvers' inner loops."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from bidsfibe.arrays import Floats
+
+# Without reference counts a kernel cannot allocate, but compiles and calls faster. `fastmath`
+# assumes finite numbers, so FAR stands in for infinity.
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
+inner = njit(no_cpython_wrapper=True, **_OPTIONS)
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+FAR = 1e30
+
+_LOG2_E = math.log2(math.e)
+_SERIES = tuple(math.log(2) ** order / math.factorial(order) for order in range(11, -1, -1))
+_SERIES_32 = tuple(np.float32(term) for term in _SERIES[-7:])
+
+
+@inlined
+def decay(x: float) -> float:
+    """Return exp(-x) for x >= 0, to 14 digits. The C library's takes one number at a time."""
+    power = max(-x * _LOG2_E, -500.0)
+    whole = np.rint(power)
+    total = 0.0
+    for term in _SERIES:
+        total = total * (power - whole) + term
+    return total * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+
+
+@inlined
+def decay32(x: np.float32) -> np.float32:
+    """Return exp(-x) in single precision, never so small that products become subnormal."""
+    power = max(-x * np.float32(_LOG2_E), np.float32(-60))
+    whole = np.rint(power)
+    total = np.float32(0)
+    for term in _SERIES_32:
+        total = total * (power - whole) + term
+    return total * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inlined
+def dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@inner
+def combine(weights: Floats, columns: Floats, total: Floats) -> None:
+    """Write `weights @ columns`. Taking four at a time saves most of the stores."""
+    whole = len(columns) // 4
+    for i in range(len(total)):
+        total[i] = 0.0
+    for block in range(whole):
+        j = 4 * block
+        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        for i in range(len(total)):
+            first = a * columns[j, i] + b * columns[j + 1, i]
+            total[i] += first + c * columns[j + 2, i] + d * columns[j + 3, i]
+    for j in range(4 * whole, len(columns)):
+        a = weights[j]
+        if a:
+            for i in range(len(total)):
+                total[i] += a * columns[j, i]
+
+
+@inlined
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    """Fill the target from the start of the source. Numba's slice assignment is far slower."""
+    for i in range(len(target)):
+        target[i] = source[i]
