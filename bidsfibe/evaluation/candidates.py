@@ -1,4 +1,4 @@
-"""What is known of each feature: its weight, its link to the target, and how steadily it is chosen."""
+"""Each feature's weight, its link to the target, and how steadily it is chosen."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -69,7 +69,7 @@ def nogueira_index(chosen: Bools) -> float:
 
 
 def _associations(sample: Sample, X: Floats, confounds: Floats) -> tuple[Floats, Floats]:
-    """Pearson r and its p-value over each feature's observed rows, with confounds partialled out."""
+    """Pearson r and its p-value over each feature's observed rows, after the confounds."""
     if sample.n_classes > 2:
         return np.full(X.shape[1], np.nan), np.full(X.shape[1], np.nan)
     design = with_intercept(confounds)

@@ -18,7 +18,7 @@ from bidsfibe.evaluation.sample import Sample
 from bidsfibe.features import Feature
 from bidsfibe.selection.encoding import Levels, encode_table
 from bidsfibe.selection.outcome import Selection
-from bidsfibe.selection.scaling import Scaling
+from bidsfibe.selection.scaling import Scaling, observed_mean
 
 FORMAT_VERSION = 1
 _CARD, _PIPELINE = "model.json", "pipeline.skops"
@@ -29,6 +29,7 @@ _TRUSTED = (
     "xgboost.sklearn.XGBClassifier",
     "xgboost.sklearn.XGBRegressor",
 )
+_UNIT_RATIO = 30
 _STORES_ROWS = ("linear-svm", "rbf-svm", "adaboost-svm", "kernel-ridge", "gaussian-process")
 
 
@@ -47,12 +48,14 @@ class TrainedModel:
     margin: float | None
     """Half the width of the 95% prediction interval."""
     holds_training_rows: bool
+    predicts: bool
+    """The verdict on the pipeline that made it."""
 
     @classmethod
     def of(
         cls,
         sample: Sample,
-        method: str,
+        results: dict[str, Any],
         selection: Selection,
         predictor: Predictor,
         margin: float | None,
@@ -62,7 +65,8 @@ class TrainedModel:
         return cls(
             predictor=predictor,
             target=sample.target,
-            method=method,
+            method=results["method"],
+            predicts=results["verdict"]["predicts"],
             classes=sample.classes,
             features=[Feature(str(name)) for name in names],
             levels={str(name): known for name, known in (levels | sample.confounds.levels).items()},
@@ -84,6 +88,7 @@ class TrainedModel:
 
     def outputs(self, X: Any, confounds: Any, site: Any) -> Predictions:
         values = self._encode(X, [feature.name for feature in self.features], "features")
+        self._refuse_other_scales(values)
         if confounds is None:
             confounds = np.empty((len(values), 0))
         codes = None
@@ -93,6 +98,21 @@ class TrainedModel:
             codes = pd.Index(self.sites).get_indexer(pd.Series(np.asarray(site)).astype(str))
         inputs = Inputs(values, self._encode(confounds, self.confounds, "confounds"), codes)
         return self.predictor.predict(inputs)
+
+    def _refuse_other_scales(self, values: Floats) -> None:
+        """Catch mL against mm³ in tables that state no units."""
+        scaling = self.predictor.preprocessing.scaling
+        widths = [len(self.levels.get(feature.name, "")) or 1 for feature in self.features]
+        names = np.repeat([feature.name for feature in self.features], widths)
+        ratio = np.abs(observed_mean(values)) / np.maximum(np.abs(scaling.mean), 1e-300)
+        # Only a measure that is well above zero in everyone has a scale to compare.
+        comparable = (scaling.mean > 2 * scaling.spread) & ~np.isin(names, list(self.levels))
+        other = comparable & (ratio > 0) & ((ratio > _UNIT_RATIO) | (ratio < 1 / _UNIT_RATIO))
+        if other.any():
+            raise DataError(
+                f"These features are over {_UNIT_RATIO} times larger or smaller than in training, "
+                f"so probably in other units: {', '.join(names[other])}. Convert them."
+            )
 
     def _encode(self, table: Any, names: list[str], what: str) -> Floats:
         frame = pd.DataFrame(table).rename(columns=str)

@@ -110,7 +110,7 @@ def assemble(
         counts = np.array([chosen[feature] for feature in candidates.index])
         candidates["chance_frequency"] = counts / (len(null.runs) * len(bench.splits))
     model = TrainedModel.of(
-        sample, run.selector.method, run.final, run.fitted.predictor, prediction_margin(held_out)
+        sample, results, run.final, run.fitted.predictor, prediction_margin(held_out)
     )
     return Evaluation(plain(results), _predictions(bench, scored), candidates, model)
 

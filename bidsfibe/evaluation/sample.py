@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_consistent_length
 
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.encoding import Table, encode_labels, encode_table

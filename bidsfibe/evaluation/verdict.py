@@ -1,5 +1,6 @@
 """Whether a result is a finding, and the sentence that says so."""
 
+from math import isfinite
 from typing import Any
 
 from bidsfibe.evaluation.uncertainty import excludes_zero
@@ -26,7 +27,7 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
     else:
         doubt = ""
 
-    target, score = results["target"], _score_text(results)
+    target, score = results["target"], score_text(results)
     if doubt:
         text = f"Nothing predicts {target}: {score} {doubt}."
     elif permuted:
@@ -42,10 +43,11 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
     }
 
 
-def _score_text(results: dict[str, Any]) -> str:
+def score_text(results: dict[str, Any]) -> str:
     statistic = results["statistic"]
     name = "R²" if statistic == "r2" else "AUC"
-    text = f"held-out {name} {results['performance'][statistic]:.2f}"
+    value = results["performance"][statistic]
+    text = f"held-out {name} {value:.2f}" if isfinite(value) else f"an undefined held-out {name}"
     if interval := results["intervals"][statistic]:
         text += f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})"
     return text

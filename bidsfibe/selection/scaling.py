@@ -20,6 +20,7 @@ def observed_mean(X: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Scaling:
     mean: Floats
+    spread: Floats
     gain: Floats
     """0 for a column that was constant in training, so that no model can meet it varying."""
     level: Floats
@@ -32,9 +33,9 @@ class Scaling:
         spread = np.sqrt(observed_mean((X - mean) ** 2))
         varies = spread > _ROUNDING * (np.abs(mean) if size is None else size)
         if not standardize:
-            return cls(mean, varies.astype(float), mean)
+            return cls(mean, spread, varies.astype(float), mean)
         gain = np.divide(1.0, spread, out=np.zeros_like(spread), where=varies)
-        return cls(mean, gain, np.zeros_like(mean))
+        return cls(mean, spread, gain, np.zeros_like(mean))
 
     def apply(self, X: Floats) -> Floats:
         scaled = X - self.mean

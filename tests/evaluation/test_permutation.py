@@ -1,0 +1,89 @@
+from collections import Counter
+from itertools import permutations
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bidsfibe import FIBE, evaluate
+from bidsfibe.evaluation.permutation import NullDistribution, NullRun, p_values
+from bidsfibe.evaluation.sample import make_sample
+from bidsfibe.evaluation.shuffles import Shuffler
+
+
+def shuffler(y, slots=None, **design):
+    sample = make_sample(FIBE(), np.zeros((len(y), 1)), y, **design)
+    return Shuffler.of(sample, np.arange(len(y)) if slots is None else slots)
+
+
+def test_every_order_is_equally_likely():
+    shuffles = shuffler(np.arange(4.0))
+    counts = Counter(tuple(shuffles.shuffled(0, index)) for index in range(2400))
+    assert set(counts) == set(permutations(range(4)))
+    assert stats.chisquare(list(counts.values())).pvalue > 0.01
+
+
+def test_families_move_whole_to_families_of_their_size_and_site():
+    family = np.repeat(np.arange(40), np.resize([1, 2, 3, 2, 1], 40))
+    site = family % 2
+    donors = shuffler(np.arange(len(family)) * 1.0, groups=family, site=site).shuffled(0, 0)
+    donors = donors.astype(int)
+    assert sorted(donors) == list(range(len(family)))
+    assert (donors != np.arange(len(family))).mean() > 0.5
+    assert (site[donors] == site).all()
+    for code in range(40):
+        [source] = set(family[donors[family == code]])
+        assert (family == source).sum() == (family == code).sum()
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_shuffles_keep_the_link_to_confounds_and_break_the_rest(classes):
+    rng = np.random.default_rng(0)
+    confound, brain = rng.normal(size=(2, 1000))
+    y = confound + brain > 0.3 if classes else confound + brain
+    shuffled = shuffler(y, confounds=confound).shuffled(0, 0)
+    link = np.corrcoef(y, confound)[0, 1]
+    assert np.corrcoef(shuffled, confound)[0, 1] == pytest.approx(link, abs=0.04)
+    assert abs(np.corrcoef(shuffled, brain)[0, 1]) < 0.12
+
+
+def test_targets_with_their_own_missing_rows_share_their_shuffles():
+    everyone = np.arange(100)
+    most = np.delete(everyone, [3, 40, 77])
+    first = shuffler(everyone * 1.0).shuffled(0, 5)
+    second = shuffler(most * 1.0, slots=most).shuffled(0, 5)
+    assert (first[most] == second).mean() > 0.9
+
+
+def test_the_max_statistic_charges_for_independent_targets_and_not_for_copies():
+    def null(observed, values):
+        return NullDistribution(observed, [NullRun(value, Counter()) for value in values])
+
+    a, b = np.random.default_rng(0).normal(size=(2, 999))
+    alone = (1 + (a >= 1.8).sum()) / 1000
+    copies = p_values([null(1.8, a), null(18 - 5, 10 * a - 5)])
+    assert [test["p_value_corrected"] for test in copies] == [alone, alone]
+    independent = p_values([null(1.8, a), null(0, b)])[0]
+    assert independent["p_value"] == alone
+    assert independent["p_value_corrected"] == pytest.approx(2 * alone, rel=0.3)
+
+
+def test_a_planted_effect_gets_the_smallest_p_with_any_number_of_workers():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 10))
+    y = X[:, 0] + 0.5 * rng.normal(size=60)
+    run = evaluate(FIBE(), X, y, permutations=19)
+    assert run.permutation["p_value"] == 1 / 20
+    assert run.verdict["predicts"]
+    assert run.verdict["basis"] == "permutation"
+    assert run.candidates.loc[0, "frequency"] == 1 > run.candidates.loc[0, "chance_frequency"]
+    assert evaluate(FIBE(), X, y, permutations=19, n_jobs=2).results == run.results
+
+
+@pytest.mark.parametrize("scenario", ["plain", "twins", "sites", "confound"])
+def test_null_studies_give_p_values_spread_evenly(scenario):
+    from benchmarks.simulations import null_p_value
+
+    p = [null_p_value(scenario, seed, permutations=3) for seed in range(16)]
+    # Uniform over 1/4 .. 1 has mean 0.625, with a standard error of 0.07 here.
+    assert 0.42 < np.mean(p) < 0.83
