@@ -36,6 +36,8 @@ def choose_candidates(
             if not found.any():
                 hint = did_you_mean(pattern, (feature.name for feature in features[:5000]))
                 raise UsageError(f"--include '{pattern}' matches no feature.{hint}")
+            if not set("*?[").isdisjoint(pattern):
+                found &= ~personal
             # A pattern reaches into the other atlases only if it can mean nothing else.
             chosen |= found & usual if (found & usual & ~totals).any() else found
     dropped = {
@@ -82,10 +84,12 @@ def _follows(target: Floats, values: Floats, is_ordered: bool, strict: bool) -> 
     falling = ~(np.fmin.accumulate(low)[:-1] < high[1:]).any(axis=0)
     if not strict:
         return one_value_a_level | rising | falling
-    varies = np.fmin.reduce(low) < np.fmax.reduce(high)
+    # A column that is all but constant can follow the target by chance.
+    least, most = np.fmin.reduce(low), np.fmax.reduce(high)
+    varies = np.minimum((values > least).sum(axis=0), (values < most).sum(axis=0)) >= 3
     levels, known = (~np.isnan(low)).sum(axis=0), (~np.isnan(values)).sum(axis=0)
     # A strong marker may part a few classes cleanly, but only a copy ranks ten levels.
-    ranks = is_ordered & (rising | falling) & (levels >= 10)
+    ranks = is_ordered & (rising | falling) & ((levels >= 10) | one_value_a_level)
     recodes = one_value_a_level & (3 * levels <= known)
     return varies & (ranks | recodes)
 

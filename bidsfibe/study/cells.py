@@ -1,6 +1,7 @@
 """What the text in a cell means: nothing, a number, a band or a category."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -31,7 +32,7 @@ _THOUSANDS = {
     ".": re.compile(_GROUPED % ("[, '\N{RIGHT SINGLE QUOTATION MARK}]", r"\.")),
     ",": re.compile(_GROUPED % ("[. '\N{RIGHT SINGLE QUOTATION MARK}]", ",")),
 }
-_FRACTION = re.compile(r"[-+]?[\d.,]*([.,])\d+(?:[eE][-+]?\d+)?")
+_FRACTION = re.compile(r"[-+]?[\d.,\s']*([.,])\d+(?:[eE][-+]?\d+)?")
 EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number such as 1,234, which is about one or about a thousand."""
 
@@ -41,12 +42,12 @@ _FAR_CODES = (-9, 99, 777, 888, 999, 7777, 8888, 9999, 99999, 999999)
 
 def fold(text: str) -> str:
     """Drop the differences that people do not see: letter case and stray spaces."""
-    return " ".join(text.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def category_key(text: str) -> str:
     """Give the same key to all spellings of a category, such as M, m and male, or 1 and 1.0."""
-    key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text))
+    key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", fold(text).removesuffix("."))
     return _SYNONYMS.get(key, key)
 
 
@@ -62,8 +63,13 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(".,", key=marks.count) if marks else None
 
 
+def groups_thousands(text: str, decimal: str) -> bool:
+    """Tell a number such as 1,234.5, whose separator can only be for thousands."""
+    return bool(_THOUSANDS[decimal].fullmatch(text)) and not EITHER_WAY.fullmatch(text)
+
+
 def parse_number(text: str, decimal: str) -> float | None:
-    text = " ".join(text.replace("−", "-").split()).removeprefix("'")
+    text = fold(text).replace("−", "-").removeprefix("'")
     if _THOUSANDS[decimal].fullmatch(text):
         text = re.sub(rf"[^-+\d{decimal}]", "", text)
     try:

@@ -1,8 +1,10 @@
 """Read a --features-table: wide, or along-tract profiles."""
 
 import logging
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,14 @@ import pandas as pd
 from bidsfibe.arrays import Floats
 from bidsfibe.atlases.names import describe_column
 from bidsfibe.errors import DataError
-from bidsfibe.extract.profiles import is_profile_table, key_column, profile_features
+from bidsfibe.extract.profiles import (
+    SESSION,
+    SUBJECT,
+    TRACT,
+    is_profile_table,
+    key_column,
+    profile_features,
+)
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import rows
@@ -35,30 +44,49 @@ class FeatureTable:
     not_measures: dict[str, str]
     """Named columns that hold no measure, each with the reason."""
     notes: list[str]
+    blanked: dict[str, Counter[str]]
+    """For each kind of value that was taken as missing, how many each feature had."""
 
 
 def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
     if len(sheet.names) < 1000 and is_profile_table(sheet.names):
         return _read_profiles(sheet)
     id_column = rows.own_id_column(sheet, settings.id_column)
-    scans = rows.read_scans(sheet, id_column)
+    row_scans = rows.read_scans(sheet, id_column)
     logger.info("%s: ids are in the column '%s'.", sheet.path, sheet.names[id_column])
+    scans = [scan for scan in row_scans if scan]
+    if not scans:
+        raise DataError(f"No row of {sheet.path} has an id.")
+    if nobody := len(row_scans) - len(scans):
+        logger.warning("%s: %d rows without an id were passed over.", sheet.path, nobody)
+        sheet = replace(sheet, lines=list(compress(sheet.lines, row_scans)))
     skipped = {id_column, rows.session_column(sheet)} | _bookkeeping(sheet)
     columns = [column for column in range(len(sheet.names)) if column not in skipped]
-    unnamed = sum(not sheet.names[column] for column in skipped - {id_column} if column is not None)
-    if unnamed:
-        logger.info("%s: %d columns without a name were passed over.", sheet.path, unnamed)
 
-    values, text, faults, notes = _read_numbers(sheet, columns, [str(scan) for scan in scans])
-    text |= {name for name in read_levels(sheet.path) if sheet.find(name)}
+    values, text, faults, notes = _read_numbers(sheet, columns, scans)
     columns = [column for column in columns if sheet.names[column] not in text]
     describe = _describer(sheet, id_column, settings)
     features = [describe(sheet.names[column]) for column in columns]
-    kept_scans, values = _one_row_a_scan(sheet, scans, values, columns)
-    notes += _blank_out(values, features, sheet)
-    measures = Measures(sheet.path, kept_scans, values, features, faults)
+    scans, values = _one_row_a_scan(sheet, scans, values, columns)
+    blanked = _blank_out(values, features)
+    measures = Measures(sheet.path, scans, values, features, faults)
     reason = "holds categories; name it with --clinical to make it a candidate"
-    return FeatureTable(measures, scans, dict.fromkeys(sorted(text), reason), notes)
+    return FeatureTable(measures, row_scans, dict.fromkeys(sorted(text), reason), notes, blanked)
+
+
+def table_notes(tables: list[FeatureTable]) -> list[str]:
+    """Tell briefly how the cells of all these tables were read."""
+    notes = [note for table in tables for note in table.notes]
+    if len(notes) > 5:
+        notes[4:] = [f"The like goes for {len(notes) - 4} more columns."]
+    blanked: dict[str, Counter[str]] = {}
+    for table in tables:
+        for what, counts in table.blanked.items():
+            blanked.setdefault(what, Counter()).update(counts)
+    return notes + [
+        f"{what} were taken as missing: {counts.total()} in all, in {quoted([*counts], most=2)}."
+        for what, counts in blanked.items()
+    ]
 
 
 def _bookkeeping(sheet: Sheet) -> set[int]:
@@ -71,16 +99,18 @@ def _bookkeeping(sheet: Sheet) -> set[int]:
 
 
 def _read_numbers(
-    sheet: Sheet, columns: list[int], places: list[str]
+    sheet: Sheet, columns: list[int], owners: Sequence[object]
 ) -> tuple[Floats, set[str], dict[str, str], list[str]]:
     """Return all cells as numbers, the names of text columns, unreadable columns, and notes."""
     values, irregular = sheet.numbers(skip=set(range(len(sheet.names))).difference(columns))
-    text, faults, notes = set(), {}, []
-    places = [f"{place} in {sheet.path}" for place in places] if irregular else []
+    levels = {c: found for name, found in read_levels(sheet.path).items() for c in sheet.find(name)}
+    irregular = sorted({*irregular, *levels}.intersection(columns))
+    places = [f"{owner} in {sheet.path}" for owner in owners] if irregular else []
+    text, faults, notes = set(), {}, list[str]()
     for column, cells in zip(irregular, sheet.texts(irregular), strict=True):
         name = sheet.names[column]
         try:
-            variable = read_variable(name, cells, places, sheet.decimal)
+            variable = read_variable(name, cells, places, sheet.decimal, levels.get(column))
             variable.refuse_stray()
         except DataError as error:
             faults[name] = str(error)
@@ -90,15 +120,11 @@ def _read_numbers(
         else:
             values[:, column] = variable.numbers
             notes += variable.notes
-    return values, text, faults, notes if len(notes) < 5 else [*notes[:4], _and_more(notes, sheet)]
-
-
-def _and_more(notes: list[str], sheet: Sheet) -> str:
-    return f"The same goes for {len(notes) - 4} more columns of {sheet.path.name}."
+    return values, text, faults, notes
 
 
 def _one_row_a_scan(
-    sheet: Sheet, scans: list[Scan | None], values: Floats, columns: list[int]
+    sheet: Sheet, scans: Sequence[Scan | None], values: Floats, columns: list[int]
 ) -> tuple[list[Scan], Floats]:
     first: dict[Scan, int] = {}
     for row, scan in enumerate(scans):
@@ -109,10 +135,6 @@ def _one_row_a_scan(
                     f"{sheet.path} has two rows with different values for {scan}. Keep one, or "
                     "tell them apart in a session_id column."
                 )
-    if not first:
-        raise DataError(f"No row of {sheet.path} has an id.")
-    if passed_over := len(scans) - len(first):
-        logger.warning("%s: %d repeated rows or rows without an id.", sheet.path, passed_over)
     return list(first), values[np.ix_(list(first.values()), columns)]
 
 
@@ -136,24 +158,21 @@ def _describer(sheet: Sheet, id_column: int, settings: Settings) -> Callable[[st
     return describe
 
 
-def _blank_out(values: Floats, features: list[Feature], sheet: Sheet) -> list[str]:
+def _blank_out(values: Floats, features: list[Feature]) -> dict[str, Counter[str]]:
     """Turn what only stands for a missing value into one."""
+    # With negative values, a column is a change or a z-score, of which 0 is a true value.
     never_zero = np.array([_is_never_zero(feature) for feature in features], dtype=bool)
-    notes = []
+    blanked = {}
     for what, find in (
-        ("infinite values", np.isinf),
-        ("codes such as -9999", missing_codes),
-        # With negative values, the column is a change or a z-score, of which 0 is a true value.
-        ("impossible zeros", lambda cells: (cells == 0) & (never_zero & ~(cells < 0).any(axis=0))),
+        ("Infinite values", np.isinf),
+        ("Codes such as -9999", missing_codes),
+        ("Impossible zeros", lambda cells: (cells == 0) & (never_zero & ~(cells < 0).any(axis=0))),
     ):
         if (marks := find(values)).any():
             values[marks] = np.nan
-            names = [features[column].name for column in np.flatnonzero(marks.any(axis=0))]
-            notes.append(
-                f"{sheet.path.name}: {what} were taken as missing ({marks.sum()} values, in "
-                f"{quoted(names, most=2)})."
-            )
-    return notes
+            counts = zip(features, marks.sum(axis=0).tolist(), strict=True)
+            blanked[what] = Counter({feature.name: count for feature, count in counts if count})
+    return blanked
 
 
 def _is_never_zero(feature: Feature) -> bool:
@@ -167,25 +186,25 @@ def _is_never_zero(feature: Feature) -> bool:
 
 def _read_profiles(sheet: Sheet) -> FeatureTable:
     named = [column for column, name in enumerate(sheet.names) if name]
-    keys = [column for column in named if key_column(sheet.names[column]) in _PROFILE_KEYS]
+    keys = [
+        column for column in named if key_column(sheet.names[column]) in (SUBJECT, SESSION, TRACT)
+    ]
     scalars = [column for column in named if column not in keys]
-    places = [f"row {row + 1}" for row in range(len(sheet.lines))]
-    values, text, faults, notes = _read_numbers(sheet, scalars, places)
+    labels = dict(zip((sheet.names[column] for column in keys), sheet.texts(keys), strict=True))
+    subjects = next(cells for name, cells in labels.items() if key_column(name) == SUBJECT)
+    values, text, faults, notes = _read_numbers(sheet, scalars, subjects)
     if faults:
         raise DataError(next(iter(faults.values())))
     scalars = [column for column in scalars if sheet.names[column] not in text]
     values[missing_codes(values)] = np.nan
     table = pd.DataFrame(values[:, scalars], columns=[sheet.names[column] for column in scalars])
-    for column, cells in zip(keys, sheet.texts(keys), strict=True):
-        table[sheet.names[column]] = [cell or None for cell in cells]
+    for name, cells in labels.items():
+        table[name] = [cell or None for cell in cells]
     try:
         wide, features = profile_features(table)
     except DataError as error:
         raise DataError(f"{sheet.path}: {error}") from error
     scans = [parse_scan(*key) if isinstance(key, tuple) else parse_scan(key) for key in wide.index]
     kept, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float), list(range(wide.shape[1])))
-    described = [replace(features[name], source=OWN) for name in wide.columns]
-    return FeatureTable(Measures(sheet.path, kept, values, described), [], {}, notes)
-
-
-_PROFILE_KEYS = ("subjectID", "sessionID", "tractID")
+    described = [features[name] for name in wide.columns]
+    return FeatureTable(Measures(sheet.path, kept, values, described), [], {}, notes, {})

@@ -40,6 +40,20 @@ def parse_scan(text: str, session: str = "") -> Scan | None:
     return Scan(_whole(text), f"ses-{_label(_whole(session))}")
 
 
+def one_spelling(scans: Iterable[Scan | None]) -> list[Scan | None]:
+    """Within a table, ``sub-01`` is ``01``, and session ``1`` is ``01``."""
+    people: dict[str, str] = {}
+    sessions: dict[str, str] = {}
+    return [
+        scan
+        and Scan(
+            people.setdefault(_label(scan.participant), scan.participant),
+            sessions.setdefault(same_session(scan.session), scan.session),
+        )
+        for scan in scans
+    ]
+
+
 def loose_key(text: str) -> str:
     """Give ``007``, ``7``, ``sub-007`` and ``7.0`` one key, which also sorts in natural order."""
     parts = re.findall(r"\d+|[^\W\d_]+", _label(_whole(text)).casefold())

@@ -16,7 +16,7 @@ from bidsfibe.files import read_json
 from bidsfibe.settings import Settings
 from bidsfibe.study import phenotypes, quality
 from bidsfibe.study.cells import fold
-from bidsfibe.study.feature_tables import read_feature_table
+from bidsfibe.study.feature_tables import read_feature_table, table_notes
 from bidsfibe.study.ids import Scan, loose_key, match, same_session
 from bidsfibe.study.measures import Measures, combine, standard_name
 from bidsfibe.study.phenotypes import Phenotypes
@@ -160,7 +160,7 @@ def load_study(settings: Settings) -> Study:
 
     dataset = _dataset_name(settings.bids_dir)
     logger.info("%s: %d scans, %d features.", dataset or "The study", *measures.values.shape)
-    notes += [note for table in tables for note in table.notes]
+    notes += table_notes(tables)
     notes += quality.version_notes(versions)
     notes += quality.outlier_notes(measures) + quality.duplicate_notes(measures)
     if unreadable:

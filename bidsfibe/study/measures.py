@@ -1,6 +1,5 @@
 """The scans-by-features matrix, and how several of them become one."""
 
-import logging
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +12,6 @@ from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.study.cells import fold
 from bidsfibe.study.ids import Scan, loose_key, same_session
 from bidsfibe.study.rows import respell
-
-logger = logging.getLogger(__name__)
 
 OWN = "table"
 """The source of the features in a user's own table."""
@@ -87,15 +84,25 @@ class _Column:
         differ = np.abs(self.values - other.values) > tolerance * np.abs(self.values)
         same_total = self.feature.atlas == GLOBAL and self.feature.name == other.feature.name
         if differ.any() and not same_total:
-            if (self.origin, self.feature.name) != (other.origin, other.feature.name):
+            if (clash := self._clash(other)) is None:
                 return False
-            self.fault = (
-                f"{self.origin} has two columns named '{self.feature.name}' with different "
-                "values. Rename or remove one."
-            )
+            self.fault = clash
         np.copyto(self.values, other.values, where=np.isnan(self.values))
         self.fault = self.fault or other.fault
         return True
+
+    def _clash(self, other: "_Column") -> str | None:
+        """Explain differing values, unless they are those of another measure."""
+        name = self.feature.name
+        if (self.origin, name) == (other.origin, other.feature.name):
+            return f"{self.origin} has two different columns named '{name}'. Rename or remove one."
+        ours, theirs = ~np.isnan(self.values), ~np.isnan(other.values)
+        if 2 * (ours & theirs).sum() < min(ours.sum(), theirs.sum()):
+            return (
+                f"A few ids are in both {self.origin} and {other.origin}, with different values "
+                f"of '{name}'. Keep one row for each, or give different people different ids."
+            )
+        return None
 
 
 def _session_order(scan: Scan) -> str:

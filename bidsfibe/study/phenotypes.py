@@ -69,6 +69,8 @@ def join_rows(
     listed = {session for found in rows_of.values() for _, session in found} - {NOT_APPLICABLE}
     scanned = {same_session(scan.session) for scan in scans}
     asked = listed.intersection(map(loose_key, settings.session_label)) or listed
+    if listed and listed.isdisjoint(scanned) and scanned != {NOT_APPLICABLE}:
+        logger.warning("%s has other sessions than the scans: joining by participant.", sheet.path)
     pairs = []
     for place, scan in enumerate(scans):
         # Where the two sides share no session, the table can only speak of the whole participant.

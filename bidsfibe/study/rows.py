@@ -4,7 +4,15 @@ import re
 from collections.abc import Collection
 
 from bidsfibe.errors import DataError, UsageError, did_you_mean
-from bidsfibe.study.ids import ID_NAME, SESSION_NAME, Scan, loose_key, match, parse_scan
+from bidsfibe.study.ids import (
+    ID_NAME,
+    SESSION_NAME,
+    Scan,
+    loose_key,
+    match,
+    one_spelling,
+    parse_scan,
+)
 from bidsfibe.study.sheet import SEPARATOR, Sheet
 from bidsfibe.study.variable import quoted
 
@@ -16,9 +24,8 @@ _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 def read_scans(sheet: Sheet, id_column: int) -> list[Scan | None]:
     session = session_column(sheet)
     if session is None or session == id_column:
-        return [parse_scan(text) for text in sheet.text(id_column)]
-    pairs = list(zip(*sheet.texts([id_column, session]), strict=True))
-    return [parse_scan(text, label) for text, label in pairs]
+        return one_spelling(map(parse_scan, sheet.text(id_column)))
+    return one_spelling(map(parse_scan, *sheet.texts([id_column, session])))
 
 
 def session_column(sheet: Sheet) -> int | None:

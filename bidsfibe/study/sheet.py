@@ -148,13 +148,14 @@ def _delimiter(head: list[str]) -> str:
 def _separate(lines: list[str], delimiter: str) -> list[str]:
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
-    elif not any(line.startswith('"') or f'{delimiter}"' in line or ' "' in line for line in lines):
+    elif not any('"' in line for line in lines):
         return [line.replace(delimiter, SEPARATOR) for line in lines]
     rows = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     separated: list[str] = []
     for row in rows:
         line = SEPARATOR.join(row)
-        if line.count("\n") > 1 and line.count(delimiter) >= len(row) and line.endswith("\n"):
+        # A cell may hold a line break, but not a whole row.
+        if any(rest.count(delimiter) == len(row) - 1 > 0 for rest in line.split("\n")[1:]):
             raise csv.Error(f"line {len(separated) + 1}")
         separated += [line.replace("\n", " ")] + [""] * (rows.line_num - len(separated) - 1)
     return separated
@@ -171,7 +172,7 @@ def _workbook_lines(path: Path, content: bytes) -> list[str]:
         for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # writers often state a wrong size
             lines = [
-                SEPARATOR.join("" if cell is None else str(cell) for cell in row)
+                SEPARATOR.join("" if cell is None else str(cell) for cell in row).rstrip()
                 for row in sheet.iter_rows(values_only=True)
             ]
             if sum(SEPARATOR in line.strip() for line in lines) > 1:
@@ -181,7 +182,8 @@ def _workbook_lines(path: Path, content: bytes) -> list[str]:
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise DataError(f"{path} is not a readable xlsx workbook ({error}).") from error
     width = max((line.count(SEPARATOR) for line in lines), default=0)
-    return [line + SEPARATOR * (width - line.count(SEPARATOR)) for line in lines]
+    _refuse_past(path, width * sum(map(bool, lines)), MAX_BYTES // 20, "cells")
+    return [line and line + SEPARATOR * (width - line.count(SEPARATOR)) for line in lines]
 
 
 def _find_table(path: Path, lines: list[str], delimiter: str) -> Sheet:
@@ -205,7 +207,7 @@ def _find_table(path: Path, lines: list[str], delimiter: str) -> Sheet:
     for number in filled[start + 1 :]:
         line = lines[number]
         cells = line.count(SEPARATOR) + 1
-        is_remark = len(names) > 1 and (cells == 1 or line.startswith("#"))
+        is_remark = cells != len(names) and (cells == 1 or line.startswith("#"))
         if is_remark or line == header:
             continue
         beyond = cells - max(width, len(names))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from bidsfibe.arrays import Floats
 from bidsfibe.errors import DataError
 from bidsfibe.files import from_cell
 from bidsfibe.study import cells as cell
+
+_MANY = 5  # different numbers, which make a column numeric however many words it has
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,8 @@ def read_variable(
     variable = _categories(
         name, texts, Counter({t: n for t, n in counts.items() if t not in codes})
     )
-    if sum(counts[text] for text in numbers if text not in codes) <= sum(map(counts.get, words)):
+    scores = [counts[text] for text in numbers if text not in codes]
+    if len(scores) < _MANY and sum(scores) <= sum(counts[word] for word in words):
         return _with_levels(variable, levels or {})
     if levels and {cell.category_key(word) for word in words} <= set(
         map(cell.category_key, levels)
@@ -101,17 +105,14 @@ def _numbers(
     """Return the texts that are numbers, and which of them are bounds such as 89+."""
     bounds = {text: bound for text in texts if (bound := cell.bound_of(text))}
     bare = dict(zip(texts, texts, strict=True)) | cell.without_unit(texts) | bounds
-    mark = cell.decimal_mark(bare.values())
-    unclear = [text for text in bare.values() if cell.EITHER_WAY.fullmatch(text)]
-    if mark is None and unclear:
-        # Without a sign in the column itself, only the table's own mark can be trusted.
-        mark = decimal or "."
-        if foreign := [text for text in unclear if mark not in text]:
-            raise DataError(
-                f"In the column '{name}', '{foreign[0]}' may have a decimal mark or a thousands "
-                "separator. Save the table with decimal points and no thousands separators."
-            )
-    parsed = {text: cell.parse_number(digits, mark or ".") for text, digits in bare.items()}
+    mark = cell.decimal_mark(bare.values()) or decimal or "."
+    unclear = [t for t in bare.values() if mark not in t and cell.EITHER_WAY.fullmatch(t)]
+    if unclear and not any(cell.groups_thousands(text, mark) for text in bare.values()):
+        raise DataError(
+            f"In the column '{name}', '{unclear[0]}' may have a decimal mark or a thousands "
+            "separator. Save the table with one kind of decimal mark and no thousands separators."
+        )
+    parsed = {text: cell.parse_number(digits, mark) for text, digits in bare.items()}
     return {text: value for text, value in parsed.items() if value is not None}, list(bounds)
 
 
@@ -144,7 +145,7 @@ def _categories(name: str, texts: Sequence[str], counts: Counter[str]) -> Variab
     keys = {text: cell.category_key(from_cell(text)) for text in counts}
     spelling: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        spelling.setdefault(keys[text], " ".join(from_cell(text).split()))
+        spelling.setdefault(keys[text], " ".join(normalize("NFC", from_cell(text)).split()))
     if set(spelling) <= {"m", "f", "o"}:
         spelling = {key: key.upper() for key in spelling}
     spelled = {text: spelling[key] for text, key in keys.items()}
