@@ -12,7 +12,7 @@ from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.calibration import logistic_layer, platt
 from bidsfibe.scoring.fitting import fit, predict, quietly
-from bidsfibe.scoring.penalty import ridge_path
+from bidsfibe.scoring.penalty import ridge_fit
 from bidsfibe.scoring.problem import Problem
 
 
@@ -68,20 +68,27 @@ def _fit_rows(problem: Problem, model: Model, rows: Ints) -> Any:
 
 
 def _fit_member(problem: Problem, model: Model) -> Any:
-    estimator = _fit_rows(problem, model, np.arange(len(problem.y)))
+    rows = np.arange(len(problem.y))
+    if problem.n_classes and model.name == "ridge":
+        # A calibrated linear classifier is a logistic model with other coefficients.
+        coef, intercept = _ridge_classifier(problem, model, rows)
+        slope, offsets = _calibrate(problem, model, problem.X @ coef + intercept)
+        return logistic_layer(slope * coef.T, slope * intercept + offsets)
+    estimator = _fit_rows(problem, model, rows)
     if not problem.n_classes or hasattr(estimator, "predict_proba"):
         return _flattened(estimator)
-    slope, offsets = _calibrate(problem, model, _decisions(estimator, problem.X))
-    # For two classes, scikit-learn keeps only the decision value of the second.
-    coef = slope * (np.array([[-1.0], [1.0]]) if problem.n_classes == 2 else np.eye(len(offsets)))
-    if model.name == "ridge":
-        ridge_coef, intercept = np.atleast_2d(estimator.coef_), np.atleast_1d(estimator.intercept_)
-        return logistic_layer(coef @ ridge_coef, coef @ intercept + offsets)
     from sklearn.ensemble import StackingClassifier
 
-    layer = FrozenEstimator(logistic_layer(coef, offsets))
-    stack = StackingClassifier([("model", estimator)], layer, cv="prefit")
-    return stack.fit(problem.X, problem.y)
+    slope, offsets = _calibrate(problem, model, _decisions(estimator, problem.X))
+    # For two classes, scikit-learn passes on only the decision value of the second.
+    inputs = np.array([[-1.0], [1.0]]) if problem.n_classes == 2 else np.eye(problem.n_classes)
+    layer = FrozenEstimator(logistic_layer(slope * inputs, offsets))
+    return StackingClassifier([("model", estimator)], layer, cv="prefit").fit(problem.X, problem.y)
+
+
+def _ridge_classifier(problem: Problem, model: Model, rows: Ints) -> tuple[Floats, Floats]:
+    signs = 2 * np.eye(problem.n_classes)[problem.y[rows]] - 1
+    return ridge_fit(problem.X[rows], signs, problem.weights(rows), model.params["alpha"])
 
 
 def _flattened(estimator: Any) -> Any:
@@ -123,6 +130,5 @@ def _fold_decisions(problem: Problem, model: Model, train: Ints) -> Floats:
     X = problem.X
     if model.name != "ridge":
         return _decisions(_fit_rows(problem, model, train), X)
-    signs = 2 * np.eye(problem.n_classes)[problem.y[train]] - 1
-    alphas = np.array([model.params["alpha"]])
-    return ridge_path(X[train], signs, problem.weights(train), X, alphas)[0]
+    coef, intercept = _ridge_classifier(problem, model, train)
+    return X @ coef + intercept

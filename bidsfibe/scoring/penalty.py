@@ -1,4 +1,4 @@
-"""Ridge's squared error under many penalties, from one eigendecomposition."""
+"""Ridge in closed form, primal or dual. One eigendecomposition serves every penalty."""
 
 import numpy as np
 from scipy.linalg import eigh
@@ -22,12 +22,23 @@ def penalty_errors(problem: Problem, columns: Ints, alphas: Floats) -> Floats:
         return _leave_one_out(X, Y, weights, alphas)
     errors = np.zeros(len(alphas))
     for train, test in problem.folds:
-        predicted = ridge_path(X[train], Y[train], problem.weights(train), X[test], alphas)
+        predicted = _path(X[train], Y[train], problem.weights(train), X[test], alphas)
         errors += ((predicted - Y[test]) ** 2).sum(-1) @ weights[test]
     return errors
 
 
-def ridge_path(X: Floats, Y: Floats, weights: Floats, new: Floats, alphas: Floats) -> Floats:
+def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floats, Floats]:
+    """Return the coefficients, with shape (columns, targets), and the intercepts."""
+    (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
+    penalty = alpha * np.eye(min(X.shape))
+    if X.shape[1] < len(X):
+        coef = np.linalg.solve(X.T @ X + penalty, X.T @ Y)
+    else:
+        coef = X.T @ np.linalg.solve(X @ X.T + penalty, Y)
+    return coef, y_mean - x_mean @ coef
+
+
+def _path(X: Floats, Y: Floats, weights: Floats, new: Floats, alphas: Floats) -> Floats:
     """Predict new rows, with shape (penalties, rows, targets)."""
     (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
     new = new - x_mean
@@ -35,9 +46,6 @@ def ridge_path(X: Floats, Y: Floats, weights: Floats, new: Floats, alphas: Float
         system, right, left = X.T @ X, X.T @ Y, new
     else:
         system, right, left = X @ X.T, Y, new @ X.T
-    if len(alphas) == 1:
-        system[np.diag_indices_from(system)] += alphas[0]
-        return (y_mean + left @ np.linalg.solve(system, right))[None]
     values, vectors = _spectrum(system)
     shrunk = (vectors.T @ right) / (values + alphas[:, None])[:, :, None]
     return y_mean + (left @ vectors) @ shrunk

@@ -46,7 +46,7 @@ class GramScorer(FoldScorer):
 
     def _test_columns(self, fold: int, columns: Ints) -> Floats:
         moments = self._gram.moments
-        values = moments.X[self.problem.folds[fold][1]].T[columns]
+        values = moments.X.T[columns[:, None], moments.tests[self._gram.test_rows(fold)]]
         return np.subtract(values, moments.x_mean[fold, columns, None], order="C")
 
     def _predict(
@@ -113,7 +113,8 @@ class LassoScorer(GramScorer):
         from bidsfibe.scoring.fitting import quietly
 
         moments, train = self._gram.moments, self.problem.folds[fold][0]
-        X = np.subtract(moments.X[np.ix_(train, columns)], moments.x_mean[fold, columns], order="F")
+        X = self.problem.X.T[np.ix_(columns, train)].T
+        X -= X.mean(0)
         y = self.problem.y[train] - moments.y_mean[fold, 0]
         gram = X.T @ X if len(columns) < len(train) else False
         coefs = [np.zeros(len(columns))]

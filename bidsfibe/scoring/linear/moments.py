@@ -8,6 +8,7 @@ from numba import njit
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring.penalty import ridge_targets
 from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.vectorised import dot
 
 CACHE_BYTES = 2**28
 
@@ -18,16 +19,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 kernel = njit(cache=True, **_OPTIONS)
-# These allocate nothing, and are several times quicker to call for not counting references.
-in_place = njit(cache=True, _nrt=False, **_OPTIONS)
+# An inner function allocates nothing, and is quicker to call for not counting references.
 inner = njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
 
 
 class Moments(NamedTuple):
     X: Floats
-    """(rows, columns), centred so that the sums lose no digits."""
-    weights: Floats
-    """(folds, rows), 0 outside a fold's training rows."""
+    """(rows, columns), reordered, and centred so that the sums lose no digits."""
     x_mean: Floats
     """(folds, columns)"""
     xx: Floats
@@ -37,7 +35,7 @@ class Moments(NamedTuple):
     y_mean: Floats
     """(folds, targets)"""
     tests: Ints
-    """The test rows of one fold after another."""
+    """The rows of `X` that one fold after another tests."""
     starts: Ints
     """Where each fold starts in `tests`, and where the last ends."""
     observed: Floats
@@ -45,11 +43,36 @@ class Moments(NamedTuple):
 
 
 class Gram:
-    """The folds' Gram matrices, a row at a time: with many columns the whole would not fit."""
+    """The folds' Gram matrices, a row at a time: with many columns the whole would not fit.
+
+    Rows that every fold weighs alike form a group, whose products are summed once for all folds.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.moments = _moments(problem)
+        n_rows, folds = len(problem.y), problem.folds
+        weights = np.array(
+            [np.bincount(train, problem.weights(train), n_rows) for train, _ in folds]
+        )
+        order = np.lexsort(weights)
+        weights = weights[:, order]
+        firsts = np.flatnonzero(np.append(True, (weights[:, 1:] != weights[:, :-1]).any(0)))
+        self._groups = np.append(firsts, n_rows), np.ascontiguousarray(weights[:, firsts])
         self._rows: dict[int, Floats] = {}
+
+        X, Y = (
+            problem.X.take(order, axis=0).astype(float, copy=False),
+            ridge_targets(problem)[order],
+        )
+        X -= X.mean(0)
+        totals, ones = weights.sum(1, keepdims=True), np.ones(n_rows)
+        zeros = np.zeros((len(folds), X.shape[1]))
+        sums = _products(ones, X, zeros, *self._groups)
+        x_mean, y_mean = sums / totals, weights @ Y / totals
+        xx = np.maximum(_products(ones, X * X, zeros, *self._groups) - sums * x_mean, 0)
+        xy = np.stack([_products(y, X, x_mean, *self._groups) for y in Y.T.copy()], axis=1)
+        tests = np.argsort(order)[np.concatenate([test for _, test in folds])]
+        starts = np.cumsum([0] + [len(test) for _, test in folds])
+        self.moments = Moments(X, x_mean, xx, xy, y_mean, tests, starts, Y[tests])
 
     def row(self, column: int) -> Floats:
         """Return shape (folds, columns)."""
@@ -57,7 +80,8 @@ class Gram:
         if row is None:
             if len(self._rows) * self.moments.xx.nbytes > CACHE_BYTES:
                 del self._rows[next(iter(self._rows))]
-            row = self._rows[column] = _gram_row(self.moments, column)
+            X, x_mean = self.moments.X, self.moments.x_mean
+            row = self._rows[column] = _products(X[:, column].copy(), X, x_mean, *self._groups)
         return row
 
     def block(self, fold: int, rows: Ints, columns: Ints) -> Floats:
@@ -70,25 +94,6 @@ class Gram:
     def test_rows(self, fold: int) -> slice:
         """Return a fold's part of `tests`."""
         return slice(self.moments.starts[fold], self.moments.starts[fold + 1])
-
-
-def _moments(problem: Problem) -> Moments:
-    X = np.subtract(problem.X, problem.X.mean(0), order="C", dtype=float)
-    Y = ridge_targets(problem)
-    weights = np.array(
-        [np.bincount(train, problem.weights(train), len(X)) for train, _ in problem.folds]
-    )
-    totals = weights.sum(1, keepdims=True)
-    y_mean = weights @ Y / totals
-    x_mean = weighted_sums(weights, X) / totals
-    xx = np.maximum(weighted_sums(weights, X * X) - totals * x_mean**2, 0)
-    weighted_y = weights[:, None] * (Y.T - y_mean[:, :, None])
-    xy = weighted_sums(np.ascontiguousarray(weighted_y.reshape(-1, len(X))), X)
-    tests = np.concatenate([test for _, test in problem.folds], dtype=np.intp)
-    starts = np.cumsum([0] + [len(test) for _, test in problem.folds])
-    return Moments(
-        X, weights, x_mean, xx, xy.reshape(*y_mean.shape, -1), y_mean, tests, starts, Y[tests]
-    )
 
 
 @inner
@@ -117,20 +122,18 @@ def add_rows(
 
 
 @kernel
-def weighted_sums(weights: Floats, X: Floats) -> Floats:
-    """Return weights @ X, reading X from memory once."""
-    sums = np.zeros((len(weights), X.shape[1]))
-    for start in range(0, len(X), 4):
-        for i in range(len(weights)):
-            add_rows(sums[i], 1.0, weights[i], X, start, min(start + 4, len(X)))
-    return sums
-
-
-@kernel
-def _gram_row(moments: Moments, column: int) -> Floats:
-    X, weights, x_mean = moments.X, moments.weights, moments.x_mean
-    weighted = np.empty(weights.shape)
-    for row in range(len(X)):
-        for fold in range(len(weights)):
-            weighted[fold, row] = weights[fold, row] * (X[row, column] - x_mean[fold, column])
-    return weighted_sums(weighted, X)
+def _products(values: Floats, X: Floats, x_mean: Floats, bounds: Ints, weights: Floats) -> Floats:
+    """Return values @ (X - x_mean) in each fold, given its weight for each group of rows."""
+    n_folds, n_groups = weights.shape
+    sums, totals = np.zeros((n_groups, X.shape[1])), np.zeros(n_groups)
+    for group in range(n_groups):
+        add_rows(sums[group], 1.0, values, X, bounds[group], bounds[group + 1])
+        for row in range(bounds[group], bounds[group + 1]):
+            totals[group] += values[row]
+    products = np.zeros((n_folds, X.shape[1]))
+    for fold in range(n_folds):
+        total = dot(totals, weights[fold])
+        for j in range(X.shape[1]):
+            products[fold, j] = -total * x_mean[fold, j]
+        add_rows(products[fold], 1.0, weights[fold], sums, 0, n_groups)
+    return products

@@ -9,13 +9,12 @@ from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.base import FoldScorer
-from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, in_place, kernel
-from bidsfibe.scoring.penalty import ridge_path, ridge_targets
+from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, inner, kernel
+from bidsfibe.scoring.penalty import ridge_fit, ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import assign, dot
 
@@ -62,37 +61,31 @@ class RidgeScorer(FoldScorer):
             return self._as_outputs(self._predictions(fold))
         problem, (train, test) = self.problem, self.problem.folds[fold]
         X, Y = problem.X.take(columns, axis=1), ridge_targets(problem)
-        path = ridge_path(
-            X[train], Y[train], problem.weights(train), X[test], np.array([self._alpha])
-        )
-        return self._as_outputs(path[0])
+        coef, intercept = ridge_fit(X[train], Y[train], problem.weights(train), self._alpha)
+        return self._as_outputs(X[test] @ coef + intercept)
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
-        left = self._residuals_after(columns)
+        self._factorise(columns)
+        if self._deflated != len(columns):
+            self._sweep_all(MSE)
+        left = self._residuals
         coefs = left.xy[fold].T[extra] / (np.maximum(left.xx[fold, extra, None], 0) + self._alpha)
         tests = left.tests[self._gram.test_rows(fold)].T[extra]
         return self._as_outputs(self._predictions(fold) + tests[:, :, None] * coefs[:, None])
 
     def outputs_dropping(self, fold: int, columns: Ints, positions: Ints) -> Floats:
         self._factorise(columns)
-        size, factor = len(columns), self._factor
-        upper = np.triu(factor.rows[fold, :size].take(columns, axis=1))
-        inverse = dtrtri(upper.T, lower=True, overwrite_c=True)[0].T[positions]
-        coefs = inverse @ factor.targets[fold, :, :size].T
-        shifts = inverse @ factor.tests[self._gram.test_rows(fold), :size].T
-        shifts /= np.vecdot(inverse, inverse)[:, None]
-        return self._as_outputs(self._predictions(fold) - shifts[:, :, None] * coefs[:, None])
+        tests = self._factor.tests[self._gram.test_rows(fold)]
+        changes = _dropping(self._factor.rows[fold], self._factor.targets[fold], tests, columns)
+        return self._as_outputs(self._predictions(fold) + changes[positions])
 
     def losses_adding(self, columns: Ints, extra: Ints) -> Floats:
         kind = FUSED.get(self.problem.metric.name)
         if kind is None:
             return super().losses_adding(columns, extra)
-        left = self._residuals_after(columns)
-        losses = _sweep(self._gram.moments, self._factor, left, len(columns), self._alpha, kind)
-        return (
-            losses[extra]
-            * {MAE: self.problem.y_scale, MSE: self.problem.y_scale**2, BRIER: 1}[kind]
-        )
+        self._factorise(columns)
+        # The scale of the target is 1 for classes.
+        return self._sweep_all(kind)[extra] * self.problem.y_scale ** (1 if kind == MAE else 2)
 
     def _reset(self) -> None:
         moments = self._gram.moments
@@ -126,14 +119,14 @@ class RidgeScorer(FoldScorer):
             _extend(self._gram.moments, self._factor, row, members[step], step, self._alpha)
         self._members = members
 
-    def _residuals_after(self, columns: Ints) -> Residuals:
-        self._factorise(columns)
-        if self._deflated != len(columns):
-            _deflate(
-                self._gram.moments, self._factor, self._residuals, self._deflated, len(columns)
-            )
-            self._deflated = len(columns)
-        return self._residuals
+    def _sweep_all(self, kind: int) -> Floats:
+        """Bring the residuals up to date with the factor, and score every column."""
+        done, size = self._deflated, len(self._members)
+        losses = _sweep(
+            self._gram.moments, self._factor, self._residuals, done, size, self._alpha, kind
+        )
+        self._deflated = size
+        return losses
 
     def _predictions(self, fold: int) -> Floats:
         size, factor = len(self._members), self._factor
@@ -153,7 +146,7 @@ def _extend(
     """Take one step of the Cholesky factorisation, in every fold."""
     rows, targets, tests = factor
     X, x_mean, xy = moments.X, moments.x_mean, moments.xy
-    earlier = np.empty(step)
+    earlier = np.zeros(step)
     for fold in range(len(rows)):
         for i in range(step):
             earlier[i] = rows[fold, i, column]
@@ -173,39 +166,16 @@ def _extend(
             tests[test, step] = (value - dot(earlier, tests[test])) * scale
 
 
-@in_place
-def _deflate(moments: Moments, factor: Factor, left: Residuals, done: int, size: int) -> None:
-    """Take members `done` to `size` out of every column."""
-    X, x_mean = moments.X, moments.x_mean
-    afresh, done = done < 0, max(done, 0)
-    for fold in range(len(x_mean)):
-        rows, xx = factor.rows[fold], left.xx[fold]
-        if afresh:
-            assign(xx, moments.xx[fold])
-            for target in range(left.xy.shape[1]):
-                assign(left.xy[fold, target], moments.xy[fold, target])
-        for i in range(done, size):
-            for j in range(len(xx)):
-                xx[j] -= rows[i, j] * rows[i, j]
-        for target in range(left.xy.shape[1]):
-            add_rows(left.xy[fold, target], -1.0, factor.targets[fold, target], rows, done, size)
-        for test in range(moments.starts[fold], moments.starts[fold + 1]):
-            residual, row = left.tests[test], moments.tests[test]
-            if afresh:
-                for j in range(len(residual)):
-                    residual[j] = X[row, j] - x_mean[fold, j]
-            add_rows(residual, -1.0, factor.tests[test], rows, done, size)
-
-
 @kernel
 def _sweep(
-    moments: Moments, factor: Factor, left: Residuals, size: int, alpha: float, kind: int
+    moments: Moments, factor: Factor, left: Residuals, done: int, size: int, alpha: float, kind: int
 ) -> Floats:
     """Return the mean loss with each column added. A member's own entry means nothing."""
     xx, xy, tests = left
     n_folds, n_targets, n_columns = xy.shape
-    losses, coefs = np.zeros(n_columns), np.empty(n_columns)
+    losses, coefs = np.zeros(n_columns), np.zeros(n_columns)
     for fold in range(n_folds):
+        _deflate(moments, factor, left, fold, done, size)
         first, last = moments.starts[fold], moments.starts[fold + 1]
         share = 1 / (n_folds * (last - first))
         for target in range(n_targets):
@@ -224,3 +194,56 @@ def _sweep(
                         clipped = min(max(error + tests[test, j] * coefs[j], low), high)
                         losses[j] += share * (clipped * clipped)
     return losses
+
+
+@inner
+def _deflate(
+    moments: Moments, factor: Factor, left: Residuals, fold: int, done: int, size: int
+) -> None:
+    """Take members `done` to `size` out of every column, in one fold."""
+    X, x_mean, rows, xx = moments.X, moments.x_mean, factor.rows[fold], left.xx[fold]
+    afresh, done = done < 0, max(done, 0)
+    if afresh:
+        assign(xx, moments.xx[fold])
+    for i in range(done, size):
+        for j in range(len(xx)):
+            xx[j] -= rows[i, j] * rows[i, j]
+    for target in range(left.xy.shape[1]):
+        if afresh:
+            assign(left.xy[fold, target], moments.xy[fold, target])
+        add_rows(left.xy[fold, target], -1.0, factor.targets[fold, target], rows, done, size)
+    for test in range(moments.starts[fold], moments.starts[fold + 1]):
+        residual, row = left.tests[test], moments.tests[test]
+        if afresh:
+            for j in range(len(residual)):
+                residual[j] = X[row, j] - x_mean[fold, j]
+        add_rows(residual, -1.0, factor.tests[test], rows, done, size)
+
+
+@kernel
+def _dropping(rows: Floats, targets: Floats, tests: Floats, columns: Ints) -> Floats:
+    """Return how one fold's predictions change without each member: (members, tests, targets)."""
+    size = len(columns)
+    inverse = np.zeros((size, size))  # of the Cholesky factor
+    earlier, norms = np.zeros(size), np.zeros(size)
+    for i in range(size):
+        for j in range(i):
+            earlier[j] = rows[j, columns[i]]
+        inverse[i, i] = 1.0
+        add_rows(inverse[i, :i], -1.0, earlier, inverse, 0, i)
+        scale = 1 / rows[i, columns[i]]
+        for j in range(i + 1):
+            inverse[i, j] *= scale
+            norms[j] += inverse[i, j] * inverse[i, j]
+    coefs, shifts = np.zeros((len(targets), size)), np.zeros((len(tests), size))
+    for target in range(len(targets)):
+        add_rows(coefs[target], 1.0, targets[target], inverse, 0, size)
+    for test in range(len(tests)):
+        add_rows(shifts[test], -1.0, tests[test], inverse, 0, size)
+    changes = np.zeros((size, len(tests), len(targets)))
+    for j in range(size):
+        for target in range(len(targets)):
+            coef = coefs[target, j] / norms[j]
+            for test in range(len(tests)):
+                changes[j, test, target] = shifts[test, j] * coef
+    return changes
