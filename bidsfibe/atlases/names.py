@@ -113,7 +113,7 @@ def _own_column(column: str) -> _Parts | None:
     # Both regions and measures may hold underscores, so the region has to be a known one.
     known = (region for region in REGIONS.get(atlas, ()) if rest.startswith(f"{region}_"))
     region = max(known, key=len, default=None)
-    if region is None and (first := re.match(r"[^_]+(_seg\d)?(?=_.)", rest)):
+    if region is None and atlas != GLOBAL and (first := re.match(r"[^_]+(_seg\d)?(?=_.)", rest)):
         region = first[0]
     return None if region is None else (atlas, hemisphere, region, rest[len(region) + 1 :])
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.delimited import read_delimited
-from bidsfibe.extract.inputs import Derivative, Participant, participant_label
+from bidsfibe.extract.delimited import MAX_MEGABYTES, read_delimited
+from bidsfibe.extract.inputs import Derivative, Participant, check_size, participant_label
 from bidsfibe.extract.profiles import (
     NODE,
     SESSION,
@@ -41,6 +41,7 @@ def read(
 
 
 def subjects_in(path: Path) -> list[str]:
+    check_size(path, MAX_MEGABYTES)
     return list(pd.read_csv(path, usecols=[SUBJECT], dtype=str)[SUBJECT].dropna().unique())
 
 

@@ -120,6 +120,6 @@ def _regions(names: list[str]) -> list[tuple[str, str]]:
             regions.append((hemisphere_of(name) if name else NOT_APPLICABLE, name))
     counts = Counter(regions)
     return [
-        (side, name if name and counts[side, name] == 1 else f"{name}-{place}".lstrip("-"))
+        (side, name if name and counts[side, name] == 1 else f"{name or 'unnamed'}-{place}")
         for place, (side, name) in enumerate(regions, 1)
     ]

@@ -137,7 +137,7 @@ class _Search:
         try:
             subjects = subjects_in_table(table)
         except (OSError, ValueError) as error:
-            logger.warning("Skipping %s, which names no participants: %s", table, error)
+            logger.warning("Skipping %s, in which no participants can be read: %s", table, error)
             return
         for subject in subjects:
             self._take(root, subject, table.parent, table.name)

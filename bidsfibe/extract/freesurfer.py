@@ -19,13 +19,13 @@ _SEGMENTATIONS = {
     "wmparc": ("wmparc", "wmparc.DKTatlas.mapped"),
 }
 _PARCELLATIONS = (
+    ("aparc",),  # first, since each parcellation's file has slightly different totals
     ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
-    ("aparc",),
     ("aparc.a2009s",),
     ("w-g.pct",),
 )
-_MEASURES = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume"}
-_MEASURES |= {"MeanCurv": "curvature", "Mean": "contrast"}
+_SHAPE = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume", "MeanCurv": "curvature"}
+_CONTRAST = {"Mean": "contrast"}
 
 _NOT_IN_DKT = {"bankssts", "frontalpole", "temporalpole"}
 _CORTEX = {
@@ -118,8 +118,8 @@ def _cortical_records(table: Stats, side: str, notes: list[str]) -> Iterator[Rec
         raise cut_short(table.path)
     if missing:
         notes.append(f"{table.path.name} has no row for {', '.join(missing)}.")
-    for column in ("Mean",) if "w-g.pct" in table.path.name else list(_MEASURES)[:-1]:
-        measure, values = _MEASURES[column], table.numbers(column)
+    for column, measure in (_CONTRAST if "w-g.pct" in table.path.name else _SHAPE).items():
+        values = table.numbers(column)
         for region in _CORTEX[atlas]:
             value = values[rows[region]] if region in rows else 0
             yield Record(atlas, side, region, measure, value or math.nan, UNITS[measure])

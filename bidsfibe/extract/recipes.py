@@ -63,7 +63,7 @@ class Recipes:
 
     def _request(self, values: tuple[str, ...], space: str | None) -> AtlasRequest:
         if known := resolve_atlas_name(values[0]):
-            return AtlasRequest((known,), None, known)
+            return AtlasRequest((known,), space, known)
         digest = hashlib.sha256(Path(values[0]).name.encode())
         for path in atlas_files(values[0], replace(self._settings, atlas=values)):
             digest.update(path.read_bytes())

@@ -45,6 +45,14 @@ def _filtered(derivative: Derivative, sessions: Sequence[str], filters: Filters)
     return replace(derivative, files=tuple(files))
 
 
+def check_refusals(extractions: Sequence[Extraction]) -> None:
+    """Fail on an atlas that a reader could not apply, unless another reader could."""
+    for extraction in extractions:
+        for atlas, reason in extraction.refusals.items():
+            if not any(record.atlas == atlas for one in extractions for record in one.records):
+                raise DataError(reason)
+
+
 def choose(extractions: Iterable[Extraction]) -> Scans:
     """Take each measure of each atlas whole from the first extraction that has it."""
     scans: Scans = {}

@@ -22,17 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-COLUMNS = (
-    "feature",
-    "source",
-    "atlas",
-    "hemisphere",
-    "region",
-    "measure",
-    "value",
-    "unit",
-    "coverage",
-)
+_HEADER = "feature\tsource\tatlas\themisphere\tregion\tmeasure\tvalue\tunit\tcoverage"
+COLUMNS = _HEADER.split()
 _WIDTH, _VALUE = len(COLUMNS), COLUMNS.index("value")
 
 
@@ -62,7 +53,7 @@ def extracted_labels(output_dir: Path) -> list[str]:
 
 
 def format_table(extractions: Sequence[Extraction]) -> str:
-    lines = ["\t".join(COLUMNS)]
+    lines = [_HEADER]
     for extraction in extractions:
         for atlas, hemisphere, region, measure, value, unit, coverage in extraction.records:
             what = _description(extraction.source, atlas, hemisphere, region, measure)
@@ -132,28 +123,28 @@ class _Columns:
 
     def __init__(self) -> None:
         self.features: dict[str, Feature] = {}
-        self._column: dict[str, int] = {}
-        self._layouts: dict[str, np.ndarray] = {}
+        self._column: dict[bytes, int] = {}
+        self._layouts: dict[bytes, np.ndarray] = {}
 
     def read(self, path: Path) -> tuple[np.ndarray, np.ndarray]:
         """Give a table's columns, and its values for them."""
+        cells = path.read_bytes().rstrip().replace(b"\n", b"\t").split(b"\t")
+        if b"\t".join(cells[:_WIDTH]).strip() != _HEADER.encode() or len(cells) % _WIDTH:
+            raise _damaged(path)
         try:
-            cells = path.read_text("utf-8-sig").rstrip("\n").replace("\n", "\t").split("\t")
             texts = cells[_WIDTH + _VALUE :: _WIDTH]
-            numbers = np.array(["nan" if t == NOT_APPLICABLE else t for t in texts], dtype=float)
+            numbers = np.array([math.nan if text == b"n/a" else float(text) for text in texts])
+            layout = b"\t".join(cells[_WIDTH::_WIDTH])
+            if layout not in self._layouts:
+                rows = range(_WIDTH, len(cells), _WIDTH)
+                self._layouts[layout] = np.array([self._place(cells, row) for row in rows], int)
         except ValueError as error:
             raise _damaged(path) from error
-        if tuple(cells[:_WIDTH]) != COLUMNS or len(cells) % _WIDTH:
-            raise _damaged(path)
-        layout = "\t".join(cells[_WIDTH::_WIDTH])
-        if layout not in self._layouts:
-            rows = range(_WIDTH, len(cells), _WIDTH)
-            self._layouts[layout] = np.array([self._place(cells, row) for row in rows], dtype=int)
         return self._layouts[layout], numbers
 
-    def _place(self, cells: list[str], start: int) -> int:
+    def _place(self, cells: list[bytes], start: int) -> int:
         if cells[start] not in self._column:
-            *what, _, unit, _ = map(from_cell, cells[start : start + _WIDTH])
+            *what, _, unit, _ = (from_cell(cell.decode()) for cell in cells[start : start + _WIDTH])
             self._column[cells[start]] = len(self.features)
             self.features[what[0]] = Feature(*what, unit)
         return self._column[cells[start]]

@@ -7,8 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsfibe.extract.delimited import numbers, read_delimited
-from bidsfibe.extract.inputs import Derivative, File, Participant, cut_short, participant_label
+from bidsfibe.extract.delimited import MAX_MEGABYTES, numbers, read_delimited
+from bidsfibe.extract.inputs import (
+    Derivative,
+    File,
+    Participant,
+    check_size,
+    cut_short,
+    participant_label,
+)
 from bidsfibe.extract.profiles import NODE, SUBJECT, TRACT, profile_features, profile_records
 from bidsfibe.extract.readers import GROUP_TABLES
 from bidsfibe.extract.records import Extraction
@@ -40,6 +47,7 @@ def read(
 
 
 def subjects_in(path: Path) -> list[str]:
+    check_size(path, MAX_MEGABYTES)
     return list(dict.fromkeys(map(_owner, _header(path))))
 
 

@@ -13,7 +13,7 @@ from bidsfibe.extract.discovery import Location
 from bidsfibe.extract.inputs import Participant
 from bidsfibe.extract.outputs import aside_folder, move_aside, write_scan
 from bidsfibe.extract.recipes import passes_of
-from bidsfibe.extract.scans import Scans, choose, is_readable, read_participant
+from bidsfibe.extract.scans import Scans, check_refusals, choose, is_readable, read_participant
 from bidsfibe.extract.state import Recipe, State, fingerprint
 from bidsfibe.extract.tables import existing_tables, table_path
 from bidsfibe.report.participant import write_participant_page
@@ -49,16 +49,20 @@ def extract_participant(
     except Exception as error:  # a damaged file makes libraries raise almost anything
         known = isinstance(error, BidsfibeError | OSError)
         return job.fail(str(error) if known else f"{type(error).__name__}: {error}")
-    return job.save(scans, recipe, same) if scans else job.nothing()
+    notes = [note for found in scans.values() for one in found for note in one.notes]
+    scans = {session: found for session, found in scans.items() if any(e.records for e in found)}
+    outcome = job.save(scans, recipe, same) if scans else job.nothing()
+    return replace(outcome, notes=list(dict.fromkeys(notes + outcome.notes)))
 
 
 def _read(participant: Participant, recipe: Recipe, settings: Settings) -> Scans:
-    scans = choose(
+    extractions = [
         extraction
         for one_pass in passes_of(recipe, settings)
         for extraction in read_participant(participant, one_pass, recipe.filters)
-    )
-    return {session: found for session, found in scans.items() if any(e.records for e in found)}
+    ]
+    check_refusals(extractions)
+    return choose(extractions)
 
 
 @dataclass(frozen=True)
@@ -78,10 +82,10 @@ class _Job:
         return self.earlier is not None and self.earlier.inputs == self.inputs
 
     def save(self, scans: Scans, recipe: Recipe, same: State | None) -> Outcome:
-        notes = [note for found in scans.values() for one in found for note in one.notes]
+        notes = []
         lost = [atlas for atlas in recipe.atlases if not atlas.available]
         if lost and not self._same_inputs:
-            notes += (f"Cannot find {atlas.values[0]} to extract it again." for atlas in lost)
+            notes = [f"Cannot find {atlas.values[0]} to extract it again." for atlas in lost]
             recipe = replace(recipe, atlases=tuple(a for a in recipe.atlases if a.available))
         paths = {s: table_path(self.settings.output_dir, self.label, s) for s in scans}
         self._retire(keep=set(scans))
@@ -91,7 +95,7 @@ class _Job:
         tables = tuple(path.relative_to(self._folder).as_posix() for path in paths.values())
         state = State(recipe, self.inputs, self.settings.session_label, tables)
         (state.extended(same) if same else state).save(self._folder)
-        return Outcome("extracted", notes=list(dict.fromkeys(notes)), moved_to=self._moved_to())
+        return Outcome("extracted", notes=notes, moved_to=self._moved_to())
 
     def fail(self, error: str) -> Outcome:
         # A new atlas may fail on the same files. What was made of those before still stands.

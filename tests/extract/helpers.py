@@ -23,7 +23,10 @@ def run(bids_dir, output_dir=None, level=run_participant, **settings):
 def written(output_dir, label):
     """Return {session: {feature: Record}}."""
     return {
-        session: {row.feature: _record(row) for row in read_tsv(path).fillna("n/a").itertuples()}
+        session: {
+            row.feature: _record(row)
+            for row in read_tsv(path).astype(object).fillna("n/a").itertuples()
+        }
         for session, path in existing_tables(output_dir, label).items()
     }
 

@@ -1,0 +1,100 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bidsfibe.atlases.names import describe_column, resolve_atlas_name, split_hemisphere
+from bidsfibe.atlases.readable import readable_name
+from bidsfibe.atlases.regions import REGIONS
+from bidsfibe.atlases.tracts import split_tract
+from bidsfibe.features import Feature, feature_name
+
+
+def parts(feature):
+    return feature and (feature.atlas, feature.hemisphere, feature.region, feature.measure)
+
+
+def test_atlas_aliases():
+    names = ("aparc", "Desikan-Killiany", "DK", "aparc.a2009s", "DKTatlas", "Schaefer", "aseg.mgz")
+    assert [resolve_atlas_name(name) for name in names] == [
+        *["desikan"] * 3,
+        "destrieux",
+        "dkt",
+        None,
+        None,
+    ]
+
+
+def test_label_names_across_versions():
+    assert split_hemisphere("Left-Thalamus-Proper") == split_hemisphere("Left-Thalamus")
+    assert split_hemisphere("ctx_rh_G&S_paracentral") == ("R", "G_and_S_paracentral")
+
+
+@pytest.mark.parametrize(
+    ("column", "header", "expected"),
+    [
+        ("lh_insula_meancurv", "lh.aparc.meancurv", "desikan L insula curvature"),
+        ("rh_insula_area", "rh.aparc.DKTatlas.area", "dkt R insula area"),
+        ("lh_G&S_subcentral_volume", "id", "destrieux L G_and_S_subcentral volume"),
+        ("lh_MeanThickness_thickness", "lh.aparc.thickness", "global L Cortex thickness"),
+        ("Left.Thalamus.Proper", "id", "aseg L Thalamus volume"),
+        ("X3rd.Ventricle", "id", "aseg n/a 3rd-Ventricle volume"),
+        ("Right-Putamen", "Measure:mean", "aseg R Putamen intensity"),
+        ("wm-lh-insula", "Measure:volume", "wmparc L insula volume"),
+        ("lhCorticalWhiteMatterVol", "Measure:volume", "global L CerebralWhiteMatter volume"),
+        ("BrainSegVolNotVent", "lh.aparc.area", "global n/a BrainSegNotVent volume"),
+        ("eTIV", "id", "global n/a tiv volume"),
+        ("ICV", "id", "global n/a tiv volume"),
+        ("tracts_L_Arcuate_seg2_dki_md", "id", "tracts L Arcuate_seg2 dki_md"),
+        ("age", "Measure:volume", None),
+        ("global_cognition_score", "id", None),
+        ("CSF", "id", None),
+    ],
+)
+def test_columns(column, header, expected):
+    assert parts(describe_column(column, header)) == (expected and tuple(expected.split()))
+
+
+def test_our_own_names_are_recognised():
+    for atlas, regions in REGIONS.items():
+        for region in regions:
+            what = (atlas, "L", region, "wm_fa")
+            assert parts(describe_column(feature_name(*what), "participant_id")) == what
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.text("lrhLR_.- Vvoinsula&/", max_size=14), st.text(max_size=8))
+def test_any_text_has_a_readable_name(column, header):
+    feature = describe_column(column, header) or Feature(column)
+    assert feature.name == column
+    assert readable_name(feature) or not column
+    assert split_tract(column)[0] in ("L", "R", "n/a")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CST_L",
+        "Left Corticospinal",
+        "lh.cst_AS",
+        "ProjectionBrainstem_CorticospinalTractL",
+        "Corticospinal_Tract_L",
+    ],
+)
+def test_one_name_for_a_tract(name):
+    assert split_tract(name) == ("L", "Corticospinal")
+
+
+@pytest.mark.parametrize(
+    ("what", "expected"),
+    [
+        ("desikan L superiorfrontal thickness", "Left superior frontal gyrus, thickness"),
+        ("destrieux R S_central area", "Right central sulcus, surface area"),
+        ("aseg n/a Brain-Stem volume", "Brainstem, volume"),
+        ("tracts L Arcuate_seg2 fa", "Left arcuate fasciculus, segment 2, FA"),
+        ("tracts R FrontalAslantTract md", "Right frontal aslant tract, MD"),
+        ("bna L SFG_L_7_1 volume", "SFG L 7 1, volume"),
+        ("global n/a tiv volume", "Intracranial volume"),
+    ],
+)
+def test_readable_names(what, expected):
+    assert readable_name(Feature("x", "table", *what.split())) == expected
