@@ -4,11 +4,13 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
+from nibabel.affines import apply_affine
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
@@ -37,6 +39,15 @@ class Grid(NamedTuple):
     @property
     def voxel_volume(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3])))
+
+    @property
+    def corners(self) -> np.ndarray:
+        return apply_affine(self.affine, list(product(*((0, size - 1) for size in self.shape))))
+
+    def coincides(self, other: "Grid") -> bool:
+        """Test for the same voxels, in whichever order they are stored."""
+        distances = np.linalg.norm(self.corners[:, None] - other.corners, axis=-1)
+        return sorted(self.shape) == sorted(other.shape) and distances.min(axis=0).max() < 0.01
 
 
 class Volume(NamedTuple):

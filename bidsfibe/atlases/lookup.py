@@ -79,7 +79,7 @@ def name_entities(path: Path) -> dict[str, str]:
 def atlas_name(image: Path) -> str:
     """Give the atlas id, which is the same at every resolution and in every space."""
     entities = name_entities(image)
-    if entities.keys() & {"atlas", "seg"}:
+    if _is_bids(image):
         name = "-".join(entities[key] for key in _NAMING_ENTITIES if key in entities)
     else:
         name = _RESOLUTION_OR_SPACE.sub("", _stem(image)) or _stem(image)
@@ -107,13 +107,12 @@ def _tables_for(image: Path) -> Iterator[Path]:
     folders = image.absolute().parents
     beside = _tables_in(folders[0])
     yield from (table for table in beside if table.stem == stem)
-    if entities.keys() & {"atlas", "seg"}:  # BIDS inheritance
+    if _is_bids(image):  # inheritance
         for folder in folders[:4]:
             tables = [(name_entities(table), table) for table in _tables_in(folder)]
             for own, table in sorted(tables, key=lambda pair: -len(pair[0])):
-                if own.keys() & {"atlas", "seg"} and own.items() <= entities.items():
+                if _is_bids(table) and own.items() <= entities.items():
                     yield table
-        return
     for table in (table for folder in folders[:2] for table in _tables_in(folder)):
         if table.suffix == ".xml" and _describes(table, stem):
             yield table
@@ -121,6 +120,11 @@ def _tables_for(image: Path) -> Iterator[Path]:
     for table in sorted(beside, key=lambda table: -len(starts[table])):
         if re.match(rf"{re.escape(starts[table])}([-_.]|$)", stem):
             yield table
+
+
+def _is_bids(path: Path) -> bool:
+    named = name_entities(path).keys() & _NAMING_ENTITIES
+    return bool(named) and bool(re.search(r"_(dseg|probseg)\.", path.name))
 
 
 def _describes(xml: Path, stem: str) -> bool:

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from bidsfibe.atlases.images import Grid
 from bidsfibe.atlases.lookup import name_entities
@@ -37,5 +36,5 @@ def with_cohort(space: str, cohort: str | None) -> str:
 
 
 def _is_fsl_grid(grid: Grid) -> bool:
-    corners = apply_affine(grid.affine, [(0, 0, 0), np.subtract(grid.shape, 1)])
-    return np.allclose(np.sort(corners, axis=0), _FSL_CORNERS, rtol=0, atol=1.01)
+    bounds = [grid.corners.min(axis=0), grid.corners.max(axis=0)]
+    return np.allclose(bounds, _FSL_CORNERS, rtol=0, atol=1.01)

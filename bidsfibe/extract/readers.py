@@ -31,6 +31,14 @@ READERS = {
     "qsirecon_tables": r"_(scalarstats\.tsv|bundlestats\.csv)$",
     "afq": r"([-_]profiles(_dwi|_tractography)?|(^|/)nodes)\.csv$",
     "tracula": r"(pathstats\.byvoxel|\.avg\d+_\w+\.(FA|MD|AD|RD))\.txt$",
+    "sulcal_depth": r"/surf/[lr]h\.sulc$",
+    "cat12_maps": r"(^|/)mwp1(?!avg_)[^/]+\.nii(\.gz)?$",
+    "modulated": r"_(label-GM_(mod|desc-mod(ulated)?_probseg)|GMvolume)\.nii(\.gz)?$",
+    "probability": r"_label-GM_probseg\.nii(\.gz)?$",
+    "intensity": r"_desc-preproc_T[12]w\.nii(\.gz)?$",
+    "diffusion": r"_(dwimap|mdp|mfp|gqiscalar|DKI|NODDI|MAPMRI|(?i:fa|md|ad|rd)|L[12]|MO|GFA|[MAR]K"
+    r"|ICVF|ISOVF|ODI?|NDI|FW)\.nii(\.gz)?$",
+    "tensor": r"_desc-preproc_dwi\.nii(\.gz)?$",
 }
 
 GROUP_TABLES = re.compile(r"^(nodes|tract_profiles)\.csv$|\.avg\d+_\w+\.(FA|MD|AD|RD)\.txt$")

@@ -1,0 +1,78 @@
+"""Diffusion scalar maps: QSIRecon's under all their names, FSL dtifit's, and BIDS-named ones."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bidsfibe.atlases.images import Volume, is_scalar, open_image, read_volume
+from bidsfibe.atlases.lookup import name_entities
+from bidsfibe.errors import DataError
+from bidsfibe.extract.inputs import Derivative, File, Participant
+from bidsfibe.extract.readers import READERS
+from bidsfibe.extract.records import Extraction
+from bidsfibe.extract.units import scalar_measure
+from bidsfibe.extract.voxels.measure import measure
+from bidsfibe.extract.voxels.scans import NIFTI, Kind, Map, group_scans
+from bidsfibe.settings import Settings
+
+_TENSOR_SCALARS = ("fa", "md", "ad", "rd")
+_TENSOR_MODELS = ("tensor", "dti", "gqi", "gqiscalar")  # DSI Studio fits a tensor beside its GQI
+_RENAMED = {"l1": "ad", "fa0": "qa"}
+# Tensor elements, directions, fit errors and masks describe the scan and not the tissue.
+_NO_MEASURE = re.compile(r"t[xyz]{2}|rd[12]|fa[1-9]|ha|am|n?rmse|s0|norm|inliermask|tensor|l[23]")
+_MAY_BE_ZERO = ("isovf", "fiso", "fw")
+
+
+def read(
+    derivative: Derivative, participant: Participant, settings: Settings
+) -> Iterator[Extraction]:
+    if derivative.producer.startswith("qsirecon"):  # not qsirecon-DSIStudio, the folder's name
+        derivative = replace(derivative, producer="qsirecon")
+    return measure(group_scans(find_maps(derivative), derivative, participant), settings)
+
+
+def find_maps(derivative: Derivative) -> Iterator[Map]:
+    """Give FA first, so that the labels are drawn over it."""
+    named = [(_scalar_name(file), file) for file in derivative.named(READERS["diffusion"])]
+    for name, file in sorted(named, key=lambda pair: pair[0] != "fa"):
+        if name == "l2":
+            yield from _radial_diffusivity(file, derivative)
+        elif name and not _NO_MEASURE.fullmatch(name) and is_scalar(open_image(file.path)):
+            yield scalar_map(file, name)
+
+
+def scalar_map(file: File, name: str) -> Map:
+    measure, unit = scalar_measure(name)
+    return Map(file, measure, Kind.FRACTION if name in _MAY_BE_ZERO else Kind.SCALAR, unit)
+
+
+def _scalar_name(file: File) -> str | None:
+    entities = name_entities(file.path)
+    stem = re.sub(NIFTI, "", file.name)
+    name = suffix = stem.rpartition("_")[2]
+    model = entities.get("model") or entities.get("fit") or "tensor"
+    if suffix in ("dwimap", "mdp", "mfp"):
+        name = next(filter(None, map(entities.get, ("param", "parameter", "mdp", "mfp"))), "")
+    elif suffix in ("gqiscalar", "DKI", "NODDI", "MAPMRI"):  # QSIPrep 0.19 and before
+        name, model = stem.rpartition("_desc-")[2].removesuffix(f"_{suffix}"), suffix
+    name, model = scalar_measure(name)[0], model.lower()
+    name = _RENAMED.get(name, name)
+    if model == "tensor" and "dki" in file.root.name.lower():  # so named through QSIRecon 1.1.1
+        model = "dki"
+    if model == "dkimicro" or (name in _TENSOR_SCALARS and model not in _TENSOR_MODELS):
+        name = f"{model}_{name}"
+    return f"{name}_modulated" if entities.get("desc") == "modulated" else name or None
+
+
+def _radial_diffusivity(second: File, derivative: Derivative) -> Iterator[Map]:
+    """dtifit writes no RD, which is the mean of its second and third eigenvalues."""
+    third = File(second.root, "_L3".join(second.relative.rsplit("_L2", 1)))
+
+    def mean() -> Volume:
+        (l2, grid), (l3, other_grid) = read_volume(second.path), read_volume(third.path)
+        if grid != other_grid:
+            raise DataError(f"{second.path} and {third.name} are not on the same grid.")
+        return Volume((l2 + l3) / 2, grid)
+
+    if third in derivative.files:
+        yield replace(scalar_map(second, "rd"), compute=mean, other_files=(third.path,))

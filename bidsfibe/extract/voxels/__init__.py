@@ -1,0 +1,1 @@
+"""Regional measures from images: what the readers of maps share."""

@@ -1,0 +1,197 @@
+"""Choose the label images for a scan, and the transform that brings each to it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from bidsfibe.atlases import lookup
+from bidsfibe.atlases.images import read_grid
+from bidsfibe.atlases.names import resolve_atlas_name
+from bidsfibe.atlases.volumes import VolumeAtlas, default_atlases, load_atlases, open_atlas
+from bidsfibe.errors import MissingInputError
+from bidsfibe.extract.inputs import Derivative, File
+from bidsfibe.extract.voxels.scans import (
+    ACPC,
+    FSNATIVE,
+    NATIVE,
+    NIFTI,
+    OWN_SPACES,
+    T1W,
+    Scan,
+    is_qsi,
+)
+from bidsfibe.extract.voxels.segmentations import SEGMENTATIONS, Segmentation
+from bidsfibe.extract.voxels.transforms import Route
+from bidsfibe.settings import Settings
+
+_DEFAULT_SEGMENTATIONS = {"desikan", "wmparc", "aseg"}
+# These resampled their copies of FreeSurfer's labels trilinearly, which invents labels at borders.
+_BLURRED_LABELS = re.compile(r"fmriprep 20\.(1\.|2\.[0-4](?!\d))|smriprep 0\.(6\.|7\.[01](?!\d))")
+
+
+class Labelling(NamedTuple):
+    source: VolumeAtlas | Segmentation
+    atlases: tuple[str, ...]  # those to take from it
+    route: Route | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        files = [self.route.path] if self.route else []
+        if isinstance(self.source, Segmentation):
+            return [self.source.path, *files]
+        return (
+            files if self.source.is_bundled else [self.source.path, self.source.table_path, *files]
+        )
+
+
+@dataclass
+class Choice:
+    """The labels for one scan, best first. An atlas may be offered more than once."""
+
+    scan: Scan
+    labellings: list[Labelling] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refusals: dict[str, str] = field(default_factory=dict)  # why a user's atlas does not apply
+
+
+def choose_labels(scan: Scan, settings: Settings) -> Choice:
+    """Prefer the participant's own segmentations to atlases of a template."""
+    choice = Choice(scan)
+    wanted = _DEFAULT_SEGMENTATIONS | {resolve_atlas_name(text) for text in settings.atlas}
+    for labelling in (*_pipeline_segmentations(choice), *_freesurfer_segmentations(choice)):
+        if atlases := tuple(atlas for atlas in labelling.atlases if atlas in wanted):
+            choice.labellings.append(labelling._replace(atlases=atlases))
+    choice.labellings += _pipeline_atlases(scan, settings)
+    atlases = load_atlases(settings) or default_atlases(settings)
+    direct = [atlas for atlas in atlases if _is_in_space(atlas, scan, settings)]
+    choice.labellings += [Labelling(atlas, (atlas.name,)) for atlas in direct]
+    for atlas in atlases:
+        if route := _template_route(atlas, scan):
+            choice.labellings.append(Labelling(atlas, (atlas.name,), route))
+        elif atlas not in direct and not atlas.is_bundled:
+            choice.refusals[atlas.name] = _refusal(atlas, scan)
+    return choice
+
+
+def _pipeline_segmentations(choice: Choice) -> Iterator[Labelling]:
+    scan = choice.scan
+    for name, atlases in SEGMENTATIONS.items():
+        for derivative, file in scan.related(rf"(_desc-{name}_dseg|(^|/){name}(\.bbr)?){NIFTI}"):
+            if not scan.shares_space(derivative, file):
+                continue
+            if _BLURRED_LABELS.match(f"{derivative.producer} {derivative.version}"):
+                choice.notes.append(
+                    f"{file.name} was not used: {derivative.producer} {derivative.version} "
+                    "interpolated its labels."
+                )
+            else:
+                yield Labelling(_segmentation(file), atlases)
+
+
+def _freesurfer_segmentations(choice: Choice) -> Iterator[Labelling]:
+    scan = choice.scan
+    if scan.space not in OWN_SPACES:
+        return
+    route = _freesurfer_route(scan)
+    for name, atlases in SEGMENTATIONS.items():
+        file = _freesurfer_volume(scan, name, any_session=route is not None)
+        if file is None:
+            continue
+        on_grid = scan.space == NATIVE and read_grid(file.path).coincides(scan.grid)
+        if not (route or on_grid or scan.space in (T1W, FSNATIVE)):
+            choice.notes.append(
+                f"{file.relative} was not used: it is in FreeSurfer's T1w space, {scan.file.name} "
+                f"is in {scan.space_in_words}, and no transform between the two was found."
+            )
+            return
+        yield Labelling(_segmentation(file), atlases, route)
+
+
+def _freesurfer_route(scan: Scan) -> Route | None:
+    if scan.space == ACPC:
+        return _affine_route(scan, "(anat|T1wNative)", "(ACPC|T1wACPC)")
+    return _affine_route(scan, FSNATIVE, T1W) if scan.space == T1W else None
+
+
+def _freesurfer_volume(scan: Scan, name: str, any_session: bool) -> File | None:
+    """Find a cross-sectional volume. Longitudinal ones lie in the space of their template."""
+    found = [
+        file
+        for derivative in scan.participant.derivatives
+        for file in derivative.named(rf"(^|/)mri/{name}\.mgz$")
+        if not _is_longitudinal(derivative, file)
+    ]
+    found.sort(key=lambda file: scan.file.root not in file.root.parents)
+    same = [file for file in found if file.session == scan.file.session]
+    shared = [file for file in found if file.session is None and any_session]
+    return next(iter(same or shared), None)
+
+
+def _is_longitudinal(derivative: Derivative, file: File) -> bool:
+    return (
+        ".long." in file.relative
+        or (file.path.parents[1] / "base-tps").exists()
+        or bool(derivative.named(r"base-tps\.fastsurfer$"))
+    )
+
+
+def _pipeline_atlases(scan: Scan, settings: Settings) -> Iterator[Labelling]:
+    """Give atlases that a pipeline, such as QSIRecon, has already brought to the participant."""
+    named = {lookup.spelling(text) for text in settings.atlas}
+    for derivative, file in scan.related(rf"_(seg|atlas|desc)-[^/]*_dseg{NIFTI}"):
+        name = lookup.atlas_name(file.path)
+        if re.search(r"_desc-(aseg|aparcaseg|wmparc)_", file.name):
+            continue
+        if (not named or lookup.spelling(name) in named) and scan.shares_space(derivative, file):
+            try:
+                table = lookup.table_beside(file.path)
+            except MissingInputError:
+                continue  # tissue classes and masks come without names
+            atlas = open_atlas(lookup.AtlasFiles(name, file.path, table), scan.space)
+            yield Labelling(atlas, (name,))
+
+
+def _is_in_space(atlas: VolumeAtlas, scan: Scan, settings: Settings) -> bool:
+    owner = lookup.name_entities(atlas.path).get("sub", scan.participant.label)
+    if atlas.space is None or (atlas.space in OWN_SPACES and owner != scan.participant.label):
+        return False
+    if scan.space == NATIVE and settings.atlas_space and read_grid(atlas.path).coincides(scan.grid):
+        return True
+    return atlas.space.casefold() == scan.space.casefold()
+
+
+def _template_route(atlas: VolumeAtlas, scan: Scan) -> Route | None:
+    if atlas.space is None or atlas.space in OWN_SPACES or scan.space not in (T1W, ACPC):
+        return None
+    return _route(scan, rf"from-{re.escape(atlas.space)}_to-(T1w|ACPC)_mode-image_xfm\.h5")
+
+
+def _affine_route(scan: Scan, source: str, target: str) -> Route | None:
+    ending = r"mode-image_xfm\.(txt|mat)"
+    backwards = _route(scan, f"from-{target}_to-{source}_{ending}")
+    forwards = _route(scan, f"from-{source}_to-{target}_{ending}")
+    return forwards or (backwards and backwards._replace(backwards=True))
+
+
+def _route(scan: Scan, name: str) -> Route | None:
+    """Find a transform of the right pipeline: QSIPrep's to-T1w does not lead to fMRIPrep's T1w."""
+    files = scan.related(f"_{name}$")
+    return next((Route(f.path) for d, f in files if is_qsi(d) == (scan.space == ACPC)), None)
+
+
+def _segmentation(file: File) -> Segmentation:
+    return Segmentation(file.path, file.path.lstat().st_mtime_ns)
+
+
+def _refusal(atlas: VolumeAtlas, scan: Scan) -> str:
+    where = f"is in space {atlas.space}" if atlas.space else "does not name its space"
+    if scan.space in (T1W, ACPC):
+        advice = "Name its template with --atlas-space, and keep the pipeline's transform from it."
+    else:
+        advice = f"Use an atlas in that space, or --atlas-space {scan.space} if this one fits it."
+    return (
+        f"The atlas {atlas.path.name} {where}, {scan.file.name} is in {scan.space_in_words}, "
+        f"and no transform between the two was found. {advice}"
+    )

@@ -1,0 +1,110 @@
+"""Bring the chosen label images onto a scan's grid, and name their regions."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsfibe.atlases.images import Grid
+from bidsfibe.atlases.volumes import VolumeAtlas
+from bidsfibe.errors import DataError
+from bidsfibe.extract.voxels.labelling import Choice, Labelling
+from bidsfibe.extract.voxels.parcels import Parcels, place
+from bidsfibe.extract.voxels.scans import ACPC, OWN_SPACES
+from bidsfibe.extract.voxels.segmentations import (
+    DEEP_GREY_VALUES,
+    Label,
+    Regions,
+    Segmentation,
+    freesurfer_regions,
+)
+from bidsfibe.extract.voxels.transforms import Route, load_transform
+
+_MIN_AGREEMENT = 0.7  # Dice overlap of the deep grey matter in two segmentations of one brain
+
+
+class Layer(NamedTuple):
+    labelling: Labelling
+    parcels: Parcels
+    regions: Regions
+
+
+def place_layers(choice: Choice, labellings: Sequence[Labelling]) -> list[Layer]:
+    layers = []
+    for route in dict.fromkeys(labelling.route for labelling in labellings):
+        group = [labelling for labelling in labellings if labelling.route == route]
+        for labelling, parcels in zip(group, _placed(choice, group), strict=True):
+            layers.append(Layer(labelling, parcels, _regions(labelling, parcels)))
+            choice.notes += _wrong_sides(labelling.source)
+    return layers
+
+
+def drop_misaligned(choice: Choice) -> None:
+    """Check FreeSurfer's labels against QSIPrep's own, where both exist.
+
+    QSIPrep's transform starts from its own copy of the T1w, which it may have merged or
+    straightened. So the transform alone does not show that FreeSurfer's labels land right.
+    """
+    segmentations = [one for one in choice.labellings if isinstance(one.source, Segmentation)]
+    own = [one for one in segmentations if one.route is None]
+    carried = [one for one in segmentations if one.route]
+    if choice.scan.space != ACPC or not own or not carried:
+        return
+    first, second = (_deep_grey(*_placed(choice, group[:1])) for group in (own, carried))
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    agreement = 2 * np.count_nonzero(first[first == second]) / total if total else 1
+    if agreement < _MIN_AGREEMENT:
+        choice.labellings = [one for one in choice.labellings if one not in carried]
+        choice.notes.append(
+            f"FreeSurfer's labels were not used for {choice.scan.file.name}: brought from its T1w "
+            f"space to QSIPrep's AC-PC space, they overlap QSIPrep's own by only {agreement:.0%}."
+        )
+
+
+def _deep_grey(parcels: Parcels) -> np.ndarray:
+    labels = parcels.as_volume().data
+    return np.where(np.isin(labels, DEEP_GREY_VALUES), labels, 0)
+
+
+def _placed(choice: Choice, group: Sequence[Labelling]) -> list[Parcels]:
+    route, grid = group[0].route, choice.scan.grid
+    sources = tuple(labelling.source for labelling in group)
+    stamp = route and route.path.lstat().st_mtime_ns
+    # A warp is read once for all atlases. Other labels are cached singly, to be found again.
+    batches = [sources] if route and route.path.suffix == ".h5" else [(one,) for one in sources]
+    try:
+        return [parcels for batch in batches for parcels in _place(batch, grid, route, stamp)]
+    except DataError as error:
+        raise DataError(f"Cannot label {choice.scan.file.path}: {error}") from error
+
+
+@lru_cache(maxsize=8)
+def _place(
+    sources: tuple[VolumeAtlas | Segmentation, ...], grid: Grid, route: Route | None, stamp: object
+) -> list[Parcels]:
+    images = [source.labels for source in sources]
+    return place(images, grid, load_transform(route) if route else ())
+
+
+def _regions(labelling: Labelling, parcels: Parcels) -> Regions:
+    """Name the regions that the label image holds; its table may list more."""
+    source, named = labelling.source, Regions()
+    if isinstance(source, VolumeAtlas):
+        for value, (name, hemisphere) in source.regions.items():
+            named[Label(source.name, hemisphere, name)] = (value,)
+    else:
+        for atlas in labelling.atlases:
+            named |= freesurfer_regions(atlas, parcels.present)
+    held = {label: tuple(parcels.present.intersection(values)) for label, values in named.items()}
+    return {label: values for label, values in held.items() if values}
+
+
+def _wrong_sides(source: VolumeAtlas | Segmentation) -> list[str]:
+    # Only a template has its midline at x = 0.
+    if isinstance(source, Segmentation) or source.space in OWN_SPACES or not source.wrong_sides:
+        return []
+    return [
+        f"In {source.path.name}, {len(source.wrong_sides)} regions named left or right lie in the "
+        f"other hemisphere: {', '.join(source.wrong_sides[:5])}. Check its table and orientation."
+    ]

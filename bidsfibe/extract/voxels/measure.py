@@ -1,0 +1,134 @@
+"""Measure a reader's maps in every atlas that reaches them, reading each map once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bidsfibe.atlases.images import read_volume
+from bidsfibe.atlases.volumes import VolumeAtlas
+from bidsfibe.extract.records import Extraction, Preview
+from bidsfibe.extract.voxels.labelling import Choice, Labelling, choose_labels
+from bidsfibe.extract.voxels.layers import Layer, drop_misaligned, place_layers
+from bidsfibe.extract.voxels.preview import draw_labels
+from bidsfibe.extract.voxels.scans import Kind, Map, Scan
+from bidsfibe.extract.voxels.summaries import contrasts, summarise
+from bidsfibe.settings import Settings
+
+Wanted = Callable[[Labelling, str], bool]
+"""Whether to measure one atlas of a label image."""
+
+
+def measure(
+    scans: Iterable[Scan], settings: Settings, wanted: Wanted | None = None
+) -> Iterator[Extraction]:
+    """Take each measure of each atlas from the first scan of its session that the atlas reaches."""
+    sessions: dict[str | None, list[Scan]] = defaultdict(list)
+    for scan in scans:
+        sessions[scan.file.session].append(scan)
+    for found in sessions.values():
+        session = _Session(settings, wanted or (lambda labelling, atlas: True))
+        extractions = [extraction for scan in found for extraction in session.measure(scan)]
+        extractions[0].refusals = session.unresolved
+        extractions[0].notes += session.unresolved.values()
+        if not session.reached and not session.unresolved and wanted is None:
+            extractions[0].notes.append(
+                f"No atlas reaches {found[0].file.name}, which is in {found[0].space_in_words}. "
+                f"Name one that fits it with --atlas FILE --atlas-space {found[0].space}."
+            )
+        yield from extractions
+
+
+@dataclass
+class _Session:
+    settings: Settings
+    wanted: Wanted
+    used: dict[tuple[str, str], Map] = field(default_factory=dict)  # by atlas and measure
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def reached(self) -> set[str]:
+        return {atlas for atlas, _ in self.used}
+
+    @property
+    def unresolved(self) -> dict[str, str]:
+        return {atlas: why for atlas, why in self.refusals.items() if atlas not in self.reached}
+
+    def measure(self, scan: Scan) -> list[Extraction]:
+        choice = choose_labels(scan, self.settings)
+        drop_misaligned(choice)
+        self.refusals = choice.refusals | self.refusals
+        labellings = self._first_offers(choice)
+        tasks = self._claim(choice, labellings)
+        needed = [one for one in labellings if any(one in task for _, task in tasks)]
+        return _measure_scan(choice, tasks, place_layers(choice, needed))
+
+    def _first_offers(self, choice: Choice) -> list[Labelling]:
+        taken: set[str] = set()
+        labellings = []
+        for offer in choice.labellings:
+            atlases = tuple(a for a in offer.atlases if a not in taken and self.wanted(offer, a))
+            taken.update(atlases)
+            if atlases:
+                labellings.append(offer._replace(atlases=atlases))
+        return labellings
+
+    def _claim(
+        self, choice: Choice, labellings: list[Labelling]
+    ) -> list[tuple[Map, list[Labelling]]]:
+        """Pair each map with the labels in which its measure is still lacking."""
+        tasks, passed_over = [], []
+        for one in choice.scan.maps:
+            task = [
+                labelling
+                for labelling in labellings
+                if one in [self.used.setdefault((a, one.measure), one) for a in labelling.atlases]
+            ]
+            if task:
+                tasks.append((one, task))
+            elif labellings:
+                passed_over.append(one)
+        if passed_over:
+            first = self.used[labellings[0].atlases[0], passed_over[0].measure]
+            more = f" or {len(passed_over) - 1} more maps like it" if passed_over[1:] else ""
+            choice.notes.append(
+                f"Used {first.file.name}, and not {passed_over[0].file.name}{more}."
+            )
+        return tasks
+
+
+def _measure_scan(
+    choice: Choice, tasks: list[tuple[Map, list[Labelling]]], layers: list[Layer]
+) -> list[Extraction]:
+    scan, source = choice.scan, choice.scan.derivative.producer
+    # A bundled atlas has the region names of a participant's own segmentation, but not its values.
+    own, bundled = (Extraction(s, scan.file.session, [], []) for s in (source, f"{source}+bundled"))
+    own.notes = choice.notes
+    mask = scan.brain_mask() if any(one.kind is not Kind.AMOUNT for one, _ in tasks) else None
+    brain = read_volume(mask.path).data > 0.5 if mask else None
+    fitted, drawn = None, set()
+    for one, labellings in sorted(tasks, key=lambda task: task[0].kind is Kind.FRACTION):
+        volume = one.load()
+        inside = None if one.kind is Kind.AMOUNT else brain
+        if any(other.kind is Kind.FRACTION for other, _ in tasks):
+            fitted = (volume.data != 0) | (False if fitted is None else fitted)
+            inside = _both(inside, fitted) if one.kind is Kind.FRACTION else inside
+        for layer in (layer for layer in layers if layer.labelling in labellings):
+            image = layer.labelling.source
+            into = bundled if isinstance(image, VolumeAtlas) and image.is_bundled else own
+            into.records += summarise(one, volume.data, inside, layer)
+            into.files += [one.file.path, *one.other_files, *layer.labelling.files]
+            into.files += [mask.path] if mask else []
+            if layer.labelling not in drawn:
+                drawn.add(layer.labelling)
+                caption = f"{image.path.name} over the {one.measure} of {one.file.name}"
+                into.previews.append(Preview(caption, draw_labels(volume, layer.parcels)))
+    own.records += list(contrasts(own.records))
+    for extraction in (own, bundled):
+        extraction.files = list(dict.fromkeys(extraction.files))
+    return [own, bundled] if bundled.records else [own]
+
+
+def _both(mask: np.ndarray | None, other: np.ndarray) -> np.ndarray:
+    return other if mask is None else mask & other
