@@ -1,0 +1,106 @@
+"""What brain maps are drawn on. scripts/build_geometry.py makes the bundled arrays."""
+
+import logging
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from bidsfibe.atlases.names import canonical_region
+from bidsfibe.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+BUNDLE = Path(__file__).with_name("drawings") / "geometry.npz"
+VIEW_SHAPE = (250, 360)
+N_VERTICES = 10242  # fsaverage5, whose vertices are the first of every finer fsaverage
+ANNOTS = {
+    "desikan": ("aparc",),
+    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40"),
+    "destrieux": ("aparc.a2009s",),
+}
+APPROXIMATE = ("dkt", "destrieux")
+"""Atlases whose bundled labels are derived, and not FreeSurfer's own."""
+_NO_REGION = ("unknown", "corpuscallosum", "medial_wall")
+
+
+@dataclass(frozen=True, eq=False)
+class Rendering:
+    """One side view, as images of VIEW_SHAPE whose first row is at the bottom."""
+
+    regions: list[tuple[str, str]]
+    """Hemisphere and region. The medial wall has an empty name."""
+    shown: np.ndarray
+    """Each pixel's place in `regions`, or -1 outside the brain."""
+    light: np.ndarray
+    """From 0 for black to 255 for fully lit."""
+
+
+def cortex(atlas: str, hemisphere: str, aspect: str, annot: Path | None = None) -> Rendering:
+    names, places = np.unique(vertex_labels(atlas, hemisphere, annot), return_inverse=True)
+    vertices = _array(f"cortex/{hemisphere}/{aspect}/shown")
+    return Rendering(
+        [(hemisphere, name) for name in names.tolist()],
+        np.where(vertices < 0, -1, places[vertices]),
+        _array(f"cortex/{hemisphere}/{aspect}/light"),
+    )
+
+
+def subcortex(hemisphere: str, aspect: str) -> Rendering:
+    """The deep nuclei (lateral), or the ventricles, callosum and hindbrain (medial)."""
+    view = f"subcortex/{hemisphere}/{aspect}"
+    regions = [(side, name) for side, name in _array(f"{view}/regions").tolist()]
+    return Rendering(regions, _array(f"{view}/shown"), _array(f"{view}/light"))
+
+
+@cache
+def vertex_labels(atlas: str, hemisphere: str, annot: Path | None = None) -> np.ndarray:
+    """The region name of each fsaverage5 vertex, from `annot` or else from the bundle."""
+    if annot is None:
+        return _array(f"{atlas}/{hemisphere}")
+    labels, _, stored = nib.freesurfer.read_annot(annot)
+    if len(labels) < N_VERTICES:
+        raise ValueError(f"it has only {len(labels)} vertices")
+    names = [canonical_region(name.decode()) for name in stored]
+    # An unlabelled vertex is -1, and so takes the empty name at the end.
+    known = np.array([*("" if name.lower() in _NO_REGION else name for name in names), ""])
+    return known[labels[:N_VERTICES]]
+
+
+def find_annot(atlas: str, hemisphere: str, settings: Settings) -> Path | None:
+    """Find the dataset's own fsaverage labels, where FreeSurfer and the *Preps leave them."""
+    places = ("", "sourcedata/freesurfer/", "derivatives/*/", "derivatives/*/sourcedata/*/", "*/")
+    found = (
+        path
+        for root in (*settings.derivatives, settings.bids_dir)
+        for place in places
+        for subject in ("fsaverage5", "fsaverage")
+        for name in ANNOTS[atlas]
+        for path in sorted(root.glob(f"{place}{subject}/label/{hemisphere.lower()}h.{name}.annot"))
+    )
+    for path in found:
+        try:
+            vertex_labels(atlas, hemisphere, path)
+        except Exception as error:  # nibabel raises a bare Exception for a damaged file
+            logger.warning("Not drawing maps on %s, which cannot be read: %s", path, error)
+        else:
+            return path
+    return None
+
+
+def template() -> tuple[np.ndarray, np.ndarray]:
+    """The grey values and affine of the MNI152 brain."""
+    return _array("template/grey"), _array("template/affine")
+
+
+def glass_brain(axis: int) -> np.ndarray:
+    """The brain's outline along an axis, in MNI millimetres. A row of NaN lifts the pen."""
+    return _array(f"glass/{axis}")
+
+
+@cache
+def _array(name: str) -> np.ndarray:
+    with np.load(BUNDLE) as bundle:
+        return bundle[name]

@@ -1,0 +1,167 @@
+"""How well held-out participants were predicted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from scipy import stats
+
+from bidsfibe.report import wording
+from bidsfibe.report.saved import Result
+from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot, chart, figure_of
+
+_MAX_VECTOR_POINTS = 400
+_MAX_WRITTEN_CLASSES = 10
+
+
+def prediction_charts(result: Result) -> Iterator[Plot]:
+    predictions = result.predictions()
+    once = predictions[predictions["repeat"] == 1]
+    note = " The first repeat is shown." if len(once) < len(predictions) else ""
+    if result["classes"]:
+        yield _roc(result, predictions)
+        yield _confusion(result, once, note)
+        yield _calibration(result)
+    else:
+        yield _scatter(result, once, note)
+    if result["permutation"]["n"]:
+        yield _null(result)
+
+
+def _scatter(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
+    # Sorted, so that the order of the points says nothing of who they are.
+    x, y = (
+        predictions.sort_values(["observed", "predicted"])[["observed", "predicted"]].to_numpy().T
+    )
+    target = wording.shorten(result["target"], 30)
+    axes = chart(f"Observed {target}", f"Predicted {target}", left=0.7)
+    low, high = min(x.min(), y.min()), max(x.max(), y.max())
+    limits = np.array([low, high]) + 0.05 * (high - low) * np.array([-1, 1])
+    axes.plot(limits, limits, color=FAINT, lw=0.8, ls="--")
+    many = len(x) > _MAX_VECTOR_POINTS
+    look = {"ms": 2.2 if many else 4, "alpha": 0.3 if many else 0.6, "rasterized": many}
+    axes.plot(x, y, "o", color=_colour(result), mew=0, **look)
+    if len(x) > 2 and np.ptp(x):
+        grid = np.linspace(x.min(), x.max(), 30)
+        line, margin = _fitted_line(x, y, grid)
+        axes.fill_between(grid, line - margin, line + margin, color=INK, alpha=0.12, lw=0)
+        axes.plot(grid, line, color=INK, lw=1.1)
+    axes.set(xlim=limits, ylim=limits)
+    caption = (
+        "Each point is a held-out prediction. The solid line is their trend, with its 95% band; "
+        "perfect predictions would lie on the dashed line."
+    )
+    return Plot("predicted_observed", figure_of(axes), "Predicted against observed", caption + note)
+
+
+def _fitted_line(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centred = x - x.mean()
+    slope = centred @ y / (centred @ centred)
+    noise = np.sum((y - y.mean() - slope * centred) ** 2) / (len(x) - 2)
+    error = np.sqrt(noise * (1 / len(x) + (grid - x.mean()) ** 2 / (centred @ centred)))
+    return y.mean() + slope * (grid - x.mean()), stats.t.ppf(0.975, len(x) - 2) * error
+
+
+def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
+    axes = _unit_square("False positive rate", "True positive rate")
+    binary = result["positive_class"] is not None
+    names = [result["positive_class"]] if binary else result["classes"]
+    grid, lines = np.linspace(0, 1, 201), []
+    for place, name in enumerate(names):
+        curves = [
+            _true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), grid)
+            for _, fold in predictions.groupby(["repeat", "fold"])
+            if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
+        ]
+        colour = _colour(result) if binary else SERIES[place % len(SERIES)]
+        for curve in curves[:10] if binary else []:
+            axes.plot(np.r_[0, grid], np.r_[0, curve], color=colour, lw=0.6, alpha=0.25)
+        mean = np.mean(curves, axis=0) if curves else np.full_like(grid, np.nan)
+        lines += axes.plot(np.r_[0, grid], np.r_[0, mean], color=colour, lw=1.6)
+    if binary:
+        area = f"AUC {wording.number(result['performance']['roc_auc'])}"
+        axes.text(0.97, 0.05, area, ha="right", weight="bold")
+    elif len(names) <= len(SERIES):
+        axes.legend(lines, [wording.shorten(name, 20) for name in names], loc="lower right")
+    caption = "Each class against the others, averaged over held-out folds."
+    if binary:
+        caption = f"Detecting {names[0]}: the mean over held-out folds, with single folds faint."
+    return Plot("roc", figure_of(axes), "ROC curve", caption)
+
+
+def _true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    from sklearn.metrics import roc_curve
+
+    false_rate, true_rate, _ = roc_curve(cases, chances)
+    return np.interp(grid, false_rate, true_rate)
+
+
+def _confusion(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
+    classes, n = result["classes"], len(result["classes"])
+    counts = np.zeros((n, n), int)
+    codes = [pd.Index(classes).get_indexer(predictions[side]) for side in ("observed", "predicted")]
+    np.add.at(counts, (codes[0], codes[1]), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes = chart("Predicted", "Observed", left=1.0 if n > 3 else 0.6)
+    colours = LinearSegmentedColormap.from_list("", ["#f6f8fa", _colour(result)])
+    edges = np.arange(n + 1) - 0.5
+    axes.pcolor(edges, edges, shares, cmap=colours, vmin=0, vmax=1, ec="white", lw=4 / n)
+    axes.set_xticks(range(n), [wording.shorten(name, max(40 // n, 4)) for name in classes])
+    names = [wording.shorten(name, 11 if n > 3 else 36 // n) for name in classes]
+    axes.set_yticks(range(n), names, rotation=0 if n > 3 else 90, va="center")
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    for row, column in np.ndindex(n, n) if n <= _MAX_WRITTEN_CLASSES else ():
+        share = shares[row, column]
+        text = f"{counts[row, column]:,}" + (f"\n{share:.0%}" if n <= 4 else "")
+        colour = "white" if share > 0.7 else INK
+        axes.text(column, row, text, ha="center", va="center", color=colour)
+    caption = "Held-out predictions, shaded by their share of the observed class."
+    return Plot("confusion", figure_of(axes), "Confusion matrix", caption + note)
+
+
+def _calibration(result: Result) -> Plot:
+    bins = result["calibration"]
+    axes = _unit_square("Predicted probability", "Observed share")
+    axes.plot(bins["predicted"], bins["observed"], "o-", color=_colour(result), lw=1.2, ms=4)
+    subject = result["positive_class"] or "the likeliest class"
+    caption = (
+        f"Predictions binned by their probability of {subject}. "
+        "Probabilities that can be taken at face value follow the dashed line."
+    )
+    return Plot("calibration", figure_of(axes), "Calibration", caption)
+
+
+def _null(result: Result) -> Plot:
+    test, name = result["permutation"], wording.SCORES[result["statistic"]]
+    null = [value for value in test["null"] if value is not None]
+    axes = chart(f"Held-out {name}", "Permutations", top=0.25)
+    counts, edges = np.histogram(null, bins=int(np.clip(np.sqrt(len(null)) * 1.5, 5, 40)))
+    axes.stairs(counts, edges, fill=True, color=FAINT)
+    axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    if (observed := result["performance"][result["statistic"]]) is not None:
+        axes.axvline(observed, color=_colour(result), lw=1.6)
+        side = "right" if observed > edges.mean() else "left"
+        text = f"Observed {wording.number(observed)}"
+        axes.text(observed, 1.03, text, transform=axes.get_xaxis_transform(), ha=side)
+    caption = (
+        f"The whole analysis, selection included, rerun {wording.count(test['n'], 'time')} with "
+        f"outcomes {test['scheme']}; p = {wording.p_value(test['p_value'])}."
+    )
+    return Plot(
+        "permutation_null", figure_of(axes), "Permutation test", caption.replace("= <", "<")
+    )
+
+
+def _unit_square(x: str, y: str) -> Axes:
+    axes = chart(x, y)
+    axes.plot([0, 1], [0, 1], color=FAINT, lw=0.8, ls="--")
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    return axes
+
+
+def _colour(result: Result) -> str:
+    return ACCENT if result["verdict"]["predicts"] else MUTED

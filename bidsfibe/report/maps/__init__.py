@@ -1,0 +1,1 @@
+"""Brain maps: features coloured on the cortex, the subcortex, label images and tracts."""

@@ -1,0 +1,130 @@
+"""Draw a result's maps: weights with one panel a measure, and how often regions were selected."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from bidsfibe.atlases import geometry
+from bidsfibe.atlases.readable import readable_measure
+from bidsfibe.atlases.tracts import TRACTS
+from bidsfibe.atlases.volumes import find_atlas
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE
+from bidsfibe.files import path_part
+from bidsfibe.report import wording
+from bidsfibe.report.gallery import Gallery, Picture
+from bidsfibe.report.maps.panel import Ground, Mark, Panel, Scale
+from bidsfibe.report.maps.surfaces import Cortex, Subcortex
+from bidsfibe.report.maps.tracts import Profiles
+from bidsfibe.report.maps.volumes import Slices
+from bidsfibe.report.saved import Result
+from bidsfibe.report.style import Plot, house_style
+from bidsfibe.settings import Settings
+
+
+@dataclass
+class Maps:
+    weights: list[Picture] = field(default_factory=list)
+    frequencies: list[Picture] = field(default_factory=list)
+    not_drawn: list[str] = field(default_factory=list)
+    """Selected features that have no place on a map."""
+
+
+def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
+    if not result["selected"]:
+        return Maps()
+    candidates = result.candidates
+    chosen = candidates[candidates["rank"].notna() | (candidates["frequency"] > 0)]
+    grounds = {
+        atlas: ground
+        for atlas in chosen["atlas"].unique()
+        if (ground := _find_ground(atlas, candidates, settings))
+    }
+    drawable = pd.Series(
+        [f.atlas in grounds and grounds[f.atlas].holds(f) for f in chosen["described"]],
+        chosen.index,
+    )
+    selected = chosen["rank"].notna()
+    maps = Maps(not_drawn=chosen[selected & ~drawable].sort_values("rank")["label"].tolist())
+    with house_style():
+        for (atlas, measure), panel in _weight_panels(result, chosen[selected & drawable]).items():
+            name = f"weight_{path_part(f'{atlas}_{measure}')}"
+            maps.weights.append(_save(name, panel, grounds[atlas], gallery))
+        for atlas, rows in chosen[drawable & (chosen["atlas"] != TRACTS)].groupby(
+            "atlas", sort=False
+        ):
+            name, panel = f"frequency_{path_part(str(atlas))}", _frequency_panel(result, rows)
+            if panel.marks:
+                maps.frequencies.append(_save(name, panel, grounds[atlas], gallery))
+    return maps
+
+
+def _find_ground(atlas: str, candidates: pd.DataFrame, settings: Settings) -> Ground | None:
+    if atlas in (NOT_APPLICABLE, GLOBAL):
+        return None
+    if atlas == TRACTS:
+        return Profiles(candidates[candidates["atlas"] == TRACTS])
+    labels = "desikan" if atlas == "wmparc" else atlas
+    if labels in geometry.ANNOTS:
+        annots = {side: geometry.find_annot(labels, side, settings) for side in "LR"}
+        return Cortex(atlas, labels, annots)
+    image = find_atlas(atlas, settings)
+    if image is None:
+        return None
+    return Subcortex(image) if atlas == "aseg" else Slices(image)
+
+
+def _weight_panels(result: Result, selected: pd.DataFrame) -> dict[tuple[str, str], Panel]:
+    """Panels on one scale, in the order of their most important features."""
+    signed = len(result["classes"] or ()) <= 2
+    scale = Scale(
+        "share of all weights",
+        limit=selected["relative_weight"].max() or 1.0,
+        directions=wording.directions(result) if signed else None,
+        muted=not result.is_finding,
+    )
+    panels = {}
+    for (atlas, measure), rows in selected.sort_values("rank").groupby(
+        ["atlas", "measure"], sort=False
+    ):
+        # A kept feature has no weight, and still needs its sign.
+        values = rows["relative_weight"].clip(lower=1e-9) * rows["direction"].fillna(1)
+        marks = list(map(Mark, rows["described"], values, map(_weight_hover, rows.itertuples())))
+        title = "Regions" if measure == NOT_APPLICABLE else readable_measure(measure)
+        title = f"subcortical {title}" if atlas == "aseg" else title
+        subtitle = f"{_atlas_name(atlas)} · {len(marks)} selected"
+        panels[atlas, measure] = Panel(wording.capital(title), subtitle, marks[::-1], scale)
+    return panels
+
+
+def _weight_hover(row: Any) -> str:
+    text = f"{row.label}: rank {row.rank:.0f}, weight {wording.percent(row.relative_weight, 1)}"
+    return f"{text}, r = {wording.number(row.r)}" if wording.is_defined(row.r) else text
+
+
+def _frequency_panel(result: Result, rows: pd.DataFrame) -> Panel:
+    best = rows[rows["frequency"] > 0].sort_values("frequency", kind="stable")
+    best = best.drop_duplicates(["hemisphere", "region"], keep="last")
+    marks = [
+        Mark(row.described, row.frequency, f"{row.label}: selected in {row.frequency:.0%}")
+        for row in best.itertuples()
+    ]
+    subtitle = _atlas_name(rows["atlas"].iloc[0])
+    if rows["measure"].nunique() > 1:
+        subtitle += " · each region's most selected measure"
+    scale = Scale("share of training sets", 1.0, muted=not result.is_finding)
+    return Panel("Selection frequency", subtitle, marks, scale)
+
+
+def _atlas_name(atlas: str) -> str:
+    return wording.capital(wording.ATLASES.get(atlas, atlas))
+
+
+def _save(name: str, panel: Panel, ground: Ground, gallery: Gallery) -> Picture:
+    meaning = panel.scale.quantity + (", signed by direction" if panel.scale.directions else "")
+    files = {
+        gallery.add_map(name + ending, image, meaning): label
+        for ending, label, image in ground.export(panel)
+    }
+    plot = Plot(name, ground.draw(panel), f"{panel.title}: {panel.subtitle}", ground.caption)
+    return gallery.add(plot, files)

@@ -1,0 +1,90 @@
+"""The methods text, made from what the saved results say was run."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bidsfibe.atlases.readable import readable_measure
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE
+from bidsfibe.report import wording
+from bidsfibe.report.references import ATLAS_PAPERS, REFERENCES
+from bidsfibe.report.saved import Result, Study
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|$~@]")
+
+
+@dataclass(frozen=True)
+class MethodsText:
+    """Plain text, which each format escapes in its own way."""
+
+    paragraphs: list[str]
+    references: list[str]
+
+    def as_markdown(self) -> str:
+        paragraphs, references = (
+            [_MARKDOWN.sub(r"\\\g<0>", text) for text in texts]
+            for texts in (self.paragraphs, self.references)
+        )
+        listing = "\n".join(f"- {reference}" for reference in references)
+        return "\n\n".join(["# Methods", *paragraphs, "## References", listing]) + "\n"
+
+
+def describe_methods(study: Study) -> MethodsText:
+    cited: set[str] = set()
+
+    def cite(key: str) -> str:
+        cited.add(key)
+        return key
+
+    environment = Environment(loader=PackageLoader("bidsfibe.report"), undefined=StrictUndefined)
+    environment.globals |= {"cite": cite, "words": wording}
+    text: Any = environment.get_template("methods.txt").module
+    paragraphs = [text.data(study, _describe_features(study, cite))]
+    paragraphs += _by_target(study, study.results, text.evaluation)
+    for method in dict.fromkeys(result["method"] for result in study.results):
+        results = [result for result in study.results if result["method"] == method]
+        paragraphs += _by_target(study, results, getattr(text, method))
+    paragraphs.append(text.statistics(study))
+    return MethodsText(
+        [_tidy(paragraph) for paragraph in paragraphs], [REFERENCES[key] for key in sorted(cited)]
+    )
+
+
+def _by_target(study: Study, results: list[Result], say: Callable[[Result], str]) -> list[str]:
+    """Say each thing once, naming its targets only where targets differ."""
+    targets: dict[str, dict[str, None]] = {}
+    for result in results:
+        targets.setdefault(_tidy(say(result)), {})[result["target"]] = None
+    return [
+        text if len(names) == len(study.targets) else f"For {wording.listed(names)}: {text}"
+        for text, names in targets.items()
+    ]
+
+
+def _describe_features(study: Study, cite: Callable[[str], str]) -> list[str]:
+    table = pd.concat([target.results[0].candidates for target in study.targets])
+    table = table.drop_duplicates("feature")
+    phrases = []
+    for atlas, rows in table.groupby("atlas", sort=False):
+        known = rows["measure"][rows["measure"] != NOT_APPLICABLE].unique()
+        measures = wording.listed(map(readable_measure, known)) or "values"
+        if atlas == NOT_APPLICABLE:
+            phrases.append(wording.count(len(rows), "variable") + " from tables")
+        elif atlas == GLOBAL:
+            phrases.append(wording.count(len(rows), "whole-brain measure"))
+        elif atlas == "tracts":
+            phrases.append(f"{measures} of white-matter tracts")
+        else:
+            paper = f" ({cite(ATLAS_PAPERS[atlas])})" if atlas in ATLAS_PAPERS else ""
+            name = wording.ATLASES.get(str(atlas), atlas)
+            phrases.append(f"{measures} in the regions of the {name} atlas{paper}")
+    return phrases
+
+
+def _tidy(text: str) -> str:
+    """The template's line breaks are not the text's."""
+    return re.sub(r" ([,;.])(?= |$)", r"\1", " ".join(wording.printable(str(text)).split()))
