@@ -104,7 +104,8 @@ def with_cases(scorers):
 def oracle(problem, model):
     """Refit, with scikit-learn's solver run to convergence."""
     if "tol" in model.build().get_params():
-        model = model.with_params(tol=1e-9)
+        # LIBSVM keeps its kernel in single precision, and never reaches a tighter tolerance.
+        model = model.with_params(tol=1e-6 if "svm" in model.name else 1e-9)
     return RefitScorer(problem, model)
 
 
