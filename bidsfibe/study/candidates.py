@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsfibe.arrays import Bools, Floats
+from bidsfibe.arrays import Bools
 from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, Feature
@@ -56,42 +56,6 @@ def choose_candidates(
             notes.append(f"--exclude '{pattern}' matches no feature.")
         chosen &= ~found
     return chosen, dropped, notes
-
-
-def unusable(values: Floats) -> tuple[Bools, Bools]:
-    """Mark the columns that are mostly empty, and those that are constant."""
-    empty = np.isnan(values).mean(axis=0) > 0.5
-    return empty, ~empty & (np.fmin.reduce(values) == np.fmax.reduce(values))
-
-
-def copies_of(target: Floats, values: Floats, is_ordered: bool) -> Bools:
-    """Mark the columns that are the target again: rescaled, rounded, binned or recoded."""
-    step = max(1, len(target) // 100)
-    suspects = np.flatnonzero(_follows(target[::step], values[::step], is_ordered, strict=False))
-    copies = np.zeros(values.shape[1], dtype=bool)
-    copies[suspects] = _follows(target, values[:, suspects], is_ordered, strict=True)
-    return copies
-
-
-def _follows(target: Floats, values: Floats, is_ordered: bool, strict: bool) -> Bools:
-    """Without `strict`, only rule columns out, which a sample of the rows does as well as all."""
-    order = np.argsort(target, kind="stable")
-    starts = np.flatnonzero(np.diff(target[order], prepend=-np.inf))
-    low = np.fmin.reduceat(values[order], starts)
-    high = np.fmax.reduceat(values[order], starts)
-    one_value_a_level = ~(high > low).any(axis=0)
-    rising = ~(np.fmax.accumulate(high)[:-1] > low[1:]).any(axis=0)
-    falling = ~(np.fmin.accumulate(low)[:-1] < high[1:]).any(axis=0)
-    if not strict:
-        return one_value_a_level | rising | falling
-    # A column that is all but constant can follow the target by chance.
-    least, most = np.fmin.reduce(low), np.fmax.reduce(high)
-    varies = np.minimum((values > least).sum(axis=0), (values < most).sum(axis=0)) >= 3
-    levels, known = (~np.isnan(low)).sum(axis=0), (~np.isnan(values)).sum(axis=0)
-    # A strong marker may part a few classes cleanly, but only a copy ranks ten levels.
-    ranks = is_ordered & (rising | falling) & ((levels >= 10) | one_value_a_level)
-    recodes = one_value_a_level & (3 * levels <= known)
-    return varies & (ranks | recodes)
 
 
 def _matching(pattern: str, features: list[Feature]) -> Bools:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools
+from bidsfibe.errors import DataError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.study.load import Study
-from bidsfibe.study.variable import Variable
+from bidsfibe.study.variable import Variable, quoted
 
 _PLACES = re.compile(r"(site|scanner|cent(er|re))[ _]?(id|code|no|number)?", re.IGNORECASE)
 
@@ -57,6 +58,12 @@ def read_predictors(study: Study, names: list[str], option: str) -> list[Variabl
         if _PLACES.fullmatch(variable.name):  # site 3 is not three times site 1
             variable = replace(variable, categorical=True, stray=None)
         variable.refuse_stray()
+        labels = list(variable.labels.categories)
+        if variable.numbers is None and len(labels) > max(10, variable.labels.notna().sum() / 2):
+            raise DataError(
+                f"{option}: '{variable.name}' is text that few people share ({quoted(labels, 2)}), "
+                "so it is neither a number nor a category."
+            )
         variables[variable.name] = variable
     return list(variables.values())
 

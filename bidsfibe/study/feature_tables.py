@@ -1,6 +1,7 @@
 """Read a --features-table: wide, or along-tract profiles."""
 
 import logging
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -67,7 +68,7 @@ def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
     columns = [column for column in columns if sheet.names[column] not in text]
     describe = _describer(sheet, id_column, settings)
     features = [describe(sheet.names[column]) for column in columns]
-    scans, values = _one_row_a_scan(sheet, scans, values, columns)
+    scans, values = _one_row_a_scan(sheet, scans, values)
     blanked = _blank_out(values, features)
     measures = Measures(sheet.path, scans, values, features, faults)
     reason = "holds categories; name it with --clinical to make it a candidate"
@@ -101,8 +102,8 @@ def _bookkeeping(sheet: Sheet) -> set[int]:
 def _read_numbers(
     sheet: Sheet, columns: list[int], owners: Sequence[object]
 ) -> tuple[Floats, set[str], dict[str, str], list[str]]:
-    """Return all cells as numbers, the names of text columns, unreadable columns, and notes."""
-    values, irregular = sheet.numbers(skip=set(range(len(sheet.names))).difference(columns))
+    """Return the numeric columns, the names of text columns, unreadable columns, and notes."""
+    values, irregular = sheet.numbers(columns)
     levels = {c: found for name, found in read_levels(sheet.path).items() for c in sheet.find(name)}
     irregular = sorted({*irregular, *levels}.intersection(columns))
     places = [f"{owner} in {sheet.path}" for owner in owners] if irregular else []
@@ -118,24 +119,24 @@ def _read_numbers(
         if variable.categorical:
             text.add(name)
         else:
-            values[:, column] = variable.numbers
+            values[:, bisect_left(columns, column)] = variable.numbers
             notes += variable.notes
-    return values, text, faults, notes
+    numeric = [sheet.names[column] not in text for column in columns]
+    return values.compress(numeric, axis=1) if text else values, text, faults, notes
 
 
 def _one_row_a_scan(
-    sheet: Sheet, scans: Sequence[Scan | None], values: Floats, columns: list[int]
+    sheet: Sheet, scans: Sequence[Scan | None], values: Floats
 ) -> tuple[list[Scan], Floats]:
     first: dict[Scan, int] = {}
     for row, scan in enumerate(scans):
-        if scan and (earlier := first.setdefault(scan, row)) != row:
-            one, other = values[earlier, columns], values[row, columns]
-            if not np.array_equal(one, other, equal_nan=True):
-                raise DataError(
-                    f"{sheet.path} has two rows with different values for {scan}. Keep one, or "
-                    "tell them apart in a session_id column."
-                )
-    return list(first), values[np.ix_(list(first.values()), columns)]
+        earlier = first.setdefault(scan, row) if scan else row
+        if earlier != row and not np.array_equal(values[earlier], values[row], equal_nan=True):
+            raise DataError(
+                f"{sheet.path} has two rows with different values for {scan}. Keep one, or "
+                "tell them apart in a session_id column."
+            )
+    return list(first), values if len(first) == len(values) else values[list(first.values())]
 
 
 def _describer(sheet: Sheet, id_column: int, settings: Settings) -> Callable[[str], Feature]:
@@ -197,7 +198,7 @@ def _read_profiles(sheet: Sheet) -> FeatureTable:
         raise DataError(next(iter(faults.values())))
     scalars = [column for column in scalars if sheet.names[column] not in text]
     values[missing_codes(values)] = np.nan
-    table = pd.DataFrame(values[:, scalars], columns=[sheet.names[column] for column in scalars])
+    table = pd.DataFrame(values, columns=[sheet.names[column] for column in scalars])
     for name, cells in labels.items():
         table[name] = [cell or None for cell in cells]
     try:
@@ -205,6 +206,6 @@ def _read_profiles(sheet: Sheet) -> FeatureTable:
     except DataError as error:
         raise DataError(f"{sheet.path}: {error}") from error
     scans = [parse_scan(*key) if isinstance(key, tuple) else parse_scan(key) for key in wide.index]
-    kept, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float), list(range(wide.shape[1])))
+    kept, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float))
     described = [features[name] for name in wide.columns]
     return FeatureTable(Measures(sheet.path, kept, values, described), [], {}, notes, {})

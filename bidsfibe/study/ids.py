@@ -1,7 +1,8 @@
 """Tell who a row is about, across the ways in which people spell an id."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from bidsfibe.errors import DataError
@@ -17,6 +18,8 @@ SESSION_NAME = re.compile(r"(session|ses|visit|time[ _]?point)[ _.-]?(id|label)?
 
 _NOBODY = MISSING | {"no_filename", "total", "totals", "sum", "mean", "average", "median", "sd"}
 _WITH_SESSION = re.compile(r"(.+?)[_/]ses-([^_./]+)(?:\.long\..*)?", re.I)
+_FOLDERS = re.compile(r"^.*/(?=sub-)|^\.{0,2}/.*/")
+_WHOLE = re.compile(r"(\d+)[.,]0+")
 
 
 class Scan(NamedTuple):
@@ -32,7 +35,7 @@ def parse_scan(text: str, session: str = "") -> Scan | None:
     if fold(text) in _NOBODY:
         return None
     text = from_cell(text).removeprefix("'").rstrip("/")
-    text = re.sub(r"^.*/(?=sub-)|^\.{0,2}/.*/", "", text)
+    text = _FOLDERS.sub("", text)
     if found := _WITH_SESSION.fullmatch(text):
         text, session = found[1], session or found[2]
     if fold(session) in MISSING:
@@ -54,6 +57,7 @@ def one_spelling(scans: Iterable[Scan | None]) -> list[Scan | None]:
     ]
 
 
+@lru_cache(maxsize=2**17)
 def loose_key(text: str) -> str:
     """Give ``007``, ``7``, ``sub-007`` and ``7.0`` one key, which also sorts in natural order."""
     parts = re.findall(r"\d+|[^\W\d_]+", _label(_whole(text)).casefold())
@@ -61,26 +65,30 @@ def loose_key(text: str) -> str:
     return "".join(padded) or text
 
 
+def squeezed(text: str) -> str:
+    """Spell an id as a BIDS label, the way ``UM_1_0050`` becomes ``sub-UM10050``."""
+    return re.sub(r"[\W_]", "", _label(text)).casefold()
+
+
 def match(ours: Iterable[str], theirs: Iterable[str], where: str) -> dict[str, str]:
-    """Map their spellings to ours: the same label first, then the same key if only one has it."""
-    by_label = {_label(text): text for text in ours}
-    pairs, unmatched = {}, []
-    for text in dict.fromkeys(theirs):
-        if _label(text) in by_label:
-            pairs[text] = by_label[_label(text)]
-        else:
-            unmatched.append(text)
-    taken = set(pairs.values())
-    free = _by_key(text for text in by_label.values() if text not in taken) if unmatched else {}
-    for key, texts in _by_key(unmatched if free else ()).items():
-        if key not in free:
-            continue
-        if len(free[key]) > 1 or len(set(map(_label, texts))) > 1:
-            raise DataError(
-                f"It is unclear who is who: {where} has {' and '.join(texts)}, and the other data "
-                f"have {' and '.join(free[key])}. Spell these ids the same way everywhere."
-            )
-        pairs.update(dict.fromkeys(texts, free[key][0]))
+    """Map their spellings to ours: the same label first, then ever looser, while that is clear."""
+    free, unmatched, pairs = list(ours), list(dict.fromkeys(theirs)), dict[str, str]()
+    for key in (_label, squeezed, loose_key):
+        if not free or not unmatched:
+            break
+        candidates = _grouped(free, key)
+        for found, texts in _grouped(unmatched, key).items():
+            if found not in candidates:
+                continue
+            if len(candidates[found]) > 1 or len(set(map(_label, texts))) > 1:
+                raise DataError(
+                    f"It is unclear who is who: {where} has {' and '.join(texts)}, and the other "
+                    f"data have {' and '.join(candidates[found])}. Spell these ids in one way."
+                )
+            pairs.update(dict.fromkeys(texts, candidates[found][0]))
+        taken = set(pairs.values())
+        free = [text for text in free if text not in taken]
+        unmatched = [text for text in unmatched if text not in pairs]
     return pairs
 
 
@@ -88,10 +96,10 @@ def same_session(session: str) -> str:
     return session if session == NOT_APPLICABLE else loose_key(session)
 
 
-def _by_key(texts: Iterable[str]) -> dict[str, list[str]]:
+def _grouped(texts: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for text in texts:
-        groups.setdefault(loose_key(text), []).append(text)
+        groups.setdefault(key(text), []).append(text)
     return groups
 
 
@@ -101,4 +109,4 @@ def _label(text: str) -> str:
 
 def _whole(text: str) -> str:
     """Undo a spreadsheet's 7.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return found[1] if (found := _WHOLE.fullmatch(text)) else text

@@ -64,7 +64,9 @@ def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
                 alike.append(column)
                 columns.append(column)
     notes += _tell_apart(columns)
-    values = np.array([column.values for column in columns]).reshape(-1, len(scans)).T
+    is_whole = len(parts) == 1 and len(columns) == len(aligned)
+    merged = aligned if is_whole else np.array([column.values for column in columns])
+    values = merged.reshape(-1, len(scans)).T
     faults = {column.feature.name: column.fault for column in columns if column.fault}
     features = [column.feature for column in columns]
     return Measures(parts[0].origin, scans, values, features, faults), notes

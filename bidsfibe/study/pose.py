@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Ints
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.settings import Settings
-from bidsfibe.study import outcome
-from bidsfibe.study.candidates import choose_candidates, copies_of, unusable
+from bidsfibe.study import outcome, screen
+from bidsfibe.study.candidates import choose_candidates
 from bidsfibe.study.design import (
     Design,
     as_labels,
@@ -195,32 +195,11 @@ def _check_roles(target: Variable, roles: list[tuple[str, Variable]]) -> None:
     for role, variable in roles:
         if variable.name == target.name:
             raise UsageError(f"'{target.name}' is the target, so it cannot also be a {role}.")
-        if role in ("confound", "kept column") and _is_copy(target, variable):
+        if role in ("confound", "kept column") and screen.fault(target, variable) == screen.COPY:
             raise UsageError(
                 f"'{variable.name}' is a copy of the target '{target.name}', so it cannot be a "
                 f"{role}."
             )
-
-
-def _codes(variable: Variable) -> Floats:
-    codes = variable.labels.codes
-    return np.where(codes < 0, np.nan, codes) if variable.numbers is None else variable.numbers
-
-
-def _copies(target: Variable, values: Floats) -> Bools:
-    return copies_of(_codes(target), values, is_ordered=target.numbers is not None)
-
-
-def _is_copy(target: Variable, variable: Variable) -> bool:
-    return bool(_copies(target, _codes(variable)[:, None])[0])
-
-
-def _faults(target: Variable, values: Floats) -> dict[int, str]:
-    """Give the reason for each column that cannot be a predictor."""
-    empty, constant = unusable(values)
-    copies = _copies(target, values)
-    reasons = {"a copy of the target": copies, "mostly empty": empty, "constant": constant}
-    return {int(column): why for why, marks in reasons.items() for column in np.flatnonzero(marks)}
 
 
 def _predictors(
@@ -232,10 +211,10 @@ def _predictors(
     extra = []
     for variable in (*keep, *(one.take(rows) for one in shared.clinical)):
         dropped.pop(variable.name, None)
-        if fault := _faults(target, _codes(variable)[:, None]):
+        if fault := screen.fault(target, variable):
             if variable in keep:
-                raise DataError(f"--keep: '{variable.name}' is {fault[0]} for '{target.name}'.")
-            dropped[variable.name] = fault[0]
+                raise DataError(f"--keep: '{variable.name}' is {fault} for '{target.name}'.")
+            dropped[variable.name] = fault
             continue
         extra.append(variable)
         features[variable.name] = _describe(study, variable.name)
@@ -260,9 +239,11 @@ def _describe(study: Study, name: str) -> Feature:
 def _measures(
     study: Study, target: Variable, rows: Ints, columns: Ints
 ) -> tuple[pd.DataFrame, dict[str, Feature], dict[str, str]]:
-    values = study.measures.values.T[columns].take(rows, axis=1).T
+    values = study.measures.values.T[columns].T  # the study keeps each column in one piece
+    if len(rows) < len(values):
+        values = values.T.take(rows, axis=1).T
     features = [study.measures.features[column] for column in columns]
-    faults = _faults(target, values)
+    faults = screen.faults(target, values)
     good = [place for place in range(len(features)) if place not in faults]
     described = {features[place].name: features[place] for place in good}
     table = pd.DataFrame(values[:, good] if faults else values, columns=[*described], copy=False)
@@ -279,7 +260,7 @@ def _totals(study: Study, target: Variable, rows: Ints) -> pd.DataFrame:
         head = study.find(HEAD_SIZE)
     except (DataError, UsageError):  # nobody asked for it, so its faults must not stop the run
         return table
-    if head and head.numbers is not None and not _faults(target, head.numbers[rows, None]):
+    if head and head.numbers is not None and not screen.fault(target, head.take(rows)):
         table[HEAD_SIZE] = head.numbers[rows]
     return table
 

@@ -12,6 +12,7 @@ from bidsfibe.study.ids import (
     match,
     one_spelling,
     parse_scan,
+    squeezed,
 )
 from bidsfibe.study.sheet import SEPARATOR, Sheet
 from bidsfibe.study.variable import quoted
@@ -65,23 +66,27 @@ def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collectio
     """Choose the ids of a phenotype table: `participant_id`, or the column that matches ours."""
     if (named := _named(sheet, wanted)) is not None:
         return named
-    keys = set(map(loose_key, participants))
+    known = {key(who): who for key in (loose_key, squeezed) for who in participants}
     possible = _possible(sheet)
     matches: dict[int, list[str | None]] = {}
     for column, texts in zip(possible, sheet.texts(possible), strict=True):
         scans = {text: parse_scan(text) for text in set(texts)}
-        found = {text: loose_key(scan.participant) for text, scan in scans.items() if scan}
-        matches[column] = [key if (key := found.get(text)) in keys else None for text in texts]
+        found = {
+            text: known.get(squeezed(scan.participant)) or known.get(loose_key(scan.participant))
+            for text, scan in scans.items()
+            if scan
+        }
+        matches[column] = [found.get(text) for text in texts]
     counts = {column: len(set(found) - {None}) for column, found in matches.items()}
 
     # Ages, scores and row numbers also match ids such as 1 to 50, so a telling name comes first.
     telling = [column for column in possible if _LIKE_AN_ID.search(sheet.names[column])]
     others = [column for column in possible if not is_counter(sheet, column)]
-    numbered = all(key.isdecimal() for key in keys)
+    numbered = all(key.isdecimal() for key in known)
     if telling and numbered:
         pool = telling
     else:
-        enough = min(len(keys), len(sheet.lines)) / 2 if numbered else 1
+        enough = min(len(participants), len(sheet.lines)) / 2 if numbered else 1
         pool = [column for column in others if counts[column] >= enough] or possible[:1]
     best = max((counts[column] for column in pool), default=0)
     if not best:

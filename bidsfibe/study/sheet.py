@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -26,7 +26,8 @@ SEPARATOR = "\x1f"
 """Stands between the cells of a line, so that rows need no quotes and split fast."""
 
 _HEAD = 60  # the lines that settle the delimiter, the header and the decimal mark
-_AS_NAN = {spelling: "nan" for word in MISSING for spelling in (word, word.upper(), word.title())}
+_BLOCK = 50_000  # cells
+_PLAIN = re.compile(r" *[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf) *", re.A | re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,30 +58,25 @@ class Sheet:
         rows = [pick(line.split(SEPARATOR, splits)) for line in self.lines]
         return [[row[place].strip() for row in rows] for place in range(len(columns))]
 
-    def numbers(self, skip: Iterable[int] = ()) -> tuple[Floats, list[int]]:
-        """Convert plain numbers a row at a time. Also return the columns that hold other things."""
-        width = len(self.names)
-        values = np.empty((len(self.lines), width))
-        irregular, gaps = set(skip), False
-        for row, line in enumerate(self.lines):
+    def numbers(self, columns: Sequence[int]) -> tuple[Floats, list[int]]:
+        """Convert these columns. Those that hold more than plain numbers are also listed."""
+        values = np.full((len(self.lines), len(columns)), np.nan)
+        plain, gaps = dict(enumerate(columns)), set[str]()
+        step = max(8, _BLOCK // len(self.names))
+        for start in range(0, len(self.lines), step):
+            block = self.lines[start : start + step]
             if self.decimal == ",":  # a dot may then group thousands, so it must not convert
-                line = line.replace(".", "x").replace(",", ".")
-            cells = line.split(SEPARATOR)
-            del cells[width:]
-            for column in irregular:
-                cells[column] = "nan"
+                block = [line.replace(".", "x").replace(",", ".") for line in block]
             try:
-                known = map(_AS_NAN.get, cells, cells) if gaps else cells
-                values[row] = np.fromiter(map(float, known), float, width)
+                converted = _convert(block, [*plain.values()], gaps)
             except ValueError:
-                for column, cell in enumerate(cells):
-                    try:
-                        values[row, column] = float(_AS_NAN.get(cell, cell))
-                        gaps = gaps or cell in _AS_NAN
-                    except ValueError:
-                        irregular.add(column)
-        values[:, list(irregular)] = np.nan
-        return values, sorted(irregular.difference(skip))
+                _learn_exceptions(block, plain, gaps)
+                converted = _convert(block, [*plain.values()], gaps)
+            places = slice(None) if len(plain) == len(columns) else np.fromiter(plain, int)
+            values[start : start + step, places] = converted
+        irregular = [place for place in range(len(columns)) if place not in plain]
+        values[:, irregular] = np.nan
+        return values, [columns[place] for place in irregular]
 
     @cached_property
     def _columns(self) -> dict[str, list[int]]:
@@ -89,6 +85,29 @@ class Sheet:
             if name:
                 columns.setdefault(fold(name), []).append(column)
         return columns
+
+
+def _convert(lines: list[str], columns: list[int], gaps: set[str]) -> Floats:
+    if not columns:
+        return np.empty((len(lines), 0))
+    for gap in gaps:
+        cell, nan = f"{SEPARATOR}{gap}{SEPARATOR}", f"{SEPARATOR}nan{SEPARATOR}"
+        # Twice, since neighbouring gaps share a separator.
+        fenced = (f"{SEPARATOR}{line}{SEPARATOR}" for line in lines)
+        lines = [line.replace(cell, nan).replace(cell, nan)[1:-1] for line in fenced]
+    return np.loadtxt(lines, delimiter=SEPARATOR, usecols=columns, comments=None, ndmin=2)
+
+
+def _learn_exceptions(lines: list[str], plain: dict[int, int], gaps: set[str]) -> None:
+    """Add the spellings of missing that occur to `gaps`, and take text columns out of `plain`."""
+    rows = [line.split(SEPARATOR) for line in lines]
+    for place, column in list(plain.items()):
+        for cell in [row[column] for row in rows if not _PLAIN.fullmatch(row[column])]:
+            if fold(cell) in MISSING and len(gaps) < 8:
+                gaps.add(cell)
+            elif cell not in gaps:
+                del plain[place]
+                break
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -172,7 +191,9 @@ def _workbook_lines(path: Path, content: bytes) -> list[str]:
         for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # writers often state a wrong size
             lines = [
-                SEPARATOR.join("" if cell is None else str(cell) for cell in row).rstrip()
+                SEPARATOR.join(
+                    "" if cell is None else " ".join(str(cell).split()) for cell in row
+                ).rstrip()
                 for row in sheet.iter_rows(values_only=True)
             ]
             if sum(SEPARATOR in line.strip() for line in lines) > 1:
@@ -198,7 +219,8 @@ def _find_table(path: Path, lines: list[str], delimiter: str) -> Sheet:
     if 2 * sum(bool(re.fullmatch(r"-?\d+[.,]\d+", name)) for name in names) >= len(names):
         raise DataError(f"{path} starts with numbers. Give it a header row that names its columns.")
     below = head[start + 1 :]
-    if delimiter != "," and below and all(len(row) == len(names) + 1 and row[-1] for row in below):
+    is_longer = all(len(row) == len(names) + 1 for row in below)
+    if delimiter != "," and is_longer and 2 * sum(bool(row[-1]) for row in below) > len(below):
         names.insert(0, "")  # R writes no header above its row names
     while len(names) > 1 and not names[-1]:
         names.pop()

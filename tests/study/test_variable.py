@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bidsfibe.errors import DataError
+from bidsfibe.study.variable import read_variable
+
+nan = np.nan
+
+
+def read(cells, **options):
+    return read_variable("x", cells, [f"row {row}" for row in range(len(cells))], **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers", "note"),
+    [
+        (["1", "n/a", "NA", "", "none", "2.5"], [1, nan, nan, nan, nan, 2.5], None),
+        (["70", "89+"], [70, 89], "89+"),
+        (["100", "-9999", "120", "-999"], [100, nan, 120, nan], "-9999"),
+        (["1", "2", "999"], [1, 2, nan], "999"),
+        (["60", "75", "99"], [60, 75, 99], None),
+        (["-999", "-1500", "800"], [-999, -1500, 800], None),
+        (["1", "inf", "-Infinity"], [1, nan, nan], "infinite"),
+        (["2,5", "3", "−1,25"], [2.5, 3, -1.25], None),
+        (["1,234.5", "1,234", "12"], [1234.5, 1234, 12], None),
+        (["1.234,5", "1.234", "1 200,25"], [1234.5, 1234, 1200.25], None),
+        (["25 years", "30 years", "41 Years"], [25, 30, 41], None),
+    ],
+)
+def test_numbers(cells, numbers, note):
+    variable = read(cells)
+    np.testing.assert_array_equal(variable.numbers, numbers)
+    assert not variable.categorical
+    assert note in variable.notes[0] if note else not variable.notes
+
+
+@pytest.mark.parametrize("cells", [["1,234", "987"], ["2.13", "2,345"], ["2,5", "2.134"]])
+def test_a_separator_that_could_be_either_is_refused(cells):
+    with pytest.raises(DataError, match="thousands"):
+        read(cells)
+
+
+def test_a_stray_word_is_named_with_its_place():
+    with pytest.raises(DataError, match=r"'refused' \(row 2\)"):
+        read(["20", "31", "refused", "45"]).as_predictor()
+
+
+def test_spellings_of_a_category_are_one():
+    assert list(read(["M", "m", "male", "Female", "f"]).labels) == ["M", "M", "M", "F", "F"]
+    labels = read(["ALS", "als", "ALS", "Zu\u0308rich", "Zürich", "-9999"]).labels
+    assert labels.value_counts().to_dict() == {"ALS": 3, "Zürich": 2}
+
+
+def test_bands_are_ordered():
+    variable = read(["36+", "5-9", "22 – 25", "22-25", "<5", "10-21"])
+    assert list(variable.labels.categories) == ["<5", "5-9", "10-21", "22-25", "36+"]
+    assert variable.as_predictor().tolist() == [36, 7, 23.5, 23.5, 5, 15.5]
+
+
+def test_levels_make_codes_classes_unless_they_only_annotate():
+    assert read(["1.0", "2", "3"], levels={"1": "a", "2": "b", "3": "c"}).categorical
+    assert not read(["0", "12", "30", "41"], levels={"0": "no symptoms"}).categorical
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.text("019.,-+<e mM%'²_", max_size=6).map(str.strip), max_size=8))
+def test_any_cells_give_one_value_each_or_an_error(cells):
+    try:
+        predictor = read(cells).as_predictor()
+    except DataError as error:
+        assert "'x'" in str(error)
+    else:
+        assert len(predictor) == len(cells)
+        assert predictor.dtype == "category" or not np.isinf(predictor).any()
