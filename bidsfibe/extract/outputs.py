@@ -43,7 +43,8 @@ def write_scan(
 ) -> None:
     """Write one scan. With `carry_over`, features that only the old table has are kept."""
     text = format_table(extractions)
-    sidecar = _sidecar(extractions) | {"Figures": _write_figures(table, extractions)}
+    sidecar = _sidecar(extractions)
+    sidecar["Figures"] = _write_figures(table, extractions)
     old = table.read_text("utf-8", errors="replace").splitlines() if table.is_file() else []
     if old and carry_over:
         names = {line.partition("\t")[0] for line in text.splitlines()}

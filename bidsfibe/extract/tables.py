@@ -144,9 +144,9 @@ class _Columns:
 
     def _place(self, cells: list[bytes], start: int) -> int:
         if cells[start] not in self._column:
-            *what, _, unit, _ = (from_cell(cell.decode()) for cell in cells[start : start + _WIDTH])
+            row = [from_cell(cell.decode()) for cell in cells[start : start + _WIDTH]]
             self._column[cells[start]] = len(self.features)
-            self.features[what[0]] = Feature(*what, unit)
+            self.features[row[0]] = Feature(*row[:_VALUE], *row[_VALUE + 1 : -1])
         return self._column[cells[start]]
 
 
