@@ -84,7 +84,9 @@ class _Contest:
         balance: bool,
         blocks: tuple[Ints, ...] | None,
     ) -> None:
-        self._values = np.ascontiguousarray(X.T, np.float32)
+        # Trees take values within 1e-7 as equal, which must not depend on units.
+        spans = np.ptp(X, axis=0)
+        self._values = np.ascontiguousarray(((X - X[0]) / np.where(spans, spans, 1)).T, np.float32)
         self._ranks = rank_rows(self._values)
         self._blocks = blocks or tuple(np.arange(X.shape[1])[:, None])
         self._y, self._n_classes = y, n_classes

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bidsfibe.arrays import Ints
 from bidsfibe.scoring.trees.layout import Node, Rules, Scratch, Split, Table, inlined
-from bidsfibe.scoring.trees.splits import COLUMN_BITS, CONSTANT, better, split_on, ticket_of
+from bidsfibe.scoring.trees.splits import COLUMN_BITS, CONSTANT, challenge, ticket_of
 
 NO_TICKET = 1 << 62
 NO_COLUMN = -1
@@ -41,7 +41,7 @@ def draw(
         tickets = scratch.tickets[: _list_tickets(table, scratch, node, low, high, without)]
         for i in range(len(tickets)):
             ticket = tickets[i] if takes_all else _next_ticket(tickets, ticket)
-            best = better(best, split_on(table, rules, scratch, node, ticket))
+            best = challenge(table, rules, scratch, node, ticket, best)
             n_drawn += 1
             if n_drawn < count:
                 but_last = best
@@ -83,8 +83,8 @@ def with_column(
     ticket = ticket_of(table, node, column)
     if ticket > shared.last_ticket:
         return shared.best
-    own = split_on(table, rules, scratch, node, ticket)
-    return unless_constant(better(own, shared.but_last), shared.best)
+    winner = challenge(table, rules, scratch, node, ticket, shared.but_last)
+    return unless_constant(winner, shared.best)
 
 
 @inlined

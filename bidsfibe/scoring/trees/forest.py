@@ -39,8 +39,8 @@ class Design:
 
 def rank_rows(values: np.ndarray) -> np.ndarray:
     """Give each entry its place within its row of `values`, sharing no place."""
-    ranks = np.empty(values.shape, np.uint32)
-    places = np.arange(values.shape[1], dtype=np.uint32)
+    places = np.arange(values.shape[1], dtype=np.uint16 if values.shape[1] < 2**16 else np.uint32)
+    ranks = np.empty(values.shape, places.dtype)
     np.put_along_axis(ranks, values.argsort(axis=1), places, axis=1)
     return ranks
 
@@ -102,9 +102,9 @@ class Forest:
         n_columns = table.n_shared + size_change
         draws = design.draws(n_columns)
         if draws == n_columns:
-            draws = table.n_shared + 2
+            draws = table.n_shared + 2  # All of them, even with a draw less.
         elif size_change < 0:
-            draws += 1
+            draws += 1  # One to spare, in case the dropped column is drawn.
         min_leaf = _row_count(design.min_samples_leaf, n_rows)
         return Rules(
             max_depth=design.max_depth or n_rows,

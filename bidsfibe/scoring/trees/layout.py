@@ -1,6 +1,10 @@
 """The data that the tree kernels share, and how they are compiled."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numba import njit
@@ -14,8 +18,15 @@ Tags = NDArray[np.uint64]
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the work on a small node.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-inlined = njit(error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True)
+_compile = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+inlined = _compile(forceinline=True, no_cpython_wrapper=True)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile and cache, under a name that changes with any file here: Numba watches only one."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += f"_{crc32(sources):x}"
+    return _compile(cache=True, nogil=True)(function)
 
 
 class Table(NamedTuple):
@@ -23,7 +34,7 @@ class Table(NamedTuple):
 
     values: NDArray[np.float32]
     """Columns by rows, training rows first. Single precision, as in scikit-learn."""
-    ranks: Rows
+    ranks: NDArray[np.unsignedinteger]
     """Each training row's place in the order of each column."""
     tags: Tags
     """A random number for each column, the same in whichever table it stands."""
@@ -75,9 +86,12 @@ class Scratch(NamedTuple):
     totals: Floats
     """The node's sum for each output."""
     left: Floats
+    """The same, up to a cut."""
     bitmap: Tags
     row_at: Rows
-    line: Rows
+    """The row at each rank that is marked in the bitmap."""
+    cuts: Floats
+    """The threshold after each number of rows."""
     tickets: Ints
 
 
@@ -88,8 +102,8 @@ def new_scratch(table: Table, sample: Sample) -> Scratch:
         sums=np.empty((n_outputs, n_rows)),
         totals=np.empty(n_outputs),
         left=np.empty(n_outputs),
-        bitmap=np.zeros((n_rows + 63) // 64, np.uint64),
+        bitmap=np.empty(n_rows // 64 + 2, np.uint64),
         row_at=np.empty(n_rows, np.uint32),
-        line=np.empty(n_rows, np.uint32),
+        cuts=np.empty(n_rows),
         tickets=np.empty(table.n_shared + 1, np.intp),
     )

@@ -5,12 +5,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from bidsfibe.scoring.trees.layout import Node, Rows, Rules, Scratch, Split, Table, inlined
 
-COLUMN_BITS = (1 << 24) - 1
+COLUMN_BITS = CUT_BITS = (1 << 24) - 1
 # Gains below any real one. Only a constant column makes a node draw another.
 NO_SPLIT = -1.0
 CONSTANT = -2.0
 SAME_VALUE = np.float32(1e-7)
-ONE = np.uint64(1)
+ONE, SIX, LOW_SIX = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
 @inlined
@@ -26,15 +26,16 @@ def ticket_of(table: Table, node: Node, column: int) -> int:
 
 
 @inlined
-def better(a: Split, b: Split) -> Split:
-    return a if (a.gain > b.gain) | ((a.gain == b.gain) & (a.ticket < b.ticket)) else b
-
-
-@inlined
-def split_on(table: Table, rules: Rules, scratch: Scratch, node: Node, ticket: int) -> Split:
+def challenge(
+    table: Table, rules: Rules, scratch: Scratch, node: Node, ticket: int, rival: Split
+) -> Split:
+    """Return the split on the ticket's column, or `rival` if that is better."""
     if rules.random_thresholds:
-        return _random_split(table, rules, scratch, node, ticket)
-    return _best_split(table, rules, scratch, node, ticket)
+        own = _random_split(table, rules, scratch, node, ticket)
+    else:
+        own = _best_split(table, rules, scratch, node, ticket, rival.gain)
+    wins = (own.gain > rival.gain) | ((own.gain == rival.gain) & (ticket < rival.ticket))
+    return own if wins else rival
 
 
 @inlined
@@ -44,43 +45,51 @@ def _contrast(left_sum: float, total: float, left_weight: float, right_weight: f
 
 
 @inlined
-def _line_up(ranks: Rows, rows: Rows, scratch: Scratch) -> None:
-    """Sort rows into `scratch.line` without comparing: set a bit at each rank, read them back."""
-    bitmap, row_at, line = scratch.bitmap, scratch.row_at, scratch.line
-    if len(bitmap) == 1:
-        word = np.uint64(0)
+def _mark_ranks(ranks: np.ndarray, rows: Rows, scratch: Scratch) -> None:
+    """Set a bit at each row's rank. Reading the bits back sorts the rows without comparing."""
+    bitmap, row_at = scratch.bitmap, scratch.row_at
+    if len(ranks) <= 128:
+        # In registers, no step waits for the store of the one before.
+        both = high = np.uint64(0)
         for i in range(len(rows)):
-            rank = ranks[rows[i]]
+            rank = np.uint64(ranks[rows[i]])
             row_at[rank] = rows[i]
-            word |= ONE << rank
-        for i in range(len(rows)):
-            line[i] = row_at[trailing_zeros(word)]
-            word &= word - ONE
+            both ^= ONE << (rank & LOW_SIX)
+            high |= (rank >> SIX) << (rank & LOW_SIX)
+        bitmap[0], bitmap[1] = both ^ high, high
         return
+    for at in range(len(bitmap)):
+        bitmap[at] = 0
     for i in range(len(rows)):
         rank = np.uint64(ranks[rows[i]])
         row_at[rank] = rows[i]
-        bitmap[rank >> np.uint64(6)] |= ONE << (rank & np.uint64(63))
-    filled = np.uint64(0)
-    for at in range(len(bitmap)):
-        word, bitmap[at] = bitmap[at], 0
-        while word:
-            line[filled] = row_at[np.uint64(64 * at) + trailing_zeros(word)]
-            filled += ONE
-            word &= word - ONE
+        bitmap[rank >> SIX] |= ONE << (rank & LOW_SIX)
 
 
 @inlined
-def _best_split(table: Table, rules: Rules, scratch: Scratch, node: Node, ticket: int) -> Split:
-    values, line, n_rows = table.values[ticket & COLUMN_BITS], scratch.line, len(node.rows)
-    _line_up(table.ranks[ticket & COLUMN_BITS], node.rows, scratch)
-    if values[line[n_rows - 1]] <= values[line[0]] + SAME_VALUE:
-        return Split(CONSTANT, ticket, 0.0)
+def _next_row(scratch: Scratch, word: np.uint64, at: np.uint64) -> tuple[int, np.uint64, np.uint64]:
+    """Return the row of the next marked rank, and where to go on reading."""
+    while not word:
+        at += ONE
+        word = scratch.bitmap[at]
+    rank = (at << SIX) + trailing_zeros(word)  # type: ignore[call-arg]
+    return scratch.row_at[rank], word & (word - ONE), at
+
+
+@inlined
+def _best_split(
+    table: Table, rules: Rules, scratch: Scratch, node: Node, ticket: int, rival: float
+) -> Split:
+    """Try every cut. One whose gain is below `rival` is not looked at further."""
+    column, n_rows = np.uint64(ticket & COLUMN_BITS), len(node.rows)
+    values = table.values[column]
+    _mark_ranks(table.ranks[column], node.rows, scratch)
     for output in range(1, len(scratch.left)):
         scratch.left[output] = 0.0
-    best, cut, left_weight, left_sum, total = NO_SPLIT, 0, 0.0, 0.0, scratch.totals[0]
-    for i in range(n_rows - rules.min_leaf):
-        row = line[i]
+    row, word, at = _next_row(scratch, scratch.bitmap[0], np.uint64(0))
+    lowest, bar = values[row], rival * (1 - 1e-12)
+    best, left_weight, left_sum, total = -1, 0.0, 0.0, scratch.totals[0]
+    for cut in range(1, n_rows):
         left_weight += scratch.weights[row]
         right_weight = node.weight - left_weight
         # The first output stays in a register: only three classes or more have others.
@@ -91,11 +100,21 @@ def _best_split(table: Table, rules: Rules, scratch: Scratch, node: Node, ticket
             contrast += _contrast(
                 scratch.left[output], scratch.totals[output], left_weight, right_weight
             )
-        if i + 1 >= rules.min_leaf and values[line[i + 1]] > values[row] + SAME_VALUE:
-            gain = contrast / (left_weight * right_weight)
-            cut = i if gain > best else cut
-            best = gain if gain > best else best
-    return Split(best, ticket, values[line[cut]] / 2.0 + values[line[cut + 1]] / 2.0)
+        below = row
+        row, word, at = _next_row(scratch, word, at)
+        if (
+            contrast >= bar * (left_weight * right_weight)
+            and values[row] > values[below] + SAME_VALUE
+            and rules.min_leaf <= cut <= n_rows - rules.min_leaf
+        ):
+            scratch.cuts[cut] = values[below] / 2.0 + values[row] / 2.0
+            # The cut rides in the last bits of its gain, so one branch-free maximum finds both.
+            gain = np.float64(contrast / (left_weight * right_weight)).view(np.int64)
+            best = max(best, int(gain | CUT_BITS) - cut)
+    if best < 0:
+        return Split(NO_SPLIT if values[row] > lowest + SAME_VALUE else CONSTANT, ticket, 0.0)
+    threshold = scratch.cuts[~best & CUT_BITS]
+    return Split(np.int64(best & ~CUT_BITS).view(np.float64), ticket, threshold)
 
 
 @inlined
