@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bidsfibe.models.recipes import RECIPES
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import FAST_SCORERS, model_scorer
+from tests.scoring.centred_svm import centred_svm
 from tests.scoring.problems import make_problem, model_for
 
 SUBSET = [2, 0, 5]
@@ -103,9 +104,10 @@ def with_cases(scorers):
 
 def oracle(problem, model):
     """Refit, with scikit-learn's solver run to convergence."""
-    if "tol" in model.build().get_params():
-        # LIBSVM keeps its kernel in single precision, and never reaches a tighter tolerance.
-        model = model.with_params(tol=1e-6 if "svm" in model.name else 1e-9)
+    if "svm" in model.name:
+        model = replace(model, estimator=centred_svm(model))
+    elif "tol" in model.build().get_params():
+        model = model.with_params(tol=1e-9)
     return RefitScorer(problem, model)
 
 

@@ -1,0 +1,256 @@
+"""Time forward selection to 16 features, with 5 folds and fixed settings, on one thread.
+
+    python -m benchmarks.sweeps [MODEL ...] [--data HCP_FOLDER] [--peers PYTHON]
+
+Peers would take hours, so they are timed on a sample of their fits and extrapolated. So is a
+bidsfibe row that would take longer than --seconds; it is marked with ~. --peers names the Python
+of an environment with mlxtend, scikit-learn-intelex, fastcan and abess.
+"""
+
+import argparse
+import pickle
+import subprocess
+import sys
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import zscore
+from sklearn.model_selection import KFold
+from threadpoolctl import threadpool_limits
+
+from benchmarks.sweep_peers import bare_loop, selector, timed
+from bidsfibe.models.catalogue import resolve_models
+from bidsfibe.models.metrics import get_metric
+from bidsfibe.models.recipes import RECIPES
+from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.registry import make_scorer
+
+SIZE, FOLDS = 16, 5
+SMALL, LARGE = "90 × 517", "1,113 × 246"
+TARGETS = {  # times faster than the bare loop, on the small table and on the large
+    "ridge": (500, 300),
+    **dict.fromkeys(["lasso", "lasso-lars", "elastic-net", "lars"], (200, 100)),
+    **dict.fromkeys(["logistic", "logistic-l1"], (100, 30)),
+    "linear-svm": (15, 20),
+    "rbf-svm": (30, 10),
+    "forest": (250, 40),
+    "consensus": (200, 20),
+    **dict.fromkeys(["tree", "extra-trees", "kernel-ridge", "gaussian-process", "naive-bayes"]),
+}
+FOREST_CLASSIFIER_TARGETS = (80, 15)
+INTELEX_TARGET, INTELEX_TARGET_SMALL_CONSENSUS = 2, 10
+SAMPLED_SIZES = (2, 5, 9, 12, 15)  # their mean is that of 1 to 16
+SELECTOR_COLUMNS = 9
+
+
+@dataclass
+class Row:
+    name: str
+    table: str
+    task: str
+    seconds: float
+    sampled: bool
+    fits: int
+    members: list
+    """Keys of the peers' timings, one for each model of a set."""
+
+
+def synthetic(rows, columns):
+    """Columns that share a few factors, as brain measures do, and a target made of ten."""
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=(rows, 5)) @ rng.normal(0.2, 0.3, size=(5, columns))
+    X = shared + rng.normal(size=(rows, columns))
+    y = zscore(X[:, rng.choice(columns, 10, replace=False)] @ rng.normal(size=10))
+    y += rng.normal(size=rows)
+    return X, y, (y > np.median(y)).astype(np.intp)
+
+
+def hcp(folder):
+    regions = pd.read_csv(folder / "ROI_catROI_bna_Vgm.csv", index_col=0)
+    people = pd.read_csv(folder / "Meta_test.csv", index_col="Subject").loc[regions.index]
+    sex = (people["Gender"] == "M").to_numpy(np.intp)
+    return regions.to_numpy(), people["AgeTag"].to_numpy(float), sex
+
+
+def problem_for(table, task):
+    X, values, classes = table
+    X = np.ascontiguousarray(zscore(X))
+    folds = list(KFold(FOLDS, shuffle=True, random_state=0).split(X))
+    if task == "regression":
+        return Problem(X, zscore(values), 0, folds, get_metric("mae", task))
+    return Problem(X, classes, 2, folds, get_metric("brier", task))
+
+
+def forward(problem, models, stride=1):
+    """Select among every `stride`th candidate. Return the subset, and how many were scored."""
+    scorer, subset, scored = make_scorer(problem, models), [], 0
+    free = np.ones(problem.n_features, dtype=bool)
+    for step in range(SIZE):
+        candidates = free.nonzero()[0][step % stride :: stride]
+        subset.append(int(candidates[scorer.additions(subset, candidates).argmin()]))
+        free[subset[-1]] = False
+        scored += len(candidates)
+    return subset, scored
+
+
+def backward(problem, models, start):
+    scorer, subset = make_scorer(problem, models), list(start)
+    while len(subset) > 1:
+        subset.pop(scorer.removals(subset, np.array(subset)).argmin())
+
+
+def time_forward(problem, models, budget):
+    """Return the seconds, whether they are extrapolated, the subset and the number of fits."""
+    scorer = make_scorer(problem, models)
+    for size in range(3):  # load the kernels
+        scorer.additions(range(size), np.array([10, 11]))
+    pilot, _ = timed(lambda: scorer.additions(range(SIZE // 2), np.arange(20, 36)))
+    total = sum(problem.n_features - step for step in range(SIZE))
+    stride = int(np.clip(np.ceil(pilot / 16 * total / budget), 1, problem.n_features // 8))
+    seconds, (subset, scored) = timed(lambda: forward(problem, models, stride))
+    if seconds < 0.5:
+        runs = [timed(lambda: forward(problem, models, stride))[0] for _ in range(3)]
+        seconds = float(np.median(runs))
+    return seconds * total / scored, stride > 1, subset, total * FOLDS
+
+
+def time_backward(problem, models, subset):
+    make_scorer(problem, models).removals(subset[:3], np.array(subset[:3]))
+    return timed(lambda: backward(problem, models, subset))[0], sum(range(2, SIZE + 1)) * FOLDS
+
+
+def time_peers(problem, model, subset):
+    """Return each peer's seconds a fit, and the request for scikit-learn-intelex's."""
+    X, y, folds = problem.X[:, subset], problem.y, problem.folds
+    estimators = {size: model.build(0, size) for size in SAMPLED_SIZES}
+    estimator, data = model.build(0, SELECTOR_COLUMNS), (X[:, :SELECTOR_COLUMNS], y, folds)
+    request = model.recipe.estimator, estimator.get_params(deep=False), data
+    seconds = {"bare": bare_loop(estimators, X, y, folds)}
+    for library in ("scikit-learn", "mlxtend"):
+        seconds[library] = selector(library, estimator, *data)
+    return seconds, request
+
+
+def ask_other_environment(python, requests, tables):
+    problems = {name: problem_for(table, "regression") for name, table in tables.items()}
+    arrays = {name: (problem.X, problem.y, SIZE) for name, problem in problems.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "requests.pickle"
+        path.write_bytes(pickle.dumps((requests, arrays)))
+        subprocess.run([python, Path(__file__).with_name("sweep_peers.py"), path], check=True)
+        return pickle.loads(path.read_bytes())
+
+
+def targets_for(row):
+    """Return the targets against the bare loop and against scikit-learn-intelex."""
+    pair = TARGETS[row.name]
+    if pair is None:
+        return None, None
+    if row.task == "classification" and row.name in ("forest", "consensus"):
+        pair = FOREST_CLASSIFIER_TARGETS
+    small_consensus = (row.name, row.table) == ("consensus", SMALL)
+    intelex = INTELEX_TARGET_SMALL_CONSENSUS if small_consensus else INTELEX_TARGET
+    return pair[row.table == LARGE], intelex
+
+
+def print_table(rows, peers, with_targets):
+    print(
+        "| Model | Table | bidsfibe | Bare loop | Speed-up | Target | Over scikit-learn's selector "
+        "| Over mlxtend | Over mlxtend with intelex | Target |"
+    )
+    print("|---|---|" + "--:|" * 8)
+    for row in rows:
+        seconds = {
+            peer: row.fits * sum(peers[key][peer] for key in row.members)
+            for peer in peers[row.members[0]]
+        }
+        ratios = {peer: total / row.seconds for peer, total in seconds.items()}
+        bare, intelex = targets_for(row) if with_targets else (None, None)
+        cells = [
+            *(f"`{row.name}`", row.table),
+            f"{'~' * row.sampled}{row.seconds:,.3f} s",
+            f"~{seconds['bare']:,.1f} s",
+            *(times(ratios["bare"]), verdict(ratios["bare"], bare)),
+            *(times(ratios[peer]) for peer in ("scikit-learn", "mlxtend")),
+            *(times(ratios.get("intelex")), verdict(ratios.get("intelex"), intelex)),
+        ]
+        print("| " + " | ".join(cells) + " |")
+
+
+def times(ratio):
+    return "" if ratio is None else f"{ratio:,.{int(ratio < 10)}f}×"
+
+
+def verdict(ratio, target):
+    if ratio is None or target is None:
+        return ""
+    return f"{target}×" if ratio >= target else f"{target}× (missed)"
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(TARGETS))
+    parser.add_argument("--data", type=Path, help="the HCP Brainnetome tables (default: synthetic)")
+    parser.add_argument("--peers", metavar="PYTHON", help="an environment with the other peers")
+    parser.add_argument("--table", choices=["small", "large"], help="default: both")
+    parser.add_argument("--classification", action="store_true", help="where a model does both")
+    parser.add_argument("--removals", action="store_true", help="go back from 16 features to 1")
+    parser.add_argument("--seconds", type=float, default=10, help="for a row (default: 10)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.models) - set(TARGETS):
+        parser.error(f"no row for {', '.join(sorted(unknown))}")
+    return arguments
+
+
+def measure(arguments, tables):
+    rows, peers, requests = [], {}, {}
+    wanted = "classification" if arguments.classification else "regression"
+    for name in arguments.models or TARGETS:
+        tasks = RECIPES.get(name, [wanted])
+        task = wanted if wanted in tasks else next(iter(tasks))
+        models = resolve_models(name, task)
+        for label, table in tables.items():
+            problem = problem_for(table, task)
+            seconds, sampled, subset, fits = time_forward(problem, models, arguments.seconds)
+            if arguments.removals:
+                (seconds, fits), sampled = time_backward(problem, models, subset), False
+            keys = [(model.name, label) for model in models]
+            for key, model in zip(keys, models, strict=True):
+                if key not in peers:
+                    peers[key], requests[key] = time_peers(problem, model, subset)
+            rows.append(Row(name, label, task, seconds, sampled, fits, keys))
+            print(f"{name}, {label}: {seconds:.3f} s", file=sys.stderr)
+    return rows, peers, requests
+
+
+def main():
+    arguments = parse_arguments()
+    warnings.simplefilter("ignore")
+    large = hcp(arguments.data) if arguments.data else synthetic(1113, 246)
+    tables = {SMALL: synthetic(90, 517), LARGE: large}
+    tables.pop({"small": LARGE, "large": SMALL}.get(arguments.table), None)
+    with threadpool_limits(1):
+        rows, peers, requests = measure(arguments, tables)
+    context = {}
+    if arguments.peers:
+        intelex, context = ask_other_environment(arguments.peers, requests, tables)
+        for key, seconds in intelex.items():
+            peers[key]["intelex"] = seconds
+    print_table(rows, peers, with_targets=not arguments.removals)
+    print(
+        f"\nCPU seconds. ~ marks a time extrapolated from a sample. The {SMALL} table is synthetic,"
+    )
+    print(f"and the {LARGE} table is {'HCP' if arguments.data else 'synthetic too'}.")
+    for label, seconds in context.items():
+        timings = " and ".join(f"{name} {value:.3f} s" for name, value in seconds.items())
+        print(f"\nOther algorithms, without cross-validation, at {label}: {timings}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""The linear scorers beyond the conformance suite: long, wide and dependent subsets."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bidsfibe.scoring import base
+from bidsfibe.scoring.linear import lasso, moments
+from bidsfibe.scoring.refit import RefitScorer
+from bidsfibe.scoring.registry import model_scorer
+from tests.scoring.problems import make_problem, model_for
+
+
+def both(problem, name, **exact):
+    model = model_for(name, problem)
+    return model_scorer(problem, model), RefitScorer(problem, model.with_params(**exact))
+
+
+def assert_sweeps_agree(fast, slow, subset, outside):
+    members = np.array(subset[:: max(1, len(subset) // 3)], dtype=np.intp)
+    close = {"rtol": 1e-10, "atol": fast.tolerance}  # an untuned Lars can lose 1e14
+    assert_allclose(fast.loss(subset), slow.loss(subset), **close)
+    assert_allclose(fast.additions(subset, outside), slow.additions(subset, outside), **close)
+    assert_allclose(fast.removals(subset, members), slow.removals(subset, members), **close)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "metric"), [(0, "mae"), (0, "pearson"), (2, "brier"), (3, "auc")]
+)
+def test_ridge_along_a_random_walk(n_classes, metric, monkeypatch):
+    monkeypatch.setattr(moments, "CACHE_BYTES", 2**16)
+    monkeypatch.setattr(base, "BATCH_VALUES", 100)
+    problem = make_problem(n_classes, columns=160, metric=metric, balance=True)
+    fast, slow = both(problem, "ridge")
+    order = np.random.default_rng(0).permutation(160).tolist()
+    for subset in (order[:20], order[:70], order[:9] + order[10:30], order[:150]):
+        outside = np.array(order[-3:])
+        assert_sweeps_agree(fast, slow, subset, outside)
+        fresh = model_scorer(problem, fast.model)
+        assert_array_equal(fast.additions(subset, outside), fresh.additions(subset, outside))
+
+
+def test_ridge_on_raw_volumes():
+    problem = make_problem()
+    problem.X[:] = 15_000 + 2_000 * problem.X
+    problem.y[:] = 1_000 + problem.y
+    assert_sweeps_agree(*both(problem, "ridge"), [2, 0, 5], np.array([1, 3]))
+
+
+@pytest.mark.parametrize("name", ["lasso", "elastic-net", "lars"])
+@pytest.mark.parametrize(("seed", "size"), [(0, 12), (1, 20), (2, 28), (3, 50)])
+def test_paths_where_columns_leave_and_outnumber_the_rows(name, seed, size):
+    problem = make_problem(columns=56, seed=seed)
+    exact = {} if name == "lars" else {"tol": 1e-12, "max_iter": 10**6}
+    fast, slow = both(problem, name, **exact)
+    assert_sweeps_agree(fast, slow, list(range(size)), np.arange(52, 56))
+
+
+@pytest.mark.parametrize("rows", [30, 90])
+def test_wide_subsets_agree_to_the_tolerance_of_coordinate_descent(rows, monkeypatch):
+    problem = make_problem(rows=rows, columns=30)
+    scorer = model_scorer(problem, model_for("elastic-net", problem))
+    variants = scorer.model.variants(0)
+    exact = scorer.variant_losses(variants, range(30))
+    monkeypatch.setattr(lasso, "WIDE", 10)
+    assert_allclose(scorer.variant_losses(variants, range(30)), exact, rtol=0.01)

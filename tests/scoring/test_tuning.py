@@ -1,0 +1,56 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso, Ridge, RidgeClassifierCV, RidgeCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
+
+from bidsfibe.scoring.penalty import penalty_errors
+from bidsfibe.scoring.tuning import Tuner, tuned
+from tests.scoring.problems import make_problem, model_for
+
+ALPHAS = np.logspace(-1, 5, 25)
+
+
+@pytest.mark.parametrize("columns", [8, 47, 120])
+@pytest.mark.parametrize(("n_classes", "balance"), [(0, False), (2, False), (3, True)])
+def test_ridges_penalty_is_that_of_ridgecv(columns, n_classes, balance):
+    problem = make_problem(n_classes, columns=columns, balance=balance)
+    search = (RidgeClassifierCV if n_classes else RidgeCV)(ALPHAS, store_cv_results=True)
+    search.fit(problem.X, problem.y, sample_weight=problem.weights(np.arange(48)))
+    expected = search.cv_results_.reshape(-1, len(ALPHAS)).sum(0) / (4 if n_classes else 1)
+    assert_allclose(penalty_errors(problem, np.arange(columns), ALPHAS), expected, rtol=1e-7)
+    model = tuned(problem, model_for("ridge", problem), range(columns))
+    assert model.params["alpha"] == pytest.approx(search.alpha_)
+
+
+@pytest.mark.parametrize("columns", [8, 120])
+def test_related_rows_are_left_out_together(columns):
+    problem = make_problem(columns=columns, grouped=True)
+    X, y, alphas = problem.X, problem.y, ALPHAS[::8]
+    held_out = [cross_val_predict(Ridge(alpha), X, y, cv=problem.folds) for alpha in alphas]
+    assert_allclose(
+        penalty_errors(problem, np.arange(columns), alphas), ((held_out - y) ** 2).sum(1)
+    )
+
+
+def test_a_grid_agrees_with_gridsearchcv():
+    problem = make_problem()
+    model = model_for("lasso", problem)
+    grid, scoring = dict(model.recipe.space), "neg_mean_squared_error"
+    search = GridSearchCV(Lasso(tol=1e-10), grid, scoring=scoring, cv=problem.folds)
+    search.fit(problem.X, problem.y)
+    tuner = Tuner(problem, model)
+    best, loss = tuner.best(range(8))
+    assert best.params == search.best_params_
+    assert loss == pytest.approx(-search.best_score_)
+    assert tuner.scorer(best).loss(range(8)) == pytest.approx(loss)
+
+
+def test_fixed_models_and_users_estimators_stay_as_they_are():
+    problem = make_problem()
+    models = [replace(model_for("ridge", problem), fixed=True), model_for(Ridge(), problem)]
+    (first, loss), (second, same_loss) = (Tuner(problem, model).best([0, 1]) for model in models)
+    assert [first, second] == models
+    assert loss == pytest.approx(same_loss)
