@@ -115,12 +115,18 @@ def read_series(path: Path) -> Iterator[Volume]:
     image = open_image(path)
     grid, stored = Grid.of(image.shape, image.affine), image.dataobj
     size = math.prod(grid.shape) * stored.dtype.itemsize
-    with reading(path), ImageOpener(path) as stream:
+    with reading(path), ImageOpener(str(path)) as stream:
         for number in range(math.prod(map(int, image.shape[3:]))):
             place = (grid.shape, stored.dtype, stored.offset + number * size)
             proxy = ArrayProxy(stream, (*place, stored.slope, stored.inter), mmap=False)
             yield Volume(np.asarray(proxy), grid)
         stream.read(2**20)  # gzip checks its checksum only at the end of the file
+
+
+def label_sizes(labels: np.ndarray, minlength: int = 0) -> np.ndarray:
+    """Count the voxels of each value above 0, walking memory in the order in which it lies."""
+    flat = labels.ravel(order="K")
+    return np.bincount(flat[flat > 0], minlength=minlength)
 
 
 def read_labels(path: Path) -> Volume:

@@ -44,7 +44,9 @@ def read_label_table(path: Path) -> LabelTable:
         return _table(_fsl_rows(content, path), path, numbered=True)
     lines = _lines(content, path)
     cells = _cells(lines, path)
-    rows = _headed_rows(cells, path) or _numbered_rows(cells, path)
+    if (headed := _headed_rows(cells, path)) is not None:
+        return _table(headed, path, numbered=True)
+    rows = _numbered_rows(cells, path)
     return _table(rows or _listed_rows(cells, path), path, numbered=bool(rows))
 
 
@@ -132,7 +134,7 @@ def _spaced_cells(line: str) -> list[str]:
     return [first, " ".join(words).strip('"')]
 
 
-def _headed_rows(cells: list[list[str]], path: Path) -> list[_Row]:
+def _headed_rows(cells: list[list[str]], path: Path) -> list[_Row] | None:
     for start, row in enumerate(cells[:10]):  # a title may stand above the header
         header = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
         name = _column(header, _NAME_COLUMNS)
@@ -144,7 +146,7 @@ def _headed_rows(cells: list[list[str]], path: Path) -> list[_Row]:
                 (_index(row[index], path), row[name], "" if side is None else row[side])
                 for row in padded
             ]
-    return []
+    return None
 
 
 def _column(header: list[str], names: tuple[str, ...]) -> int | None:
@@ -180,7 +182,7 @@ def _index(cell: str, path: Path) -> int:
 def _table(rows: list[_Row], path: Path, numbered: bool) -> LabelTable:
     regions: dict[int, Region] = {}
     for index, written, side in rows:
-        name = " ".join(written.split())
+        name = " ".join(written.replace("\0", "").split())
         if index == 0:
             numbered &= not name or bool(_BACKGROUND.fullmatch(name))
             continue

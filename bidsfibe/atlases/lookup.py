@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.errors import MissingInputError, UsageError, did_you_mean
 from bidsfibe.settings import Settings
 
@@ -18,8 +19,6 @@ _NAMING_ENTITIES = ("atlas", "seg", "scale", "desc")
 _RESOLUTION_OR_SPACE = re.compile(
     r"[-_]([0-9.]+mm|(FSL)?MNI152\w*?|2009cAsym|(tpl|space|res)-[^_]+|dseg)(?=[-_]|$)"
 )
-# A user's aseg.mgz must not be taken for the FreeSurfer atlas whose region names it lacks.
-_RESERVED = ("desikan", "dkt", "destrieux", "aseg", "wmparc", "global")
 
 
 class AtlasFiles(NamedTuple):
@@ -83,7 +82,8 @@ def atlas_name(image: Path) -> str:
         name = "-".join(entities[key] for key in _NAMING_ENTITIES if key in entities)
     else:
         name = _RESOLUTION_OR_SPACE.sub("", _stem(image)) or _stem(image)
-    return f"custom-{name}" if name.lower() in _RESERVED else name
+    # A user's aseg.mgz must not be taken for the FreeSurfer atlas whose region names it lacks.
+    return f"custom-{name}" if name.lower() in REGIONS else name
 
 
 def spelling(name: str) -> str:
@@ -129,8 +129,10 @@ def _is_bids(path: Path) -> bool:
 
 def _describes(xml: Path, stem: str) -> bool:
     """Test whether an FSL description lists this image, at any threshold."""
-    with xml.open("rb") as stream:
-        return os.fsencode(f"/{stem.partition('-thr')[0]}") in stream.read(2**14)
+    name = re.escape(stem.partition("-thr")[0])
+    with xml.open(encoding="latin-1") as stream:
+        header = stream.read(2**14)
+    return bool(re.search(rf"[>/]{name}(-thr[^<]*|\.nii[.gz]*)?\s*</summaryimagefile>", header))
 
 
 def _tables_in(folder: Path) -> list[Path]:

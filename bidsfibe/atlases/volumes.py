@@ -10,7 +10,7 @@ import nibabel as nib
 import numpy as np
 
 from bidsfibe.atlases import lookup
-from bidsfibe.atlases.images import Volume, read_grid, read_labels
+from bidsfibe.atlases.images import Volume, label_sizes, read_grid, read_labels
 from bidsfibe.atlases.labels import LabelTable, Region, read_label_table
 from bidsfibe.atlases.spaces import FSL_SPACE, space_of
 from bidsfibe.errors import DataError, UsageError
@@ -44,7 +44,7 @@ class VolumeAtlas:
     @cached_property
     def labels(self) -> Volume:
         labels = read_labels(self.path)
-        self._check_table_fits({*np.unique(labels.data[labels.data > 0]).tolist()})
+        self._check_table_fits({*np.flatnonzero(label_sizes(labels.data)).tolist()})
         return labels
 
     @property
@@ -55,10 +55,10 @@ class VolumeAtlas:
     def wrong_sides(self) -> list[str]:
         """Name the regions that are called left and lie on the right, or the reverse."""
         data, grid = self.labels
-        voxels = np.nonzero(data)
-        x = grid.affine[0, :3] @ voxels + grid.affine[0, 3]
-        counts = np.bincount(data[voxels])
-        centres = np.bincount(data[voxels], x) / np.maximum(counts, 1)
+        labelled, (*steps, origin) = data.T > 0, grid.rows[0]  # transposed, as it lies in memory
+        i, j, k = np.indices(grid.shape, np.float32, sparse=True)
+        x = (steps[0] * i.T + steps[1] * j.T + origin + steps[2] * k.T)[labelled]
+        centres = np.bincount(data.T[labelled], x) / np.maximum(label_sizes(data), 1)
         signs = {"L": -1, "R": 1, NOT_APPLICABLE: 0}
         return [
             region.name

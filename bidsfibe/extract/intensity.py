@@ -1,7 +1,9 @@
 """T1w and T2w intensity in a participant's own segmentation, relative to the white matter."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.extract.inputs import Derivative, Participant
 from bidsfibe.extract.readers import READERS
 from bidsfibe.extract.records import Extraction
@@ -20,6 +22,8 @@ def read(
         if space_of(derivative, file) in OWN_SPACES
     )
     scans = group_scans(maps, derivative, participant)
+    # Other atlases have no white matter to compare with, so their space does not matter here.
+    settings = replace(settings, atlas=tuple(filter(resolve_atlas_name, settings.atlas)))
     for extraction in measure(scans, settings, lambda one, _: isinstance(one.source, Segmentation)):
         # The white matter is the reference, and so all but constant.
         extraction.records = [row for row in extraction.records if row.region != WHITE_MATTER]

@@ -84,6 +84,12 @@ def test_an_atlas_need_not_suit_every_pipeline(tmp_path):
     assert {name.rpartition("_")[2] for name in found} == {"fa"}
 
 
+def test_an_atlas_is_not_refused_for_maps_that_would_not_use_it(tmp_path):
+    save_labels(anat(tmp_path, "desc-aseg_dseg.nii.gz"))
+    save_map(anat(tmp_path, "desc-preproc_T1w.nii.gz"))
+    assert "aseg_L_Hippocampus_t1w" in values(tmp_path, atlas=save_atlas(tmp_path))
+
+
 def test_old_cat12_maps_are_in_another_template(tmp_path, caplog):
     root = tmp_path / "derivatives/cat"
     save_map(root / "mri/mwp1sub-01_T1w.nii")
@@ -156,6 +162,16 @@ def test_longitudinal_labels_are_not_in_a_sessions_space(tmp_path):
     found = values(tmp_path, "1")
     assert found["aseg_L_Hippocampus_fa"] == 0.2
     assert "desikan_L_bankssts_fa" not in found
+
+
+def test_fastsurfers_labels_are_dkt_under_any_name(tmp_path):
+    regions = [side + n for side in (1000, 2000) for n in range(2, 36) if n not in (4, 32, 33)]
+    labels = np.resize(regions, phantom.SHAPE).astype(np.int16)
+    for name in ("aparc+aseg", "aparc.DKTatlas+aseg.mapped"):
+        save(tmp_path / f"derivatives/fastsurfer/sub-01/mri/{name}.mgz", labels)
+    save_map(dwi(tmp_path, "space-T1w_FA"))
+    found = values(tmp_path, atlas=("dkt",))
+    assert [name.partition("_")[0] for name in found] == ["dkt"] * 62
 
 
 def test_labels_join_by_index(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.extract.inputs import Derivative, File, Participant
 from bidsfibe.extract.records import Extraction
 from bidsfibe.extract.voxels.measure import measure
@@ -25,8 +26,5 @@ def measure_volumes(
     """Leave the volumes of FreeSurfer's atlases to FreeSurfer, where it has measured them."""
     scans = group_scans(maps, derivative, participant)
     if any(other.named(r"stats/aseg\.stats$") for other in participant.derivatives):
-        return measure(scans, settings, lambda labelling, atlas: atlas not in _FREESURFER)
+        return measure(scans, settings, lambda labelling, atlas: atlas not in REGIONS)
     return measure(scans, settings)
-
-
-_FREESURFER = ("desikan", "dkt", "destrieux", "aseg", "wmparc")

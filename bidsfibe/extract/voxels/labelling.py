@@ -61,8 +61,8 @@ def choose_labels(scan: Scan, settings: Settings) -> Choice:
     choice = Choice(scan)
     wanted = _DEFAULT_SEGMENTATIONS | {resolve_atlas_name(text) for text in settings.atlas}
     for labelling in (*_pipeline_segmentations(choice), *_freesurfer_segmentations(choice)):
-        if atlases := tuple(atlas for atlas in labelling.atlases if atlas in wanted):
-            choice.labellings.append(labelling._replace(atlases=atlases))
+        if names := tuple(name for name in labelling.atlases if name in wanted):
+            choice.labellings.append(labelling._replace(atlases=names))
     choice.labellings += _pipeline_atlases(scan, settings)
     atlases = load_atlases(settings) or default_atlases(settings)
     direct = [atlas for atlas in atlases if _is_in_space(atlas, scan, settings)]

@@ -124,6 +124,8 @@ def _measure_scan(
                 drawn.add(layer.labelling)
                 caption = f"{image.path.name} over the {one.measure} of {one.file.name}"
                 into.previews.append(Preview(caption, draw_labels(volume, layer.parcels)))
+    # FastSurfer has its DKT labels under two file names.
+    own.records = list({record[:4]: record for record in own.records}.values())
     own.records += list(contrasts(own.records))
     for extraction in (own, bundled):
         extraction.files = list(dict.fromkeys(extraction.files))

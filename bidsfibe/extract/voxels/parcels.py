@@ -12,7 +12,7 @@ import numpy as np
 from nibabel import orientations
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 
-from bidsfibe.atlases.images import MAX_VOXELS, Grid, Volume
+from bidsfibe.atlases.images import MAX_VOXELS, Grid, Volume, label_sizes
 from bidsfibe.errors import DataError
 from bidsfibe.extract.voxels.transforms import Transform, Warp, linear_part, move
 
@@ -113,13 +113,13 @@ def _box(images: Sequence[Volume], grid: Grid, to_world: Transform) -> tuple[np.
 
 
 def _parcels(image: Volume, placed: np.ndarray, low: np.ndarray, grid: Grid) -> Parcels:
-    present = np.flatnonzero(np.bincount(image.data[image.data > 0]))
+    present = np.flatnonzero(label_sizes(image.data))
     start = np.clip(low, 0, grid.shape)
     stop = np.clip(low + placed.shape, 0, grid.shape)
     on_grid = np.zeros(grid.shape, placed.dtype, order="F")
     if (start < stop).all():
         on_grid[tuple(map(slice, start, stop))] = placed[tuple(map(slice, start - low, stop - low))]
-    flat, whole = on_grid.ravel(order="F"), placed.ravel(order="F")
+    flat = on_grid.ravel(order="F")
     voxels = np.flatnonzero(flat > 0)
-    sizes = np.bincount(whole[whole > 0], minlength=present[-1] + 1)
+    sizes = label_sizes(placed, minlength=present[-1] + 1)
     return Parcels(grid, voxels, flat[voxels].astype(np.intp), sizes, frozenset(present.tolist()))

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from nibabel.affines import voxel_sizes
+from nibabel.affines import apply_affine, voxel_sizes
 from PIL import Image, ImageDraw
 
 from bidsfibe.atlases.images import Volume
@@ -18,7 +18,11 @@ _OUTLINE = _GREYS
 def draw_labels(volume: Volume, parcels: Parcels) -> bytes:
     """Give a PNG of an axial, a coronal and a sagittal slice. Left is on the left."""
     (data, grid), labels = to_ras(volume), to_ras(parcels.as_volume()).data
-    sample = parcels.pick(volume.data)[:: max(1, len(parcels.voxels) // 10_000)]
+    some = parcels.voxels[:: max(1, len(parcels.voxels) // 10_000)]
+    voxels = np.unravel_index(some, volume.grid.shape, order="F")
+    fullest = [np.bincount(axis, minlength=1).argmax() for axis in voxels]
+    cuts = apply_affine(np.linalg.inv(grid.affine) @ volume.grid.affine, fullest).round()
+    sample = volume.data[voxels]
     sample = sample[np.isfinite(sample) & (sample != 0)]
     brightest = np.percentile(np.abs(sample), 98) * 1.1 if sample.size else 1
     lengths = voxel_sizes(grid.affine) * grid.shape
@@ -26,9 +30,8 @@ def draw_labels(volume: Volume, parcels: Parcels) -> bytes:
     picture = Image.new("P", (2 * pixels[0] + pixels[1], max(pixels[1:])))
     picture.putpalette(_PALETTE)
     for panel, axis in enumerate((2, 1, 0)):
-        others = tuple(other for other in range(3) if other != axis)
-        cut = (*[slice(None)] * axis, int(np.count_nonzero(labels, axis=others).argmax()))
-        size = pixels[list(others)]
+        cut = tuple(int(cuts[axis]) if other == axis else slice(None) for other in range(3))
+        size = np.delete(pixels, axis)
         shades = np.nan_to_num(_enlarged(data[cut], size) / brightest).clip(0, 1) * (_GREYS - 1)
         shades[_edges(_enlarged(labels[cut], size))] = _OUTLINE
         upright = np.rot90(shades).astype(np.uint8)

@@ -55,9 +55,10 @@ def summarise(one: Map, data: np.ndarray, inside: np.ndarray | None, layer: Laye
 def contrasts(records: list[Record]) -> Iterator[Record]:
     """Compare each cortical region with the white matter under it, relative to their mean."""
     under = {(r.hemisphere, r.region, r.measure): r for r in records if r.atlas == "wmparc"}
+    cortex = "desikan" if any(record.atlas == "desikan" for record in records) else "dkt"
     for grey in records:
         white = under.get((grey.hemisphere, grey.region, grey.measure))
-        if white and grey.atlas in ("desikan", "dkt"):
+        if white and grey.atlas == cortex:
             mean = (white.value + grey.value) / 2
             yield grey._replace(
                 measure=f"{grey.measure}_contrast",
