@@ -1,7 +1,8 @@
 """A new cohort, laid out as a saved model expects it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,17 @@ from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import outcome
 from bidsfibe.study.cells import category_key
-from bidsfibe.study.design import Design, as_labels, as_table, leave_out, read_predictors
+from bidsfibe.study.design import (
+    Design,
+    all_missing,
+    as_labels,
+    as_table,
+    leave_out,
+    read_predictors,
+)
 from bidsfibe.study.load import Study
 from bidsfibe.study.measures import identity
-from bidsfibe.study.pose import CLINICAL
+from bidsfibe.study.predictors import CLINICAL
 from bidsfibe.study.variable import Variable, quoted
 
 
@@ -40,8 +48,13 @@ def new_cohort(
     target: str,
     task: str | None = None,
     spellings: Iterable[str] = (),
+    levels: Mapping[str, Sequence[str]] | None = None,
 ) -> Cohort:
-    """`spellings` are the model's names for classes, sites and categories, which ours take on."""
+    """Lay out the study for a model.
+
+    `spellings` are the model's names for its classes and sites. `levels` has the categories of
+    each of its categorical columns.
+    """
     known = {category_key(name): name for name in spellings}
     clinical = [feature.name for feature in features if feature.source == CLINICAL]
     columns = _columns(study, [feature for feature in features if feature.source != CLINICAL])
@@ -51,8 +64,10 @@ def new_cohort(
         raise DataError(f"The model needs the columns {quoted(absent, 20)}, which no table has.")
 
     def read(names: list[str]) -> list[Variable]:
+        found = [read_predictors(study, [name], "--apply")[0] for name in names]
+        renamed = map(_respelled, found, names, repeat(known))
         return [
-            _respelled(read_predictors(study, [name], "--apply")[0], name, known) for name in names
+            one if levels is None else _as_trained(one, levels.get(one.name)) for one in renamed
         ]
 
     sites = study.find(site_column) if site_column else None
@@ -60,7 +75,7 @@ def new_cohort(
     values = study.measures.values[:, list(columns.values())]
     gaps = design.gaps()
     if columns:
-        gaps["no value for any feature of the model"] = np.isnan(values).all(axis=1)
+        gaps["no value for any feature of the model"] = all_missing(values)
     rows, left_out = leave_out(study, gaps)
     if not rows.size:
         raise DataError(f"Nobody can be predicted: {'; '.join(left_out['reason'].unique())}.")
@@ -116,6 +131,21 @@ def _differ(one: Feature, other: Feature) -> bool:
 def _respelled(variable: Variable, name: str, known: dict[str, str]) -> Variable:
     labels = variable.labels.rename_categories(lambda label: known.get(category_key(label), label))
     return replace(variable, name=name, labels=labels)
+
+
+def _as_trained(variable: Variable, levels: Sequence[str] | None) -> Variable:
+    """Make a column the kind that the model knows, whatever this cohort's sidecar says."""
+    ours = list(variable.labels.categories)
+    if levels is None and variable.numbers is not None:
+        return replace(variable, categorical=False)
+    known = {category_key(level): level for level in levels or ()}
+    if ours and known.keys().isdisjoint(map(category_key, ours)):
+        raise DataError(
+            f"'{variable.name}' holds {quoted(ours)}, but the model was trained on "
+            f"{quoted(levels) if levels else 'numbers'}. Recode the column to match."
+        )
+    respelled = _respelled(variable, variable.name, known)
+    return replace(respelled, labels=respelled.labels.as_unordered(), categorical=True)
 
 
 def _outcomes(target: Variable, task: str | None) -> pd.Series | None:

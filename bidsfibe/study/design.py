@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Bools
+from bidsfibe.arrays import Bools, Floats
 from bidsfibe.errors import DataError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.study.load import Study
@@ -96,6 +96,10 @@ def staying_together(participants: pd.Series, groups: Variable | None) -> pd.Ser
     for person, group in zip(people.tolist(), codes, strict=True):
         roots[root(group)] = root(first.setdefault(person, group))
     return pd.Series(pd.factorize(np.array([root(group) for group in codes]))[0], name=groups.name)
+
+
+def all_missing(values: Floats) -> Bools:
+    return np.asarray(np.isnan(values).all(axis=1))
 
 
 def leave_out(study: Study, gaps: dict[str, Bools]) -> tuple[np.ndarray, pd.DataFrame]:

@@ -83,7 +83,8 @@ class Study:
             raise UsageError(f"{option} {name}: no table has a head size (eTIV, TIV or ICV).")
         if self.unreadable:
             raise DataError(f"No readable table has a column '{name}'. {self.unreadable[0]}")
-        hint = did_you_mean(name, self.variable_names()) or did_you_mean(name, self._feature_names)
+        features = (feature.name for feature in self.measures.features)
+        hint = did_you_mean(name, [*features, *self.variable_names()])
         raise UsageError(f"{option}: no table has a column '{name}'.{hint}")
 
     def variable_names(self) -> list[str]:
@@ -107,10 +108,6 @@ class Study:
         for table in unjoined:
             if table.fault and table.find(name):
                 raise table.fault
-
-    @property
-    def _feature_names(self) -> list[str]:
-        return [feature.name for feature in self.measures.features]
 
     @cached_property
     def _columns(self) -> dict[str, int]:

@@ -115,7 +115,7 @@ def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
     """Spell each table's scans in one way, and give shared anatomy to the first session."""
     participants: dict[str, None] = {}
     sessions: dict[str, str] = {}
-    placed = []
+    placed: list[list[Scan]] = []
     for part in parts:
         scans = [scan for scan in respell([*part.scans], participants, str(part.origin)) if scan]
         is_new = not any(scan.participant in participants for scan in scans)

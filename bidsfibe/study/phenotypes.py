@@ -90,7 +90,7 @@ def look_up(name: str, tables: Sequence[Phenotypes], scans: list[Scan]) -> Varia
     holders = [(table, column) for table in tables for column in table.find(name)]
     if not holders:
         return None
-    owners, cells, places, levels = [], [], [], {}
+    owners, cells, places, levels = [], [], [], dict[str, str]()
     for table, column in holders:
         texts, path = table.sheet.text(column), table.sheet.path
         owners += [place for place, _ in table.pairs]

@@ -8,12 +8,13 @@ import pandas as pd
 
 from bidsfibe.arrays import Bools, Ints
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.features import Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import outcome, screen
 from bidsfibe.study.candidates import choose_candidates
 from bidsfibe.study.design import (
     Design,
+    all_missing,
     as_labels,
     as_table,
     leave_out,
@@ -22,14 +23,13 @@ from bidsfibe.study.design import (
     staying_together,
 )
 from bidsfibe.study.load import Study
+from bidsfibe.study.predictors import CLINICAL, describe, totals_baseline, usable_measures
 from bidsfibe.study.question import Question
 from bidsfibe.study.variable import Variable, quoted
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_TARGETS = ("age", "sex", "group", "diagnosis")
-CLINICAL = "clinical"
-"""The source of the --clinical and --keep variables."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +114,15 @@ def _share(study: Study, settings: Settings, targets: list[str]) -> _Shared:
             raise DataError(f"{fault} To do without the column, use --exclude.")
     gaps = design.gaps()
     if candidates.size:
-        gaps["no value for any candidate"] = np.isnan(measures.values)[:, candidates].all(axis=1)
+        gaps["no value for any candidate"] = all_missing(measures.values.T[candidates].T)
     return _Shared(study, settings, design, clinical, keep, candidates, dropped, gaps)
+
+
+def _rows(shared: _Shared, target: Variable) -> tuple[Ints, pd.DataFrame]:
+    gaps = {f"no value for '{target.name}'": target.labels.isna(), **shared.gaps}
+    usable = ~np.any(list(gaps.values()), axis=0)
+    repeated = _repeated_scans(shared.study, shared.candidates, usable)
+    return leave_out(shared.study, gaps | {"the same measures as an earlier session": repeated})
 
 
 def _repeated_scans(study: Study, candidates: Ints, usable: Bools) -> Bools:
@@ -135,21 +142,15 @@ def _pose(shared: _Shared, target: Variable) -> Question:
     study, settings = shared.study, shared.settings
     if settings.task != outcome.CLASSIFICATION:
         target.refuse_stray()
-    gaps = {f"no value for '{target.name}'": target.labels.isna(), **shared.gaps}
-    usable = ~np.any(list(gaps.values()), axis=0)
-    gaps["the same measures as an earlier session"] = _repeated_scans(
-        study, shared.candidates, usable
-    )
-    rows, left_out = leave_out(study, gaps)
+    rows, left_out = _rows(shared, target)
     ids = study.ids.iloc[rows].reset_index(drop=True)
     _check_participants(target, ids["participant_id"].nunique(), left_out)
 
     target, design = target.take(rows), shared.design.take(rows)
     task = outcome.choose_task(target, settings.task)
     groups = staying_together(ids["participant_id"], design.groups)
-    outcome.check_enough(
-        target, task, ids["participant_id"] if groups is None else groups, settings
-    )
+    units = ids["participant_id"] if groups is None else groups
+    outcome.check_enough(target, task, units, settings)
     keep = [variable.take(rows) for variable in shared.keep]
     _check_roles(target, [*design.roles(), *(("kept column", kept) for kept in keep)])
     if settings.folds == "site" and design.site and len(design.site.labels.categories) < 2:
@@ -157,7 +158,7 @@ def _pose(shared: _Shared, target: Variable) -> Question:
 
     X, features, dropped = _predictors(shared, target, rows, keep)
     confounds = as_table(design.confounds, len(rows))
-    kept = [name for name in (variable.name for variable in keep) if name in features]
+    kept = [variable.name for variable in keep]
     covariates = pd.concat([confounds, X[[name for name in kept if name not in confounds]]], axis=1)
     positive = outcome.positive_class(target, settings.positive_class)
     is_regression = task == outcome.REGRESSION
@@ -172,7 +173,7 @@ def _pose(shared: _Shared, target: Variable) -> Question:
         features=features,
         keep=kept,
         confounds=confounds,
-        covariates=covariates if covariates.shape[1] else _totals(study, target, rows),
+        covariates=covariates if covariates.shape[1] else totals_baseline(study, target, rows),
         site=as_labels(design.site),
         groups=groups,
         left_out=left_out,
@@ -206,7 +207,7 @@ def _predictors(
     shared: _Shared, target: Variable, rows: Ints, keep: list[Variable]
 ) -> tuple[pd.DataFrame, dict[str, Feature], dict[str, str]]:
     study, dropped = shared.study, dict(shared.dropped)
-    X, features, faults = _measures(study, target, rows, shared.candidates)
+    X, features, faults = usable_measures(study, target, rows, shared.candidates)
     dropped |= faults
     extra = []
     for variable in (*keep, *(one.take(rows) for one in shared.clinical)):
@@ -217,7 +218,7 @@ def _predictors(
             dropped[variable.name] = fault
             continue
         extra.append(variable)
-        features[variable.name] = _describe(study, variable.name)
+        features[variable.name] = describe(study, variable.name)
     if len(features) == len(keep):
         why = "; ".join(f"'{name}': {reason}" for name, reason in [*dropped.items()][-3:])
         raise DataError(
@@ -225,44 +226,6 @@ def _predictors(
             f"--exclude. {why}".strip()
         )
     return pd.concat([X, as_table(extra, len(rows))], axis=1) if extra else X, features, dropped
-
-
-def _describe(study: Study, name: str) -> Feature:
-    """A brain measure stays one when it is kept, so that it keeps its place on the maps."""
-    for column in study.columns_of(name):
-        feature = study.measures.features[column]
-        if feature.name == name and feature.atlas != Feature(name).atlas:
-            return feature
-    return Feature(name, CLINICAL)
-
-
-def _measures(
-    study: Study, target: Variable, rows: Ints, columns: Ints
-) -> tuple[pd.DataFrame, dict[str, Feature], dict[str, str]]:
-    values = study.measures.values.T[columns].T  # the study keeps each column in one piece
-    if len(rows) < len(values):
-        values = values.T.take(rows, axis=1).T
-    features = [study.measures.features[column] for column in columns]
-    faults = screen.faults(target, values)
-    good = [place for place in range(len(features)) if place not in faults]
-    described = {features[place].name: features[place] for place in good}
-    table = pd.DataFrame(values[:, good] if faults else values, columns=[*described], copy=False)
-    return table, described, {features[place].name: why for place, why in sorted(faults.items())}
-
-
-def _totals(study: Study, target: Variable, rows: Ints) -> pd.DataFrame:
-    """Return head size and the whole-brain totals, as the baseline for regional measures."""
-    totals = np.flatnonzero([feature.atlas == GLOBAL for feature in study.measures.features])
-    table, features, _ = _measures(study, target, rows, totals)
-    if any(feature.region == HEAD_SIZE for feature in features.values()):
-        return table
-    try:
-        head = study.find(HEAD_SIZE)
-    except (DataError, UsageError):  # nobody asked for it, so its faults must not stop the run
-        return table
-    if head and head.numbers is not None and not screen.fault(target, head.take(rows)):
-        table[HEAD_SIZE] = head.numbers[rows]
-    return table
 
 
 def _notes(target: Variable, ids: pd.DataFrame, X: pd.DataFrame) -> list[str]:

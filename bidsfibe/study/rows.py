@@ -17,8 +17,12 @@ from bidsfibe.study.ids import (
 from bidsfibe.study.sheet import SEPARATOR, Sheet
 from bidsfibe.study.variable import quoted
 
-_LIKE_AN_ID = re.compile(r"(?i:sub|particip|\bid|id\b|^measure:|^[lr]h\.)")
+_LIKE_AN_ID = re.compile(
+    r"[a-z]ID$|(?i:subj|particip|(^|[ _.-])id($|[ _.-])"
+    rf"|^({ID_NAME.pattern})$|^measure:|^[lr]h\.)"  # the last two are FreeSurfer's first headers
+)
 _COUNTER_NAMES = ("", "x", "index", "row", "#", "no", "no.", "nr", "level_0", "...1")
+_MOST_TRIED = 50
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
@@ -66,32 +70,22 @@ def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collectio
     """Choose the ids of a phenotype table: `participant_id`, or the column that matches ours."""
     if (named := _named(sheet, wanted)) is not None:
         return named
-    known = {key(who): who for key in (loose_key, squeezed) for who in participants}
     possible = _possible(sheet)
-    matches: dict[int, list[str | None]] = {}
-    for column, texts in zip(possible, sheet.texts(possible), strict=True):
-        scans = {text: parse_scan(text) for text in set(texts)}
-        found = {
-            text: known.get(squeezed(scan.participant)) or known.get(loose_key(scan.participant))
-            for text, scan in scans.items()
-            if scan
-        }
-        matches[column] = [found.get(text) for text in texts]
-    counts = {column: len(set(found) - {None}) for column, found in matches.items()}
-
-    # Ages, scores and row numbers also match ids such as 1 to 50, so a telling name comes first.
     telling = [column for column in possible if _LIKE_AN_ID.search(sheet.names[column])]
-    others = [column for column in possible if not is_counter(sheet, column)]
-    numbered = all(key.isdecimal() for key in known)
-    if telling and numbered:
-        pool = telling
+    others = [column for column in possible[:_MOST_TRIED] if not is_counter(sheet, column)]
+    # Ages, scores and row numbers also match ids such as 1 to 50, so a telling name comes first.
+    pools = [(telling, 1.0), (others, 1.0)]
+    if all(loose_key(who).isdecimal() for who in participants):
+        half = min(len(participants), len(sheet.lines)) / 2
+        pools = pools[:1] if telling else [(others, half)]
+    for pool, enough in pools:
+        matches = _matches(sheet, pool[:_MOST_TRIED], participants)
+        counts = {column: len(set(found) - {None}) for column, found in matches.items()}
+        if (best := max(counts.values(), default=0)) >= enough:
+            break
     else:
-        enough = min(len(participants), len(sheet.lines)) / 2 if numbered else 1
-        pool = [column for column in others if counts[column] >= enough] or possible[:1]
-    best = max((counts[column] for column in pool), default=0)
-    if not best:
-        return [*telling, *others, 0][0]  # the caller shows that nothing joins
-    rivals = sorted((c for c in pool if 2 * counts[c] > best), key=lambda c: -counts[c])
+        return [*telling, 0][0]  # the likeliest, for the caller to show if nothing joins
+    rivals = sorted((c for c in counts if 2 * counts[c] > best), key=lambda c: -counts[c])
     for rival in rivals[1:]:
         pairs = zip(matches[rivals[0]], matches[rival], strict=True)
         if any(one and other and one != other for one, other in pairs):
@@ -116,6 +110,21 @@ def respell(
     return [
         scan and Scan(ours.get(scan.participant, scan.participant), scan.session) for scan in scans
     ]
+
+
+def _matches(
+    sheet: Sheet, columns: list[int], participants: Collection[str]
+) -> dict[int, list[str | None]]:
+    """For each column, tell which of our participants each row would be."""
+    known = {key(who): who for key in (loose_key, squeezed) for who in participants}
+
+    def ours(text: str) -> str | None:
+        if (scan := parse_scan(text)) is None:
+            return None
+        return known.get(squeezed(scan.participant)) or known.get(loose_key(scan.participant))
+
+    cells = zip(columns, sheet.texts(columns), strict=True)
+    return {column: list(map(ours, texts)) for column, texts in cells}
 
 
 def _named(sheet: Sheet, wanted: str | None) -> int | None:

@@ -50,10 +50,10 @@ def _copies(target: Variable, values: Floats) -> Bools:
     return copies
 
 
-def _follows(sorted_y: Floats, values: Floats) -> tuple[np.ndarray, Bools, Bools]:
+def _follows(sorted_y: Floats, values: Floats) -> tuple[np.ndarray, ...]:
     """Count each column's levels of y; tell if it is fixed within them, and monotone across."""
     starts = np.flatnonzero(np.diff(sorted_y, prepend=-np.inf))
     low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-    rising = ~(np.fmax.accumulate(high)[:-1] > low[1:]).any(axis=0)
-    falling = ~(np.fmin.accumulate(low)[:-1] < high[1:]).any(axis=0)
-    return (~np.isnan(low)).sum(axis=0), ~(high > low).any(axis=0), rising | falling
+    falls = (np.fmax.accumulate(high)[:-1] > low[1:]).sum(axis=0)
+    rises = (np.fmin.accumulate(low)[:-1] < high[1:]).sum(axis=0)
+    return (~np.isnan(low)).sum(axis=0), (high > low).sum(axis=0) == 0, falls * rises == 0

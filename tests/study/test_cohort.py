@@ -49,3 +49,13 @@ def test_outcomes_may_be_absent(tmp_path):
 def test_what_does_not_fit_is_refused_by_name(tmp_path, feature, message):
     with pytest.raises(DataError, match=message):
         cohort(tmp_path, [feature])
+
+
+def test_a_covariate_must_be_coded_as_in_training(tmp_path):
+    table = people(hand=[1.0, 2.0] * 15)
+    coded = cohort(tmp_path, [INSULA], table, ["hand"], levels={"hand": ["1", "2"]})
+    assert set(coded.confounds["hand"]) == {"1", "2"}
+    with pytest.raises(DataError, match="trained on 'left', 'right'"):
+        cohort(tmp_path, [INSULA], table, ["hand"], levels={"hand": ["left", "right"]})
+    with pytest.raises(DataError, match="trained on numbers"):
+        cohort(tmp_path, [INSULA], table, ["sex"], levels={})
