@@ -33,11 +33,13 @@ def atlas_files(text: str, settings: Settings) -> list[Path]:
         _check_follows_image(text, settings)
         return [Path(text)]
     found = locate(text, settings)
-    if not found:
+    # At the group level a name may choose an atlas inside CAT12's or QSIRecon's tables.
+    if not found and settings.level == "participant":
         known = sorted({atlas_name(image) for image in _folder_images(_folders(settings))})
         raise UsageError(
             f"--atlas {text} is no file, and no atlas of that name is bundled or lies in "
-            f"$TEMPLATEFLOW_HOME or a BIDS atlas folder.{did_you_mean(text, known)}"
+            f"$TEMPLATEFLOW_HOME or a BIDS atlas folder.{did_you_mean(text, known)} "
+            "The atlases in CAT12's and QSIRecon's tables are all extracted without --atlas."
         )
     paths = (path for atlas in found for path in (atlas.image, atlas.table))
     return [path for path in paths if BUNDLED_FOLDER not in path.parents]

@@ -82,7 +82,8 @@ def test_templateflow_atlases_are_found_by_name(tmp_path, templateflow):
     with pytest.raises(UsageError, match="Sch-100Parcels, Sch-200Parcels"):
         load_atlases(given(tmp_path, "Sch"))
     with pytest.raises(UsageError, match="Did you mean 'Sch-200Parcels'"):
-        atlas_files("Sch-200Parcel", given(tmp_path))
+        atlas_files("Sch-200Parcel", given(tmp_path, level="participant"))
+    assert atlas_files("neuromorphometrics", given(tmp_path, level="group")) == []
 
 
 def test_a_bids_atlas_dataset_is_found_among_the_derivatives(tmp_path):
