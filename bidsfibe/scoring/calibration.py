@@ -40,7 +40,8 @@ def logistic_layer(coef: Floats, intercept: Floats) -> LogisticRegression:
 def _softmax_regression(design: Floats, targets: Floats, weights: Floats) -> Floats:
     """Newton's method, halving any step that overshoots."""
     size = design.shape[-1]
-    fitted, step, lowest = np.zeros(size), np.zeros(size), np.inf
+    step: np.ndarray = np.zeros(size)
+    fitted, lowest = np.zeros(size), np.inf
     for _ in range(100):
         logits = design @ (fitted + step)
         logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)

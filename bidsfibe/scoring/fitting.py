@@ -10,7 +10,7 @@ from scipy.linalg import LinAlgWarning
 from sklearn import config_context
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import MultiTaskLasso
+from sklearn.linear_model import LogisticRegression, MultiTaskLasso
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
@@ -39,11 +39,15 @@ def fit(estimator: Any, X: Floats, y: np.ndarray, weights: Floats | None) -> Any
     if isinstance(estimator, GaussianNB) and not np.ptp(X, axis=0).any():
         estimator = DummyClassifier()
     try:
-        return estimator.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+        estimator.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
     except ValueError as error:
         if "worse than random" not in str(error):  # AdaBoost, when its first learner is no use
             raise
         return fit(DummyClassifier(), X, y, weights)
+    # With every weight at 0, saga stops before its intercept has reached the class shares.
+    if isinstance(estimator, LogisticRegression) and not estimator.coef_.any():
+        return fit(DummyClassifier(), X, y, weights)
+    return estimator
 
 
 def predict(estimator: Any, X: Floats, n_classes: int) -> Floats:

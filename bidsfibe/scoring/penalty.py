@@ -31,6 +31,7 @@ def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floa
     """Return the coefficients, with shape (columns, targets), and the intercepts."""
     (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
     penalty = alpha * np.eye(min(X.shape))
+    coef: np.ndarray
     if X.shape[1] < len(X):
         coef = np.linalg.solve(X.T @ X + penalty, X.T @ Y)
     else:

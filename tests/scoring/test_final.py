@@ -105,3 +105,10 @@ def test_balancing_favours_the_rare_class():
     shares = [final(replace(problem, balance=on), "ridge")[1][:, 1].mean() for on in (False, True)]
     assert shares[0] == pytest.approx(problem.y.mean(), abs=0.03)
     assert shares[1] > 0.3
+
+
+def test_a_sparse_logistic_model_with_no_weights_predicts_the_class_shares():
+    problem = make_problem(2)
+    model = model_for("logistic-l1", problem).with_params(C=1e-4)
+    outputs, _ = predict_final(fit_final(problem, [model], COLUMNS), problem.X[:, COLUMNS], 2)
+    assert_allclose(outputs[:, 1], problem.y.mean())

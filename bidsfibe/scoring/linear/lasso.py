@@ -107,23 +107,13 @@ class LassoScorer(GramScorer):
         return self._predict(fold, columns, coefs)
 
     def _descend(self, fold: int, columns: Ints, variants: list[Model]) -> Floats:
-        """Run scikit-learn's coordinate descent, each setting starting from the last one's fit."""
-        from sklearn.linear_model import enet_path
+        """Fit many columns, each setting starting from the last one's solution."""
+        from bidsfibe.scoring.linear.descent import descend
 
-        from bidsfibe.scoring.fitting import quietly
-
-        moments, train = self._gram.moments, self.problem.folds[fold][0]
-        X = self.problem.X.T[np.ix_(columns, train)].T
-        X -= X.mean(0)
-        y = self.problem.y[train] - moments.y_mean[fold, 0]
-        gram = X.T @ X if len(columns) < len(train) else False
-        coefs = [np.zeros(len(columns))]
-        with quietly():
-            for variant in variants:
-                settings = {"l1_ratio": _l1_ratio(variant), "alphas": [variant.params["alpha"]]}
-                path = enet_path(X, y, precompute=gram, coef_init=coefs[-1].copy(), **settings)
-                coefs.append(path[1][:, 0])
-        return np.array(coefs[1:])
+        train = self.problem.folds[fold][0]
+        X, y = self.problem.X.T[np.ix_(columns, train)].T, self.problem.y[train]
+        settings = [(variant.params["alpha"], _l1_ratio(variant)) for variant in variants]
+        return descend(X - X.mean(0), y - y.mean(), settings)
 
 
 class LarsScorer(GramScorer):

@@ -1,6 +1,6 @@
 """Sums of products over every fold's training rows: all that linear models need of the data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -13,14 +13,14 @@ from bidsfibe.scoring.vectorised import dot
 CACHE_BYTES = 2**28
 
 # Sums keep their order, so copies of a column tie exactly and a replay gives the same bits.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "nnan", "nsz"},
     "no_cfunc_wrapper": True,
 }
 kernel = njit(cache=True, **_OPTIONS)
 # An inner function allocates nothing, and is quicker to call for not counting references.
-inner = njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+inner = njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})
 
 
 class Moments(NamedTuple):
@@ -59,11 +59,9 @@ class Gram:
         self._groups = np.append(firsts, n_rows), np.ascontiguousarray(weights[:, firsts])
         self._rows: dict[int, Floats] = {}
 
-        X, Y = (
-            problem.X.take(order, axis=0).astype(float, copy=False),
-            ridge_targets(problem)[order],
-        )
+        X = problem.X.take(order, axis=0).astype(float, copy=False)
         X -= X.mean(0)
+        Y = ridge_targets(problem)[order]
         totals, ones = weights.sum(1, keepdims=True), np.ones(n_rows)
         zeros = np.zeros((len(folds), X.shape[1]))
         sums = _products(ones, X, zeros, *self._groups)
