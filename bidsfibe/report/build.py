@@ -12,13 +12,11 @@ from bidsfibe.report.charts.study import comparison_chart, overview, site_chart
 from bidsfibe.report.gallery import FIGURES, Gallery, Picture, update_index
 from bidsfibe.report.maps.draw import draw_maps
 from bidsfibe.report.methods import describe_methods
-from bidsfibe.report.page import Charts, Figures, render_page
+from bidsfibe.report.page import MANY_TARGETS, Charts, Figures, render_page
 from bidsfibe.report.saved import Result, Study, Target, load_study
 from bidsfibe.report.style import house_style
 from bidsfibe.report.wording import STAMPS
 from bidsfibe.settings import Settings
-
-_MANY_TARGETS = 3
 
 
 def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
@@ -37,7 +35,7 @@ def _draw_figures(folder: Path, study: Study, settings: Settings, runner: Runner
     jobs: list[partial] = [partial(draw_maps, r, _gallery(folder, r), settings) for r in results]
     jobs += [partial(_draw_charts, result, _gallery(folder, result)) for result in results]
     jobs += [partial(_draw_comparison, target, folder) for target in targets]
-    if len(targets) >= _MANY_TARGETS:
+    if len(targets) >= MANY_TARGETS:
         by_method = zip(*(target.results for target in targets), strict=True)
         jobs += [partial(_draw_overview, list(alike), folder) for alike in by_method]
     drawn = iter(runner.run("Drawing the report", jobs, resumable=False))

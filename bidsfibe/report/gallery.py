@@ -1,5 +1,6 @@
 """Save figures and maps under figures/, and hand their inline form to the page."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from io import BytesIO
@@ -17,7 +18,7 @@ from bidsfibe.report.wording import printable
 
 FIGURES = "figures"
 PRINT_DPI = 300
-_SVG_DPI = 170  # of the shading and slices inside an SVG
+_SVG_DPI = 170  # of what is too many points to stay vectors
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -56,7 +57,9 @@ class Gallery:
         canvas.draw()
         pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
         with atomic(self.report_folder / f"{stem}.png") as scratch:
-            pixels.convert("RGB").save(scratch, dpi=(PRINT_DPI, PRINT_DPI), compress_level=2)
+            pixels.convert("RGB").save(
+                scratch, dpi=(PRINT_DPI, PRINT_DPI), compress_type=zlib.Z_RLE
+            )
 
         files = {f"{stem}.svg": "SVG", f"{stem}.png": "PNG"} | (maps or {})
         markup, definitions = svg.inline(root, printable(plot.title))

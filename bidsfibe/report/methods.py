@@ -44,20 +44,22 @@ def describe_methods(study: Study) -> MethodsText:
     environment.globals |= {"cite": cite, "words": wording}
     text: Any = environment.get_template("methods.txt").module
     paragraphs = [text.data(study, _describe_features(study, cite))]
-    paragraphs += _by_target(study, study.results, text.evaluation)
+    paragraphs += _by_target(study, text.evaluation)
     for method in dict.fromkeys(result["method"] for result in study.results):
         results = [result for result in study.results if result["method"] == method]
-        paragraphs += _by_target(study, results, getattr(text, method))
+        # Targets share the method's parameters; only its loss and models follow the task.
+        by_task = {result["task"]: result for result in results}
+        paragraphs.append(getattr(text, method)(results[0], list(by_task.values())))
     paragraphs.append(text.statistics(study))
     return MethodsText(
         [_tidy(paragraph) for paragraph in paragraphs], [REFERENCES[key] for key in sorted(cited)]
     )
 
 
-def _by_target(study: Study, results: list[Result], say: Callable[[Result], str]) -> list[str]:
+def _by_target(study: Study, say: Callable[[Result], str]) -> list[str]:
     """Say each thing once, naming its targets only where targets differ."""
     targets: dict[str, dict[str, None]] = {}
-    for result in results:
+    for result in study.results:
         targets.setdefault(_tidy(say(result)), {})[result["target"]] = None
     return [
         text if len(names) == len(study.targets) else f"For {wording.listed(names)}: {text}"

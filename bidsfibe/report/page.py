@@ -12,6 +12,8 @@ from bidsfibe.report.methods import MethodsText
 from bidsfibe.report.saved import Result, Study, Target
 from bidsfibe.report.summary import scoreboard
 
+MANY_TARGETS = 4
+"""From this many, the first screen is a table with an overview, and not a card for each."""
 MAX_ROWS = 200
 """Longer lists end with a pointer to the file that has them whole."""
 
@@ -61,5 +63,11 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"words": wording, "scoreboard": scoreboard, "MAX_ROWS": MAX_ROWS}
+    environment.globals |= {
+        "words": wording,
+        "scoreboard": scoreboard,
+        "MAX_ROWS": MAX_ROWS,
+        "MANY_TARGETS": MANY_TARGETS,
+    }
+    environment.filters["method"] = wording.METHODS.__getitem__
     return environment

@@ -19,6 +19,7 @@ _STYLE = {
     "font.sans-serif": ["Arial", "Liberation Sans", "Helvetica", "DejaVu Sans"],
     "font.size": 8.5,
     "text.color": INK,
+    "text.hinting": "no_hinting",  # slow, and of no use at 300 dpi
     "text.parse_math": False,  # users' names may hold dollar signs
     "axes.edgecolor": FAINT,
     "axes.labelcolor": INK,

@@ -1,8 +1,10 @@
 """How the report spells numbers, names and verdicts."""
 
 import math
+import re
 from collections.abc import Iterable
 
+from bidsfibe.features import GLOBAL, HEAD_SIZE
 from bidsfibe.report.saved import Result, Standing, Target
 
 UNDEFINED = "–"
@@ -38,7 +40,7 @@ LOSSES = {
     "balanced-accuracy": "balanced accuracy",
     "f1": "F1",
     "auc": "AUC",
-    "brier": "squared error of the class probabilities",
+    "brier": "squared error against one-hot classes",
     "log-loss": "log loss",
     "roc-corner": "distance to the ROC corner",
 }
@@ -115,6 +117,21 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def with_minus_signs(text: str) -> str:
+    return re.sub(r"(?<= )-(?=\d+\.\d\d\b)", "−", text)
+
+
+def variables(names: list[str]) -> str:
+    """List covariates, counting the whole-brain measures, of which there may be dozens."""
+    own = [name for name in names if not name.startswith(f"{GLOBAL}_")]
+    totals = [name for name in names if name not in own]
+    head_size = [name for name in totals if name.startswith(f"{GLOBAL}_{HEAD_SIZE}_")]
+    others = len(totals) - len(head_size)
+    words = ["intracranial volume" if name == HEAD_SIZE else name for name in own]
+    words += ["intracranial volume"] * bool(head_size)
+    return listed(words + [count(others, "whole-brain measure")] * bool(others))
+
+
 def directions(result: Result) -> tuple[str, str]:
     """What a negative and a positive direction mean."""
     if result["positive_class"] is not None:
@@ -128,7 +145,7 @@ def headline(target: Target) -> str:
     """One sentence on all methods, so that the luckiest of them never speaks alone."""
     name, standings = target["target"], {result.standing for result in target.results}
     if standings == {Standing.SUPPORTED}:
-        return f"Selected features predict {name} in held-out participants."
+        return f"Selected features predict {name}."
     if standings == {Standing.EMPTY}:
         return f"Nothing stable was selected for {name}."
     if standings <= {Standing.UNSUPPORTED, Standing.EMPTY}:

@@ -38,7 +38,8 @@ def frequency_chart(result: Result) -> Plot | None:
     if rows.empty:
         return None
     labels = [wording.shorten(label, 62) for label in rows["label"]]
-    axes = row_chart(labels, "Share of outer training sets", FULL_WIDTH, left=3.4, right=0.25)
+    left = 0.3 + 0.055 * max(map(len, labels))
+    axes = row_chart(labels, "Share of outer training sets", FULL_WIDTH, left=left, right=0.25)
     places, strong = np.arange(len(rows)), ACCENT if result.is_finding else "#7d848d"
     colours = np.where(rows["rank"].notna(), strong, "#c9cfd6").tolist()
     axes.hlines(places, 0, rows["frequency"], colors=colours, lw=8)

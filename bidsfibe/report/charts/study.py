@@ -21,13 +21,14 @@ from bidsfibe.report.style import (
 )
 
 _METHOD_COLOURS = {"none": MUTED, "fibe": SERIES[0], "fvs": SERIES[1], "boruta": SERIES[2]}
-_MAX_SITES, _OVERVIEW_ROWS = 60, 40
+_MAX_SITES, _OVERVIEW_ROWS = 60, 30
 
 
 def comparison_chart(target: Target) -> Plot:
     entries, statistic = target.comparison["entries"], target.comparison["statistic"]
     labels = [wording.shorten(entry["label"], 46) for entry in entries]
-    axes = row_chart(labels, f"Held-out {wording.SCORES[statistic]}", FULL_WIDTH, left=2.5)
+    left = 0.3 + 0.06 * max(map(len, labels))
+    axes = row_chart(labels, f"Held-out {wording.SCORES[statistic]}", FULL_WIDTH, left=left)
     if (dummy := target.results[0]["baselines"]["dummy"][statistic]) is not None:
         axes.axvline(dummy, color=MUTED, lw=0.8, ls="--")
     rows, colours = np.arange(len(entries)), [_METHOD_COLOURS[e["method"]] for e in entries]
@@ -84,7 +85,8 @@ def _draw_overview(
 ) -> Figure:
     left, height = 2.9, 0.135
     width = min(0.4, (FULL_WIDTH - left - 0.7) / len(results))
-    figure, _ = panel.sheet(len(features) * height + 0.95)
+    names = [wording.shorten(result["target"], 20) for result in results]
+    figure, _ = panel.sheet(len(features) * height + 0.25 + 0.04 * max(map(len, names)))
     top = len(features) * height + 0.05
     unsigned = Scale("", panel.scale.limit)
 
@@ -109,8 +111,7 @@ def _draw_overview(
         label = wording.shorten(labels[feature], 62)
         write(figure, left - 0.06, top - (row + 0.5) * height, label, ha="right", color=INK)
     slanted = {"rotation": 50, "rotation_mode": "anchor", "ha": "left"}
-    for column, result in enumerate(results):
-        name = wording.shorten(result["target"], 20)
+    for column, (name, result) in enumerate(zip(names, results, strict=True)):
         name, colour = (name, INK) if result.is_finding else (f"({name})", MUTED)
         write(figure, left + (column + 0.5) * width, top + 0.06, name, color=colour, **slanted)
     return figure

@@ -34,7 +34,9 @@ def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
     if not result["selected"]:
         return Maps()
     candidates = result.candidates
-    chosen = candidates[candidates["rank"].notna() | (candidates["frequency"] > 0)]
+    # What is no finding gets no second set of maps.
+    frequent = (candidates["frequency"] > 0) & result.is_finding
+    chosen = candidates[candidates["rank"].notna() | frequent]
     grounds = {
         atlas: ground
         for atlas in chosen["atlas"].unique()
@@ -50,12 +52,10 @@ def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
         for (atlas, measure), panel in _weight_panels(result, chosen[selected & drawable]).items():
             name = f"weight_{path_part(f'{atlas}_{measure}')}"
             maps.weights.append(_save(name, panel, grounds[atlas], gallery))
-        for atlas, rows in chosen[drawable & (chosen["atlas"] != TRACTS)].groupby(
-            "atlas", sort=False
-        ):
-            name, panel = f"frequency_{path_part(str(atlas))}", _frequency_panel(result, rows)
-            if panel.marks:
-                maps.frequencies.append(_save(name, panel, grounds[atlas], gallery))
+        mapped = chosen[drawable & frequent[chosen.index] & (chosen["atlas"] != TRACTS)]
+        for atlas, rows in mapped.groupby("atlas", sort=False):
+            name = f"frequency_{path_part(str(atlas))}"
+            maps.frequencies.append(_save(name, _frequency_panel(rows), grounds[atlas], gallery))
     return maps
 
 
@@ -75,7 +75,7 @@ def _find_ground(atlas: str, candidates: pd.DataFrame, settings: Settings) -> Gr
 
 
 def _weight_panels(result: Result, selected: pd.DataFrame) -> dict[tuple[str, str], Panel]:
-    """Panels on one scale, in the order of their most important features."""
+    """Panels on one scale, atlas by atlas, in the order of their most important features."""
     signed = len(result["classes"] or ()) <= 2
     scale = Scale(
         "share of all weights",
@@ -84,9 +84,9 @@ def _weight_panels(result: Result, selected: pd.DataFrame) -> dict[tuple[str, st
         muted=not result.is_finding,
     )
     panels = {}
-    for (atlas, measure), rows in selected.sort_values("rank").groupby(
-        ["atlas", "measure"], sort=False
-    ):
+    best = selected.groupby("atlas")["rank"].transform("min")
+    ordered = selected.assign(best=best).sort_values(["best", "rank"])
+    for (atlas, measure), rows in ordered.groupby(["atlas", "measure"], sort=False):
         # A kept feature has no weight, and still needs its sign.
         values = rows["relative_weight"].clip(lower=1e-9) * rows["direction"].fillna(1)
         marks = list(map(Mark, rows["described"], values, map(_weight_hover, rows.itertuples())))
@@ -102,8 +102,8 @@ def _weight_hover(row: Any) -> str:
     return f"{text}, r = {wording.number(row.r)}" if wording.is_defined(row.r) else text
 
 
-def _frequency_panel(result: Result, rows: pd.DataFrame) -> Panel:
-    best = rows[rows["frequency"] > 0].sort_values("frequency", kind="stable")
+def _frequency_panel(rows: pd.DataFrame) -> Panel:
+    best = rows.sort_values("frequency", kind="stable")
     best = best.drop_duplicates(["hemisphere", "region"], keep="last")
     marks = [
         Mark(row.described, row.frequency, f"{row.label}: selected in {row.frequency:.0%}")
@@ -112,7 +112,7 @@ def _frequency_panel(result: Result, rows: pd.DataFrame) -> Panel:
     subtitle = _atlas_name(rows["atlas"].iloc[0])
     if rows["measure"].nunique() > 1:
         subtitle += " · each region's most selected measure"
-    scale = Scale("share of training sets", 1.0, muted=not result.is_finding)
+    scale = Scale("share of training sets", 1.0)
     return Panel("Selection frequency", subtitle, marks, scale)
 
 

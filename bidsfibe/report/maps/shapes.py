@@ -1,15 +1,20 @@
 """Turn masks into smooth outlines, and place outlines and images on a figure, in inches."""
 
+from base64 import b64encode
 from collections.abc import Sequence
+from functools import cached_property
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
-from matplotlib.image import BboxImage
 from matplotlib.path import Path
-from matplotlib.transforms import Affine2D, Bbox, Transform, TransformedBbox
+from matplotlib.transforms import Affine2D, Bbox, Transform
+from PIL import Image, ImageOps
 from scipy import ndimage
 
 from bidsfibe.report.wording import printable
@@ -54,10 +59,46 @@ def fill(figure: Figure, shapes: Sequence[Shape], place: Transform, **look: Any)
     figure.add_artist(collection)
 
 
-def paint(figure: Figure, pixels: np.ndarray, place: Transform) -> None:
-    """Draw RGBA bytes so that the centre of pixel [y, x] is at (x, y)."""
-    height, width = pixels.shape[:2]
-    extent = TransformedBbox(Bbox.from_bounds(-0.5, -0.5, width, height), place)
-    image = BboxImage(extent, origin="lower", interpolation="bilinear", zorder=1, resample=False)
-    image.set_data(pixels)
-    figure.add_artist(image)
+class Bitmap:
+    """Grey and opacity bytes, first row at the bottom, prepared once for all figures that show them.
+
+    Matplotlib's own images are resampled and encoded at every use, a quarter of a report's time.
+    """
+
+    def __init__(self, grey: np.ndarray, opacity: np.ndarray) -> None:
+        self.image = Image.fromarray(np.dstack([grey, opacity]).astype(np.uint8))
+        self._resized: dict[tuple[int, int], np.ndarray] = {}
+
+    @cached_property
+    def data_url(self) -> str:
+        encoded = BytesIO()
+        ImageOps.flip(self.image).save(encoded, "png")
+        return f"data:image/png;base64,{b64encode(encoded.getvalue()).decode()}"
+
+    def resized(self, size: tuple[int, int]) -> np.ndarray:
+        if size not in self._resized:
+            scaled = self.image.resize(size, Image.Resampling.BILINEAR)
+            self._resized[size] = np.array(scaled.convert("RGBA"))
+        return self._resized[size]
+
+
+class Painting(Artist):
+    """Draws a bitmap so that the centre of pixel [y, x] is at (x, y)."""
+
+    zorder = 1  # with the outlines, so in the order of adding
+
+    def __init__(self, bitmap: Bitmap, place: Transform) -> None:
+        super().__init__()
+        self._bitmap = bitmap
+        self.set_transform(place)
+
+    def draw(self, renderer: Any) -> None:
+        extent = Bbox.from_bounds(-0.5, -0.5, *self._bitmap.image.size)
+        x, y, width, height = extent.transformed(self.get_transform()).bounds
+        if isinstance(renderer, RendererAgg):
+            pixels = self._bitmap.resized((round(width), round(height)))
+            renderer.draw_image(renderer.new_gc(), round(x), round(y), pixels)
+            return
+        place = {"x": x, "y": renderer.height - y - height, "width": width, "height": height}
+        attributes = {name: f"{value:.2f}" for name, value in place.items()}
+        renderer.writer.element("image", attrib=attributes | {"xlink:href": self._bitmap.data_url})

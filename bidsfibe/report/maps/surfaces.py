@@ -15,18 +15,19 @@ from bidsfibe.atlases.readable import readable_region
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
 from bidsfibe.report.maps.panel import UNMARKED, MapFile, Panel
-from bidsfibe.report.maps.shapes import Shape, fill, outline, paint, placed
+from bidsfibe.report.maps.shapes import Bitmap, Painting, Shape, fill, outline, placed
 from bidsfibe.report.maps.volumes import as_nifti
 from bidsfibe.report.style import FULL_WIDTH, write
 
 _VIEWS = (("L", "lateral"), ("L", "medial"), ("R", "medial"), ("R", "lateral"))
 _SIDES = {"L": "Left", "R": "Right"}
+_GAP = 0.04  # inches beside each view
 _MEDIAL_WALL, _BORDER = "#ffffff", "#8b949e"
 
 
 class View(NamedTuple):
     outlines: dict[tuple[str, str], matplotlib.path.Path]
-    shadow: np.ndarray
+    shadow: Bitmap
 
 
 class SideViews(ABC):
@@ -43,20 +44,20 @@ class SideViews(ABC):
 
     def draw(self, panel: Panel) -> Figure:
         width = FULL_WIDTH / len(_VIEWS)
-        scale = width / geometry.VIEW_SHAPE[1]
-        figure, bottom = panel.sheet(0.2 + scale * geometry.VIEW_SHAPE[0])
+        scale = (width - 2 * _GAP) / geometry.VIEW_SHAPE[1]
+        figure, bottom = panel.sheet(0.24 + scale * geometry.VIEW_SHAPE[0])
         marked = {
             (feature.hemisphere, feature.region): (panel.scale.colour(value), hover)
             for feature, value, hover in panel.marks
         }
         for column, (view, (side, aspect)) in enumerate(zip(self.views, _VIEWS, strict=True)):
-            place = placed(figure, column * width, bottom + 0.2, scale)
+            place = placed(figure, column * width + _GAP, bottom + 0.2, scale)
             shapes = [
                 Shape(path, *(marked.get(region) or self._unmarked(*region)))
                 for region, path in view.outlines.items()
             ]
             fill(figure, shapes, place, edgecolors=_BORDER, linewidths=0.25)
-            paint(figure, view.shadow, place)
+            figure.add_artist(Painting(view.shadow, place))
             label = f"{_SIDES[side]}, {self.aspects[aspect]}"
             write(figure, (column + 0.5) * width, bottom + 0.11, label)
         return figure
@@ -134,6 +135,4 @@ def _trace(rendering: geometry.Rendering) -> View:
         for place in np.argsort(-areas, kind="stable")
         if areas[place] >= 12  # pixels; less is a region seen edge-on
     }
-    shadow = np.zeros((*rendering.light.shape, 4), np.uint8)
-    shadow[..., 3] = 0.8 * (255 - rendering.light)
-    return View(outlines, shadow)
+    return View(outlines, Bitmap(np.zeros_like(rendering.light), 0.8 * (255 - rendering.light)))

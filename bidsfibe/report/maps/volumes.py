@@ -17,7 +17,7 @@ from bidsfibe.atlases import geometry
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
 from bidsfibe.report.maps.panel import UNMARKED, MapFile, Panel
-from bidsfibe.report.maps.shapes import Shape, fill, outline, paint, placed
+from bidsfibe.report.maps.shapes import Bitmap, Painting, Shape, fill, outline, placed
 from bidsfibe.report.style import FAINT, FULL_WIDTH, write
 
 _N_SLICES, _SLICE_GAP_MM = 7, 6
@@ -89,7 +89,7 @@ class Slices:
         place = self._from_voxels(plane) + millimetres
         if anatomy.fits_template:
             lines = geometry.glass_brain(axis).T
-            figure.add_artist(Line2D(*lines, 0.35, color=FAINT, transform=millimetres, zorder=1))
+            figure.add_artist(Line2D(*lines, lw=0.35, color=FAINT, transform=millimetres, zorder=1))
         else:
             extent = Shape(outline(anatomy.labels.any(axis).T, 1.0), UNMARKED)
             fill(figure, [extent], place, edgecolors=FAINT, linewidths=0.35)
@@ -113,7 +113,7 @@ class Slices:
         place = self._from_voxels([0, 1]) + millimetres
         if anatomy.fits_template:
             corner = Affine2D().translate(*_MNI_BOX[0, :2])
-            paint(figure, _template_slice(z), corner + millimetres)
+            figure.add_artist(Painting(_template_slice(z), corner + millimetres))
         else:
             extent = Shape(outline(anatomy.labels[..., level].T > 0, 1.0), UNMARKED)
             fill(figure, [extent], place, edgecolors=FAINT, linewidths=0.35)
@@ -192,13 +192,13 @@ def _template_at(points: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(grey, voxels, float, order=1)
 
 
-def _template_slice(z: float) -> np.ndarray:
-    """A pale slice with a pixel to the millimetre, fading to white outside the brain."""
+@lru_cache(maxsize=64)
+def _template_slice(z: float) -> Bitmap:
+    """A pale slice with a pixel to the millimetre, clear outside the brain."""
     x, y = np.meshgrid(*(np.arange(low, high) for low, high in _MNI_BOX.T[:2]))
     grey = _template_at(np.stack([x, y, np.full_like(x, z)], axis=-1))
     inside = ndimage.gaussian_filter(ndimage.binary_fill_holes(grey > 45) * 1.0, 0.6)
-    shade = (255 - inside * 0.62 * (255 - grey)).astype(np.uint8)
-    return np.stack([shade, shade, shade, np.full_like(shade, 255)], axis=-1)
+    return Bitmap(255 - 0.62 * (255 - grey), 255 * inside)
 
 
 def _mark_sides(figure: Figure, x: float, y: float, reach: float) -> None:

@@ -1,0 +1,153 @@
+"""Plant a region, and look for it in the exported pixels and values."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nibabel.affines import apply_affine
+from PIL import Image
+
+from bidsfibe import files
+from bidsfibe.atlases.regions import REGIONS
+from bidsfibe.report.gallery import Gallery
+from bidsfibe.report.maps.draw import draw_maps
+from bidsfibe.report.maps.surfaces import Cortex, Subcortex
+from bidsfibe.report.saved import Result
+from bidsfibe.settings import Settings
+from tests.report.saved_results import region, save_result
+
+KEY_ROWS = 126  # the title and the colour key, at 300 dpi
+PLANTED_MM = np.array([-40, 24, 10])
+
+
+def draw(folder, selected, atlas=(), **changes):
+    place = save_result(folder, selected, **changes)
+    result = Result(place, files.read_json(place / "results.json"))
+    return draw_maps(result, Gallery(folder), Settings(folder, folder, atlas=atlas))
+
+
+def file_of(folder, picture, label):
+    return folder / next(path for path, kind in picture.files.items() if kind == label)
+
+
+def coloured(folder, picture):
+    """The rows and columns below the key that are clearly red, and clearly blue."""
+    with Image.open(file_of(folder, picture, "PNG")) as image:
+        assert round(image.info["dpi"][0]) == 300
+        pixels = np.asarray(image, int)[KEY_ROWS:]
+    warmth = pixels[..., 0] - pixels[..., 2]
+    return warmth > 60, warmth < -60
+
+
+def centre(mask):
+    """From 0 to 1, rightwards and downwards."""
+    rows, columns = np.nonzero(mask)
+    return columns.mean() / mask.shape[1], rows.mean() / mask.shape[0]
+
+
+def centre_in_mm(path):
+    image = nib.load(path)
+    return apply_affine(image.affine, np.argwhere(image.get_fdata())).mean(axis=0)
+
+
+def test_cortex_regions_are_on_their_side_and_in_their_place(tmp_path):
+    frontal = region("desikan", "L", "rostralmiddlefrontal")
+    [picture] = draw(tmp_path, {frontal: 0.5, region("desikan", "R", "cuneus"): -0.5}).weights
+    red, blue = (np.array_split(mask, 4, axis=1) for mask in coloured(tmp_path, picture))
+
+    assert not red[2].any() and not red[3].any()
+    assert not blue[0].any() and not blue[1].any()
+    assert centre(red[0])[0] < 0.25  # the left lateral view faces left
+    assert centre(blue[2])[0] > 0.75  # and so does the right medial view
+    assert "<title>Left rostral middle frontal" in picture.markup
+
+
+def test_gifti_holds_the_signed_weight_where_the_region_is(tmp_path):
+    from nilearn.datasets import load_fsaverage
+
+    [picture] = draw(tmp_path, {region("desikan", "L", "lateraloccipital"): -0.5}).weights
+    left, right = (
+        nib.load(file_of(tmp_path, picture, f"GIFTI {side}")).agg_data()
+        for side in ("left", "right")
+    )
+    x, y, _ = load_fsaverage()["pial"].parts["left"].coordinates[left != 0].mean(axis=0)
+    assert set(left) == {0, -1} and not right.any()
+    assert x < -15 and y < -75
+
+
+def test_subcortex_regions_are_on_their_side_and_in_their_place(tmp_path):
+    selected = {region("aseg", "L", "Hippocampus"): 0.5, region("aseg", "R", "Caudate"): -0.5}
+    [picture] = draw(tmp_path, selected).weights
+    red, blue = coloured(tmp_path, picture)
+    assert centre(red)[0] < 0.25 and centre(red)[1] > 0.5
+    assert centre(blue)[0] > 0.75 and centre(blue)[1] < 0.35
+
+    image = nib.load(file_of(tmp_path, picture, "NIfTI"))
+    place = apply_affine(image.affine, np.argwhere(image.get_fdata() > 0)).mean(axis=0)
+    assert np.linalg.norm(place - [-26, -22, -14]) < 6
+
+
+@pytest.mark.parametrize(
+    ("orientation", "space"),
+    [("RAS", "MNI152NLin6Asym"), ("LAS", "MNI152NLin6Asym"), ("PIL", "Own")],
+)
+def test_label_image_region_is_on_the_left_however_it_is_stored(tmp_path, orientation, space):
+    affine = nib.affines.from_matvec(4 * np.eye(3), [-80, -100, -50])
+    places = apply_affine(affine, np.moveaxis(np.indices((41, 46, 31)), 0, -1))
+    labels = np.zeros(places.shape[:3], np.int16)
+    for label, middle in enumerate([PLANTED_MM, PLANTED_MM * [-1, -3, 1]], start=1):
+        labels[np.linalg.norm(places - middle, axis=-1) < 11] = label
+    turn = nib.orientations.ornt_transform(
+        *map(nib.orientations.axcodes2ornt, ("RAS", orientation))
+    )
+    path = tmp_path / f"tpl-{space}_atlas-blobs_dseg.nii.gz"
+    nib.Nifti1Image(labels, affine).as_reoriented(turn).to_filename(path)
+    path.with_name(path.name.replace(".nii.gz", ".tsv")).write_text("index\tname\n1\tA\n2\tB\n")
+
+    maps = draw(tmp_path, {region("blobs", "n/a", "A"): 0.5}, atlas=(str(path),))
+
+    [picture] = maps.weights
+    red = coloured(tmp_path, picture)[0]
+    glass, slices = red[:555], red[555:]
+    left, coronal, axial, right = np.array_split(glass, 4, axis=1)
+    assert not right.any()
+    assert centre(left)[0] < 0.4  # in front, and this view faces left
+    assert centre(coronal)[0] < 0.4
+    assert centre(axial)[0] < 0.4 and centre(axial)[1] < 0.4
+    assert centre(slices)[0] < 0.48 and centre(slices)[1] < 0.4  # the row of slices is centred
+    assert np.allclose(centre_in_mm(file_of(tmp_path, picture, "NIfTI")), PLANTED_MM, atol=1)
+    assert ("MNI152" in picture.caption) == (space != "Own")
+
+
+def test_tract_profile_marks_the_selected_segment(tmp_path):
+    segments = {region("tracts", "L", f"Arcuate_seg{n}", "fa"): r for n, r in [(5, 0.5), (1, -0.5)]}
+    [picture] = draw(tmp_path, segments).weights
+    red, blue = map(centre, coloured(tmp_path, picture))
+    assert blue[0] < red[0] and red[1] < blue[1]
+    assert "Left arcuate fasciculus" in picture.markup
+
+
+def test_one_panel_a_measure_and_the_rest_is_named(tmp_path):
+    selected = {
+        region("desikan", "L", "insula", "thickness"): 0.5,
+        region("desikan", "L", "insula", "area"): 0.5,
+        region("aseg", "n/a", "CSF"): 0.5,
+        region("unknown", "n/a", "Somewhere"): 0.5,
+    }
+    maps = draw(tmp_path, selected)
+    assert [p.name for p in maps.weights] == ["weight_desikan_thickness", "weight_desikan_area"]
+    assert [p.name for p in maps.frequencies] == ["frequency_desikan"]
+    assert len(maps.not_drawn) == 2
+
+
+@pytest.mark.parametrize("atlas", ["desikan", "destrieux"])
+def test_every_cortical_region_can_be_seen(atlas):
+    cortex = Cortex(atlas, atlas, {"L": None, "R": None})
+    regions = [region(atlas, side, name) for name in REGIONS[atlas] for side in "LR"]
+    assert [feature.name for feature in regions if not cortex.holds(feature)] == []
+
+
+def test_every_deep_nucleus_and_ventricle_can_be_seen():
+    names = "Thalamus Caudate Putamen Pallidum Hippocampus Amygdala Accumbens-area VentralDC"
+    names += " Lateral-Ventricle Inf-Lat-Vent choroid-plexus Cerebellum-Cortex"
+    regions = [region("aseg", side, name) for name in names.split() for side in "LR"]
+    assert [feature.name for feature in regions if not Subcortex(None).holds(feature)] == []
