@@ -42,7 +42,10 @@ def read(
 
 def subjects_in(path: Path) -> list[str]:
     check_size(path, MAX_MEGABYTES)
-    return list(pd.read_csv(path, usecols=[SUBJECT], dtype=str)[SUBJECT].dropna().unique())
+    table = pd.read_csv(path, usecols=lambda name: name == SUBJECT, dtype=str)
+    if SUBJECT not in table:
+        raise DataError(f"it has no column {SUBJECT}. Give an edited table to --features-table.")
+    return list(table[SUBJECT].dropna().unique())
 
 
 def _scans_of(label: str, path: Path) -> Iterator[tuple[str | None, list[Record]]]:

@@ -118,6 +118,8 @@ class _Search:
         for name in names:
             if name.startswith("sub-"):
                 found = True
+                if name[4:].isalnum() and not self._is_wanted(name[4:]):
+                    continue  # the usual case in a job for one of thousands
                 owner = _FOLDER_OWNER.fullmatch(name)
                 self._take(folder, owner[1] if owner else name, folder, name)
                 continue

@@ -31,8 +31,8 @@ def read_stats(path: Path) -> Stats:
     check_size(path, MAX_MEGABYTES)
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     rows = [line.split() for line in lines if not line.startswith("#") and line.strip()]
-    comments = [line[1:].strip().partition(" ") for line in lines if line.startswith("#")]
-    header = {key: text.strip() for key, _, text in comments}
+    comments = [" ".join(line[1:].split()).partition(" ") for line in lines if line.startswith("#")]
+    header = {key: text for key, _, text in comments}
     names = header.get("ColHeaders", "").split()
     whole = rows and header.get("NRows", str(len(rows))) == str(len(rows))
     if not whole or "StructName" not in names or any(len(row) != len(names) for row in rows):
