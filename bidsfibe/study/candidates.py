@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import translate
-from pathlib import Path
 
 import numpy as np
 
 from bidsfibe.arrays import Bools
+from bidsfibe.atlases import lookup
 from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, Feature
@@ -105,12 +104,10 @@ def _asked_for(offered: dict[str, dict[str, None]], settings: Settings) -> dict[
     asked = {text: known.get(fold(resolve_atlas_name(text) or text)) for text in settings.atlas}
     wanted = set(asked.values())
     for text in [text for text, atlas in asked.items() if atlas is None]:
-        from bidsfibe.atlases.volumes import load_atlases
-
-        images = load_atlases(replace(settings, atlas=(text,)))
-        if not images:
+        images = lookup.locate(text, settings)
+        if not images and not lookup.is_table(text):
             raise UsageError(
-                f"--atlas {Path(text).name}: no feature is from this atlas. There are "
+                f"--atlas {text}: no feature is from this atlas. There are "
                 f"{', '.join(known.values())}.{did_you_mean(text, known.values())}"
             )
         wanted |= {image.name for image in images}

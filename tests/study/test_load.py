@@ -250,3 +250,11 @@ def test_tract_profiles(tmp_path):
 def test_no_features_at_all(tmp_path):
     with pytest.raises(MissingInputError, match="--features-table"):
         question(tmp_path, [])
+
+
+def test_an_atlas_is_chosen_by_its_image_and_table(tmp_path):
+    extract(tmp_path, atlases=("desikan", "mine"))
+    atlas = tuple(str(save(tmp_path / name, "")) for name in ("mine.nii.gz", "names.txt"))
+    assert list(question(tmp_path, [], atlas=atlas).X) == ["mine_L_r0_volume", "mine_L_r1_volume"]
+    with pytest.raises(UsageError, match="Did you mean 'mine'"):
+        question(tmp_path, [], atlas=("mnie",))
