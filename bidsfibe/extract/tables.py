@@ -3,6 +3,7 @@
 A large study has ten million rows in them, so they are joined and split as plain text.
 """
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from bidsfibe.files import as_cell, from_cell, read_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _HEADER = "feature\tsource\tatlas\themisphere\tregion\tmeasure\tvalue\tunit\tcoverage"
@@ -89,8 +92,32 @@ def read_participant_tables(
         for positions, numbers in tables:
             row[positions] = numbers
     index = pd.MultiIndex.from_tuples(list(versions), names=["participant_id", "session_id"])
-    frame = pd.DataFrame(values, index=index, columns=list(columns.features), copy=False)
-    return ParticipantTables(frame, columns.features, versions)
+    kept = _one_source_each(values, columns.features, [person for person, _ in versions])
+    if len(kept) < len(columns.features):
+        values = values[:, kept]
+    features = {columns.features[column].name: columns.features[column] for column in kept}
+    frame = pd.DataFrame(values, index=index, columns=list(features), copy=False)
+    return ParticipantTables(frame, features, versions)
+
+
+def _one_source_each(values: np.ndarray, features: list[Feature], people: list[str]) -> list[int]:
+    """Keep each feature's most common pipeline, since pipelines differ more than people do."""
+    present = ~np.isnan(values)
+    best: dict[str, int] = {}
+    passed_over: dict[tuple[str, str], list[int]] = {}
+    for column in np.argsort(-present.sum(axis=0), kind="stable").tolist():
+        winner = best.setdefault(features[column].name, column)
+        if winner != column:
+            sources = (features[column].source, features[winner].source)
+            passed_over.setdefault(sources, []).append(column)
+    for (source, usual), columns in passed_over.items():
+        who = sorted({people[row] for row in np.flatnonzero(present[:, columns].any(axis=1))})
+        logger.warning(
+            "Left out the values of %d features that come from %s in %d participants (%s), since "
+            "most values of those features come from %s.",
+            *(len(columns), source, len(who), ", ".join(who[:10]), usual),
+        )
+    return sorted(best.values())
 
 
 def _scans(
@@ -119,11 +146,11 @@ def _producers(table: Path) -> list[tuple[str, str]]:
 
 
 class _Columns:
-    """Gives each feature its column. Most tables list the same features, which are placed once."""
+    """Gives each feature of each source a column. Most tables are alike, and are placed once."""
 
     def __init__(self) -> None:
-        self.features: dict[str, Feature] = {}
-        self._column: dict[bytes, int] = {}
+        self.features: list[Feature] = []
+        self._column: dict[tuple[bytes, bytes], int] = {}
         self._layouts: dict[bytes, np.ndarray] = {}
 
     def read(self, path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +161,7 @@ class _Columns:
         try:
             texts = cells[_WIDTH + _VALUE :: _WIDTH]
             numbers = np.array([math.nan if text == b"n/a" else float(text) for text in texts])
-            layout = b"\t".join(cells[_WIDTH::_WIDTH])
+            layout = b"\t".join(cells[::_WIDTH] + cells[1::_WIDTH])
             if layout not in self._layouts:
                 rows = range(_WIDTH, len(cells), _WIDTH)
                 self._layouts[layout] = np.array([self._place(cells, row) for row in rows], int)
@@ -143,11 +170,12 @@ class _Columns:
         return self._layouts[layout], numbers
 
     def _place(self, cells: list[bytes], start: int) -> int:
-        if cells[start] not in self._column:
+        key = (cells[start], cells[start + 1])
+        if key not in self._column:
             row = [from_cell(cell.decode()) for cell in cells[start : start + _WIDTH]]
-            self._column[cells[start]] = len(self.features)
-            self.features[row[0]] = Feature(*row[:_VALUE], *row[_VALUE + 1 : -1])
-        return self._column[cells[start]]
+            self._column[key] = len(self.features)
+            self.features.append(Feature(*row[:_VALUE], *row[_VALUE + 1 : -1]))
+        return self._column[key]
 
 
 def _damaged(path: Path) -> DataError:

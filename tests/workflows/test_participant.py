@@ -157,6 +157,15 @@ def test_two_producers_are_not_mixed(study, caplog):
     assert extract(study, "01", derivatives=order)[None][INSULA].value == 9
 
 
+def test_a_feature_comes_from_one_pipeline_in_everybody(study, caplog):
+    cortex = cat_atlas("aparc_DK40", ["linsula", "rinsula"], thickness="[9 9]", depth="[1 2]")
+    write(study / "derivatives/cat/catROIs_sub-00_T1w.xml", f"<S>{cortex}</S>")
+    run(study)
+    np.testing.assert_equal(column(study), [np.nan, 2.5, 2.5])
+    np.testing.assert_equal(column(study, "desikan_R_insula_depth"), [2, np.nan, np.nan])
+    assert "from cat12 in 1 participants (sub-00)" in caplog.text
+
+
 def test_eight_jobs_together_into_a_new_folder(tmp_path):
     labels = [str(number) for number in range(8)]
     for label in labels:
