@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["FIBE", "FVS", "Boruta", "evaluate"]
+__all__ = ["FIBE", "FVS", "Boruta", "TrainedModel", "evaluate"]
 
 _HOMES = {
     "FIBE": "selection.fibe",
     "FVS": "selection.fvs",
     "Boruta": "selection.boruta",
+    "TrainedModel": "evaluation.model",
     "evaluate": "evaluation.api",
 }
 

@@ -33,7 +33,7 @@ def evaluate(
     """Score a selector on rows that neither it nor any preprocessing has seen.
 
     `groups` and `site` give a label for each row, and `confounds` a table. `clinical` names the
-    columns of X that no scanner measured. `folds` is a number, ``"site"`` or a splitter; by default,
+    columns of X that no scanner measured. `folds` is a number, ``"site"`` or a splitter; unset,
     the selector's `cv` if that is a splitter, else 5. The seed is the selector's `random_state`.
     """
     if not isinstance(selector, Selector):

@@ -80,10 +80,13 @@ def encode_target(y: Any, task: str | None, positive_class: Any) -> tuple[np.nda
     if target.isna().any() or (numeric and np.isinf(target).any()):
         raise DataError("The target y contains NaN or infinity. Leave those rows out.")
     counts = target.value_counts().sort_index()
+    categories = getattr(getattr(y, "dtype", None), "categories", None)
+    if categories is not None:
+        counts = counts[categories[categories.isin(counts.index)]]
     if len(counts) < 2:
         raise DataError("The target is constant (one class or value): nothing to predict.")
     if task is None:
-        categorical = not numeric or len(counts) == 2 or getattr(y, "dtype", None) == "category"
+        categorical = not numeric or len(counts) == 2 or categories is not None
         task = "classification" if categorical else "regression"
     if task == "regression":
         if not numeric:

@@ -27,7 +27,6 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     assert settings.apply is not None
     model = TrainedModel.load(settings.apply)
     task = task_name(len(model.classes))
-    categories = [level for levels in model.levels.values() for level in levels]
     cohort = new_cohort(
         study,
         settings,
@@ -36,7 +35,8 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
         model.site,
         settings.target[0] if settings.target else model.target,
         task,
-        spellings=[*map(str, model.classes), *model.sites, *categories],
+        spellings=[*map(str, model.classes), *model.sites],
+        levels=model.levels,
     )
     table = model.predict(cohort.X, cohort.confounds, cohort.site)
     if cohort.y is not None:

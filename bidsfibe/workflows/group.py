@@ -40,13 +40,13 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
         if not settings.features_table or has_derivatives(settings):
             failed = ensure_extracted(settings, runner)
         study = load_study(settings)
-        for note in study.notes:
-            logger.info("%s", note)
         if settings.apply:
             apply_model(study, settings, runner)
             return failed
 
         questions = pose_questions(study, settings)
+        for note in study.notes:
+            logger.info("%s", note)
         targets, design = _targets(questions, settings), _design(settings)
         content = saving.digest(questions)
         with open_analysis(settings, runner, content, study.inputs) as folder:
