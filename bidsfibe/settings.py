@@ -39,6 +39,7 @@ class Settings:
     patience: int | None = None
     max_iter: int | None = None
     tolerance: float | None = None
+    alpha: float | None = None
     voting: str | None = None
     step: str | None = None
     tune: bool = True

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from bidsfibe.parallel.tree import Estimate
+from bidsfibe.parallel.forecast import Estimate
 
 logger = logging.getLogger(__name__)
 
@@ -62,12 +62,10 @@ def duration(seconds: float) -> str:
 
 
 def _status(now: Estimate) -> str:
-    count = f"{now.done} of {now.total} done"
-    if now.lower_bound and now.seconds_left < 1:
-        return count
-    return (
-        f"{count}, {'at least' if now.lower_bound else 'about'} {duration(now.seconds_left)} left"
-    )
+    done = f"{now.jobs_done} jobs done"
+    if now.seconds_left < 1:
+        return done
+    return f"{done}, about {duration(now.seconds_left)}{' or more' * now.or_more} left"
 
 
 def _lines(title: str, estimate: Callable[[], Estimate], stop: threading.Event) -> None:
@@ -96,6 +94,6 @@ def _bar(title: str, estimate: Callable[[], Estimate], stop: threading.Event) ->
         task = bar.add_task(title.translate(_CONTROLS), total=1, status="")
         while not stop.is_set():
             now = estimate()
-            done = 0 if now.lower_bound else min(now.fraction, 0.99)
+            done = min(now.fraction, 0.99)
             bar.update(task, completed=done, status=_status(now), refresh=True)
             stop.wait(_TICK)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bidsfibe import __version__
 from bidsfibe.cli.console import log_lines, show_progress
 from bidsfibe.cli.options import OPTIONS
 from bidsfibe.cli.parser import parse
@@ -53,7 +54,9 @@ def _run(settings: Settings) -> None:
         if folder:
             _make_writable(folder)
     environment.prepare(settings.scratch)
-    failed = _run_level(replace(settings, nprocs=environment.count_processes(settings.nprocs)))
+    nprocs = environment.count_processes(settings.nprocs)
+    logger.info("bidsfibe %s, using %s", __version__, settings.scheduler or f"{nprocs} CPU(s)")
+    failed = _run_level(replace(settings, nprocs=nprocs))
     if failed:
         raise DataError(
             f"The files of {len(failed)} participant(s) could not be read, as logged above. "
@@ -76,12 +79,9 @@ def _run_level(settings: Settings) -> Collection[str]:
 
             return run_participant(settings, runner)
 
-        from bidsfibe.workflows.resume import lock_analysis
+        from bidsfibe.workflows.group import run_group
 
-        with lock_analysis(settings):
-            from bidsfibe.workflows.group import run_group
-
-            return run_group(settings, runner)
+        return run_group(settings, runner)
 
 
 def _check_inputs(settings: Settings) -> None:

@@ -19,7 +19,7 @@ DESCRIPTION = (
 _USAGE = """bidsfibe BIDS_DIR OUTPUT_DIR {participant,group} [options]
        bidsfibe --config FILE.toml [options]
        bidsfibe --demo DIR"""
-_POSITIONALS = {
+POSITIONALS = {
     "bids_dir": "The BIDS dataset, or a folder of processed data.",
     "output_dir": "Where results are written.",
     "level": "participant extracts each scan's measures; group analyses them.",
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser("bidsfibe", _USAGE, DESCRIPTION, allow_abbrev=False)
-    for name, text in _POSITIONALS.items():
+    for name, text in POSITIONALS.items():
         parser.add_argument(name, nargs="?", metavar=name.upper(), help=text)
     parser.add_argument("-v", "--version", action="version", version=f"bidsfibe {__version__}")
     parser.add_argument(
@@ -65,7 +65,7 @@ def parse(argv: Sequence[str]) -> Settings:
         raise UsageError(f"Unknown argument '{unknown[0]}'.{hint} See bidsfibe --help.")
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     flags = {name: _convert(OPTIONS[name], given[name]) for name in OPTIONS if name in given}
-    places = {name: _place(name, given[name]) for name in _POSITIONALS if name in given}
+    places = {name: _place(name, given[name]) for name in POSITIONALS if name in given}
     if arguments.demo:
         if places or arguments.config or flags.keys() - {"nprocs", "scheduler"}:
             raise UsageError("--demo takes one folder, and only --nprocs or --scheduler beside it.")
@@ -74,7 +74,7 @@ def parse(argv: Sequence[str]) -> Settings:
     if "folds" in flags:
         saved.pop("holdout", None)
     merged = {"nprocs": -1, **saved, **flags, **places}
-    if missing := [name.upper() for name in _POSITIONALS if name not in merged]:
+    if missing := [name.upper() for name in POSITIONALS if name not in merged]:
         raise UsageError(
             f"Missing {', '.join(missing)}. Give the folders and the level before the options: "
             "bidsfibe BIDS_DIR OUTPUT_DIR {participant,group} [options]"
@@ -141,12 +141,12 @@ def _read_config(path: Path) -> dict[str, Any]:
 def _config_entry(key: str, value: Any, folder: Path) -> tuple[str, Any]:
     """Return a setting's name and value. Paths count from the config file's folder."""
     name = key.replace("-", "_")
-    if name in _POSITIONALS:
+    if name in POSITIONALS:
         place = _place(name, str(value))
         return name, place if name == "level" else folder / place
     option = _SPELLINGS.get("--" + key.replace("_", "-"))
     if option is None:
-        raise UsageError(f"Unknown setting '{key}'.{did_you_mean(name, [*OPTIONS, *_POSITIONALS])}")
+        raise UsageError(f"Unknown setting '{key}'.{did_you_mean(name, [*OPTIONS, *POSITIONALS])}")
 
     def anchored(item: Any) -> Any:
         beside = folder / values.path(item) if isinstance(item, str) and item.strip() else None

@@ -12,7 +12,8 @@ class Checkpoints:
 
     def __init__(self, folder: Path | None, run: str) -> None:
         self._path = folder / f"{_digest(run)}.done" if folder else None
-        self._saved: dict[str, Outcome] = dict(records.recover(self._path)) if self._path else {}
+        saved = records.recover(self._path) if self._path else ()
+        self._saved: dict[str, Outcome] = dict(filter(None, saved))
 
     def __len__(self) -> int:
         return len(self._saved)

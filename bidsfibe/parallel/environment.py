@@ -1,9 +1,11 @@
 """Fit a process to its machine, before NumPy, Numba and matplotlib are imported."""
 
+import hashlib
 import os
 import re
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import bidsfibe
@@ -33,12 +35,19 @@ def prepare(scratch: Path) -> None:
         return
     if precompiled and "NUMBA_CPU_NAME" not in os.environ and _cpu_flags() >= _PORTABLE_FLAGS:
         os.environ.update(_PORTABLE_CPU)
-    caches = scratch.absolute() / f"cache-{bidsfibe.__version__}"
+    caches = scratch.absolute() / f"cache-{source_digest()[:12]}"
     os.environ.setdefault("HOME", str(caches))  # for a uid that the image does not know
     for variable, name in CACHES.items():
         if variable not in os.environ:
             _copy_once(INSTALLED_CACHES / name, caches / name)
             os.environ[variable] = str(caches / name)
+
+
+@cache
+def source_digest() -> str:
+    """Tell apart builds of one version, whose kernels and checkpoints must not mix."""
+    paths = sorted(Path(bidsfibe.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 def count_processes(requested: int) -> int:
@@ -57,17 +66,17 @@ def _cpu_flags() -> set[str]:
     return set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
 
 
-def _copy_once(installed: Path, cache: Path) -> None:
+def _copy_once(installed: Path, target: Path) -> None:
     """Start a cache from the one made at installation: neither library reads a read-only one."""
-    if cache.exists() or not installed.is_dir():
+    if target.exists() or not installed.is_dir():
         return
-    cache.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache.parent) as folder:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         copy = shutil.copytree(installed, Path(folder, "copy"), copy_function=shutil.copyfile)
         for made in (copy, *copy.glob("*/")):
             made.chmod(0o755)
         try:
-            copy.rename(cache)
+            copy.rename(target)
         except OSError:
-            if not cache.is_dir():  # else a job that started with this one was first
+            if not target.is_dir():  # else a job that started with this one was first
                 raise

@@ -6,10 +6,12 @@ A job is deterministic, so a call to `remember` is known by how many began befor
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
+from bidsfibe.files import atomic
 from bidsfibe.parallel import records
 
 T = TypeVar("T")
@@ -19,16 +21,29 @@ SAVE_EVERY = 20.0  # seconds
 class _Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.file: BinaryIO | None = None
         self.calls = 0
         self.due = monotonic() + SAVE_EVERY
         # A step is its call's number, the number of the first call after it, and its value.
-        self.unsaved: list[tuple[int, int, Any]] = []
-        self.saved = {step[0]: step for steps in records.recover(path) for step in steps}
+        # Steps may be cut by the clock, so none is valid without all those before it.
+        batches = takewhile(bool, records.recover(path))
+        self.unsaved: list[tuple[int, int, Any]] = [step for batch in batches for step in batch]
+        self.saved = {step[0]: step for step in self.unsaved}
 
     def save(self) -> None:
-        records.append(self.path, self.unsaved)
+        if self.file:
+            self._write(self.file)
+        else:
+            # A new file: on a cluster, an abandoned attempt may still be writing to the old one.
+            with atomic(self.path) as scratch, scratch.open("wb") as file:
+                self._write(file)
+            self.file = self.path.open("ab")
         self.unsaved = []
         self.due = monotonic() + SAVE_EVERY
+
+    def _write(self, file: BinaryIO) -> None:
+        file.write(records.pack(self.unsaved))
+        file.flush()
 
 
 _current: ContextVar[_Journal | None] = ContextVar("journal", default=None)
@@ -61,8 +76,11 @@ def remember(compute: Callable[[], T]) -> T:
 def journal_at(path: Path | None) -> Iterator[None]:
     """Keep the steps of the job that runs inside this block in a file, if there is one."""
     # A worker on another machine may not see the work folder.
-    token = _current.set(_Journal(path) if path and path.parent.is_dir() else None)
+    journal = _Journal(path) if path and path.parent.is_dir() else None
+    token = _current.set(journal)
     try:
         yield
     finally:
         _current.reset(token)
+        if journal and journal.file:
+            journal.file.close()

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 _HEADER = struct.Struct("<QI")  # the payload's length and checksum
 _PLAIN = {
     "builtins": {"complex", "frozenset", "range", "set", "slice"},
+    "collections": {"Counter"},
     "numpy": {"dtype", "ndarray"},
     "numpy._core.multiarray": {"_reconstruct", "scalar"},
     "numpy._core.numeric": {"_frombuffer"},
@@ -22,13 +23,17 @@ _PLAIN = {
 
 
 def append(path: Path, record: Any) -> None:
-    payload = pickle.dumps(record, protocol=5)
     with path.open("ab") as file:
-        file.write(_HEADER.pack(len(payload), zlib.crc32(payload)) + payload)
+        file.write(pack(record))
+
+
+def pack(record: Any) -> bytes:
+    payload = pickle.dumps(record, protocol=5)
+    return _HEADER.pack(len(payload), zlib.crc32(payload)) + payload
 
 
 def recover(path: Path) -> Iterator[Any]:
-    """Yield the whole records that hold only data, and cut off a torn end for more to follow."""
+    """Yield each whole record, or None if it is not plain data, and cut off a torn end."""
     if not path.exists():
         return
     size, whole = path.stat().st_size, 0
@@ -43,6 +48,7 @@ def recover(path: Path) -> Iterator[Any]:
                 yield _DataUnpickler(io.BytesIO(payload)).load()
             except pickle.UnpicklingError as refusal:
                 logger.debug("A saved step will be computed again: %s", refusal)
+                yield None
         file.truncate(whole)
 
 

@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
-from time import monotonic
 from typing import Any, Self, TypeVar
 
 from joblib import effective_n_jobs
 
 from bidsfibe.parallel.checkpoints import Checkpoints
+from bidsfibe.parallel.forecast import Estimate
 from bidsfibe.parallel.job import Outcome, execute, one_thread
 from bidsfibe.parallel.shared import Shared
-from bidsfibe.parallel.tree import Estimate, Node, Tree
+from bidsfibe.parallel.tree import Job, Tree
 from bidsfibe.parallel.workers import LocalWorkers, Workers
 
 __all__ = ["Progress", "Runner", "Shared"]
@@ -80,11 +80,12 @@ class Runner:
         checkpoints = Checkpoints(folder, f"{title} {self._titles[title]}")
         if len(checkpoints):
             logger.info("%s: reusing %d finished jobs", title, len(checkpoints))
-        tree = Tree(list(work))
-        shown = self._progress(title, tree.estimate) if self._progress and work else nullcontext()
+        show = self._progress if self._progress and work else lambda *_: nullcontext()
         try:
-            with shown, one_thread():
-                self._complete(tree, checkpoints)
+            with one_thread():
+                tree = Tree(list(work))
+                with show(title, tree.forecast.estimate):
+                    self._complete(tree, checkpoints)
         except BaseException:
             self._release(abort=True)
             raise
@@ -92,10 +93,10 @@ class Runner:
         return tree.results
 
     def _complete(self, tree: Tree, checkpoints: Checkpoints) -> None:
-        sent: dict[Future[Outcome], Node] = {}
+        sent: dict[Future[Outcome], Job] = {}
         arrived: SimpleQueue[Future[Outcome]] = SimpleQueue()
 
-        def finish(job: Node, outcome: Outcome) -> None:
+        def finish(job: Job, outcome: Outcome) -> None:
             checkpoints.save(job.key, outcome)
             tree.finish(job, *outcome)
 
@@ -104,18 +105,18 @@ class Runner:
                 if saved := checkpoints.take(job.key):
                     tree.finish(job, *saved, reused=True)
                 elif self._runs_here(alone=not tree.has_ready):
-                    job.started = monotonic()
-                    finish(job, execute(job.work, checkpoints.journal(job.key)))
+                    tree.start(job)
+                    finish(job, execute(job.call, checkpoints.journal(job.key)))
                 else:
                     workers = self._ready_workers()
-                    future = workers.submit(job.work, checkpoints.journal(job.key))
+                    future = workers.submit(job.call, checkpoints.journal(job.key))
                     sent[future] = job
                     future.add_done_callback(arrived.put)
                     if len(sent) >= 2 * workers.size:  # each has its next job at hand
                         break
             if sent and self._workers:
                 for job in islice(sent.values(), self._workers.size):
-                    job.started = job.started or monotonic()
+                    tree.start(job)
                 future = arrived.get()
                 finish(sent.pop(future), self._workers.result(future))
 

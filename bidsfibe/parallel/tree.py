@@ -1,127 +1,103 @@
-"""A run as a tree of plans and jobs: what may start next, and how much is left."""
+"""A run as a tree of plans and jobs: which job may start next."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
+from bidsfibe.parallel.forecast import Account, Forecast
 from bidsfibe.parallel.plan import Plan
 
-
-class Estimate(NamedTuple):
-    done: int
-    total: int
-    fraction: float  # of the time
-    seconds_left: float
-    lower_bound: bool  # nothing has finished yet, so the rest may be larger than it looks
+_Position = tuple[int, ...]  # step and index at each level, which sorts in list order
 
 
 @dataclass(eq=False)
-class Node:
-    work: Any
-    parent: "Node | None" = None
-    position: tuple[int, ...] = ()  # (step, index) at each level, which sorts in list order
-    started: float | None = None  # when a worker took this job
-    seconds: float = 0.0  # of the finished jobs at or below this node
-
-    # A plan's present step
+class _OpenPlan:
+    plan: Plan[Any]
+    parent: "_OpenPlan | None"
+    position: _Position
+    account: Account
+    results: list[Any]
     step: int = -1
-    results: list[Any] = field(default_factory=list)
-    begun: set["Node"] = field(default_factory=set)
-    n_done: int = 0
-    done_seconds: float = 0.0
+    missing: int = 0
+
+
+@dataclass(eq=False)
+class Job:
+    call: partial[Any]
+    parent: _OpenPlan
+    position: _Position
+
+    @property
+    def kind(self) -> str:
+        return _kind(self.call)
 
     @property
     def key(self) -> str:
-        return f"{self.position} {getattr(self.work.func, '__qualname__', '')}"
+        return f"{self.position} {self.kind}"
 
 
 class Tree:
-    """Opens plans no sooner than their jobs are wanted, so a long list of them costs no memory."""
-
     def __init__(self, work: list[Any]) -> None:
         self.results: list[Any] | None = None
-        self._ready: list[tuple[tuple[int, ...], Any, Node]] = []
-        self._root = Node(_all_of(work))
-        self._opened = monotonic()
-        self._reused_seconds = 0.0
-        self._advance(self._root, None)
+        self.forecast = Forecast()
+        self._ready: list[tuple[_Position, Job]] = []
+        self._advance(_OpenPlan(_all_of(work), None, (), self.forecast.root, []), None)
 
     @property
     def has_ready(self) -> bool:
         return bool(self._ready)
 
-    def jobs(self) -> Iterator[Node]:
+    def jobs(self) -> Iterator[Job]:
         """Yield the jobs that can start now, earliest in the lists first."""
         while self._ready:
-            position, work, parent = heapq.heappop(self._ready)
-            node = Node(work, parent, position)
-            parent.begun.add(node)
-            if isinstance(work, partial):
-                yield node
-            else:
-                self._advance(node, None)
+            yield heapq.heappop(self._ready)[1]
 
-    def finish(self, job: Node, value: Any, seconds: float, *, reused: bool = False) -> None:
-        node: Node | None = job
-        while node:
-            node.seconds += seconds
-            node = node.parent
-        self._reused_seconds += seconds * reused
-        self._deliver(job, value)
+    def start(self, job: Job) -> None:
+        self.forecast.start(job, job.kind)
 
-    def estimate(self) -> Estimate:
-        """Suppose that what has not begun is like its siblings. Safe to call from any thread."""
-        root, now = self._root, monotonic()
-        spent, expected = _cost(root, now)
-        fresh = spent - self._reused_seconds
-        left = (expected - spent) * (now - self._opened) / fresh if fresh > 1e-6 else 0.0
-        fraction = spent / expected if expected else 0.0
-        return Estimate(root.n_done, len(root.results), fraction, left, root.n_done == 0)
+    def finish(self, job: Job, value: Any, seconds: float, *, reused: bool = False) -> None:
+        self.forecast.finish(job, job.kind, job.parent.account, seconds, reused)
+        self._deliver(job.parent, job.position[-1], value)
 
-    def _advance(self, plan: Node, results: list[Any] | None) -> None:
+    def _advance(self, node: _OpenPlan, results: list[Any] | None) -> None:
         try:
-            parts = plan.work.send(results)
+            parts = node.plan.send(results)  # type: ignore[arg-type]
             while not parts:
-                parts = plan.work.send([])
+                parts = node.plan.send([])
         except StopIteration as finished:
-            self._deliver(plan, finished.value)
+            self.forecast.enter_step(node.account, None, Counter())
+            if node.parent:
+                self._deliver(node.parent, node.position[-1], finished.value)
+            else:
+                self.results = finished.value
             return
-        plan.step += 1
-        plan.results, plan.n_done, plan.done_seconds = [None] * len(parts), 0, 0.0
+        node.step += 1
+        node.results, node.missing = [None] * len(parts), len(parts)
+        jobs = Counter(_kind(part) for part in parts if isinstance(part, partial))
+        self.forecast.enter_step(node.account, _kind(parts[0]), jobs)
         for index, part in enumerate(parts):
-            heapq.heappush(self._ready, ((*plan.position, plan.step, index), part, plan))
+            position = (*node.position, node.step, index)
+            if isinstance(part, partial):
+                heapq.heappush(self._ready, (position, Job(part, node, position)))
+            else:
+                self._advance(_OpenPlan(part, node, position, node.account.branch(), []), None)
 
-    def _deliver(self, node: Node, value: Any) -> None:
-        plan = node.parent
-        if plan is None:
-            self.results = value
-            return
-        plan.begun.remove(node)
-        plan.results[node.position[-1]] = value
-        plan.n_done += 1
-        plan.done_seconds += node.seconds
-        if plan.n_done == len(plan.results):
-            self._advance(plan, plan.results)
+    def _deliver(self, node: _OpenPlan, index: int, value: Any) -> None:
+        node.results[index] = value
+        node.missing -= 1
+        if not node.missing:
+            self._advance(node, node.results)
 
 
 def _all_of(work: list[Any]) -> Plan[list[Any]]:
     return (yield work)
 
 
-def _cost(node: Node, now: float) -> tuple[float, float]:
-    """Return the worker-seconds that a node has taken, and those it should take in all."""
-    if node.started is not None:
-        return now - node.started, now - node.started
-    begun = tuple(node.begun)
-    costs = [_cost(child, now) for child in begun]
-    spent = node.seconds + sum(
-        cost[0] - child.seconds for child, cost in zip(begun, costs, strict=True)
-    )
-    known = [expected for _, expected in costs]
-    typical = node.done_seconds / node.n_done if node.n_done else max(known, default=0.0)
-    waiting = len(node.results) - node.n_done - len(begun)
-    left = sum(max(expected, typical) - taken for taken, expected in costs)
-    return spent, spent + left + max(waiting, 0) * typical
+def _kind(part: Any) -> str:
+    """Name the code of a job or plan. A method goes by its object's class, not by a base class."""
+    code = part.func if isinstance(part, partial) else part
+    owner = getattr(code, "__self__", None)
+    return f"{type(owner).__name__} {getattr(code, '__qualname__', '')}"

@@ -15,6 +15,7 @@ from typing import Any
 import tomli_w
 
 import bidsfibe
+from bidsfibe.parallel.environment import source_digest
 from bidsfibe.settings import CONFIG_FORMAT, Settings
 
 _OF_THE_MACHINE = {"nprocs", "work_dir", "scheduler"}
@@ -28,9 +29,7 @@ _NUMERICAL = ("numpy", "scipy", "scikit-learn", "numba", "xgboost", "xgboost-cpu
 
 def describe(settings: Settings, content: str, inputs: Sequence[Path]) -> dict[str, Any]:
     """Return the content of provenance.json. Runs with the same `key` have the same jobs."""
-    versions = _versions()
-    package = Path(bidsfibe.__file__).parent
-    source = digest([_checksum(path) for path in sorted(package.rglob("*.py"))])
+    versions, source = _versions(), source_digest()
     decisive = {name: value for name, value in asdict(settings).items() if name not in _NOT_IN_KEY}
     given = [*inputs, *(settings.apply.rglob("*") if settings.apply else ())]
     return {

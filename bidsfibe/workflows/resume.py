@@ -98,4 +98,5 @@ def _work_folder(settings: Settings, key: str) -> Path:
         shutil.rmtree(copy, ignore_errors=True)
     folder = work / f"{owner}-{key[:16]}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _remove_partial(folder)
     return folder

@@ -1,0 +1,118 @@
+import errno
+import logging
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bidsfibe.cli.main import main
+from bidsfibe.parallel import records
+from tests.parallel.jobs import wait_until
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_variables_and_no_report():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", os.environ.copy())
+        patch.setattr("bidsfibe.report.build.write_report", lambda *_: "not drawn")
+        yield
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("study"), np.random.default_rng(0)
+    ids = pd.Index([f"sub-{n:02}" for n in range(40)], name="participant_id")
+    X = pd.DataFrame(rng.normal(size=(40, 12)), ids).add_prefix("region")
+    X.to_csv(folder / "X.csv")
+    pd.DataFrame({"age": 50 + 5 * X["region3"] + rng.normal(size=40)}).to_csv(folder / "y.csv")
+    tables = ["--features-table", folder / "X.csv", "--phenotype", folder / "y.csv"]
+    options = ["--method", "fibe", "--folds", "2", "--cv", "2", "--permutations", "20"]
+    return lambda out, *more: list(map(str, [folder, out, "group", *tables, *options, *more]))
+
+
+@pytest.fixture(scope="module")
+def expected(command, tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole")
+    assert main(command(out, "--nprocs", 1)) == 0
+    return out
+
+
+def results(out):
+    folder = out / "group" / "main" / "age" / "fibe"
+    return [(folder / name).read_text() for name in ("results.json", "predictions.tsv")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ("", 64, "Missing BIDS_DIR"),
+        (". out grup", 17, "Did you mean 'group'"),
+        (". out group --nonsense", 64, "Unknown argument"),
+        ("absent out group", 66, "BIDS_DIR absent"),
+        (". out group --phenotype absent.tsv", 66, "--phenotype absent.tsv"),
+        (". out group --config absent.toml", 66, "absent.toml"),
+        (". file/out group", 73, "Cannot create"),
+        (". out participant", 16, "no derivatives"),
+    ],
+)
+def test_one_message_and_an_exit_code(arguments, code, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    assert main(arguments.split()) == code
+    [error] = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Error")]
+    assert message in error
+
+
+def test_failed_participants_give_65(tmp_path, monkeypatch):
+    monkeypatch.setattr("bidsfibe.workflows.participant.run_participant", lambda *_: ["01"])
+    assert main([str(tmp_path), str(tmp_path / "out"), "participant"]) == 65
+
+
+def test_the_saved_config_repeats_the_run_on_other_workers(expected, tmp_path):
+    config = expected / "group" / "main" / "config.toml"
+    assert main([str(tmp_path), str(tmp_path), "--config", str(config), "--nprocs", "2"]) == 0
+    assert results(tmp_path) == results(expected)
+
+
+def test_a_run_survives_signals_a_rival_and_a_full_disk(
+    command, expected, tmp_path, monkeypatch, capsys, caplog
+):
+    arguments = command(tmp_path, "--nprocs", 1)
+
+    def saved():
+        return sum(path.stat().st_size for path in tmp_path.rglob("*.done"))
+
+    for stop, code in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 143)):
+        before = saved()
+        with subprocess.Popen(
+            [sys.executable, "-m", "bidsfibe", *arguments], stderr=subprocess.PIPE, text=True
+        ) as run:
+            try:
+                wait_until(lambda before=before: saved() > before)
+                run.send_signal(signal.SIGSTOP)
+                assert main(arguments) == 75
+                assert "Another run is working" in capsys.readouterr().err
+            finally:
+                run.send_signal(stop)
+                run.send_signal(signal.SIGCONT)
+            assert "Traceback" not in run.communicate()[1]
+        assert run.returncode == code
+
+    def fill_the_disk(path, record):
+        with path.open("ab") as file:
+            file.write(records.pack(record)[:-5])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "append", fill_the_disk)
+        assert main(arguments) == 74
+
+    with caplog.at_level(logging.INFO):
+        assert main(arguments) == 0
+    assert "reusing" in caplog.text
+    assert results(tmp_path) == results(expected)
+    assert [path.name for path in (tmp_path / "group").glob("main*")] == ["main"]
