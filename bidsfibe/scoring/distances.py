@@ -8,30 +8,23 @@ from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring.swaps import Swaps
 
 
-def shared_distances(
-    swaps: Swaps, n_train: int, width: int, dtype: type
-) -> Iterator[tuple[np.ndarray, Ints, Floats]]:
-    """Group the subset (number 0, first and alone) and its variants by the columns they keep.
+def measure_distances(columns: Floats, distances: np.ndarray) -> None:
+    """Fill in the distances from the first rows to all rows, and to padding if there is room.
 
-    Yield the distances over those columns, from each training row to each row, padded to `width`;
-    the numbers of the group's members; and the one further column of each. Columns are centred.
+    `columns` holds a centred column to a row.
     """
-    n_rows = swaps.columns.shape[1]
-    columns = np.zeros((len(swaps.columns), width), dtype)
-    columns[:, :n_rows] = swaps.columns
-    distances = _measure(columns, np.empty((n_train, width), dtype))
-    yield distances, np.zeros(1, np.intp), np.zeros((1, n_rows))
-    for slot in np.unique(swaps.slots)[::-1]:
-        if slot != swaps.spare:
-            _measure(np.delete(columns, slot, axis=0), distances)
-        group = np.flatnonzero(swaps.slots == slot)
-        yield distances, 1 + group, swaps.replacements[group]
-
-
-def _measure(columns: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    n_train = len(distances)
-    norms = np.einsum("cr,cr->r", columns, columns)
-    np.matmul(-2 * columns[:, :n_train].T, columns, out=distances)
+    n_train, width = distances.shape
+    padded = np.zeros((len(columns), width), distances.dtype)
+    padded[:, : columns.shape[1]] = columns
+    norms = np.einsum("cr,cr->r", padded, padded)
+    np.matmul(-2 * padded[:, :n_train].T, padded, out=distances)
     distances += norms
     distances += norms[:n_train, None]
-    return np.maximum(distances, 0, out=distances)
+    np.maximum(distances, 0, out=distances)
+
+
+def sharing_distances(swaps: Swaps, distances: np.ndarray) -> Iterator[Ints]:
+    """Yield each group of variants that keep the same columns, with `distances` set for those."""
+    for slot in np.unique(swaps.slots):
+        measure_distances(np.delete(swaps.columns, slot, axis=0), distances)
+        yield np.flatnonzero(swaps.slots == slot)

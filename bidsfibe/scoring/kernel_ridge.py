@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from bidsfibe.arrays import Floats
-from bidsfibe.scoring.distances import shared_distances
+from bidsfibe.scoring.distances import measure_distances, sharing_distances
 from bidsfibe.scoring.swaps import Swaps, SwapScorer
 from bidsfibe.scoring.vectorised import decay, inlined, kernel
 
@@ -18,14 +18,20 @@ class KernelRidgeScorer(SwapScorer):
         train, test = self.problem.folds[fold]
         y, n_rows, params = self.problem.y[train], len(train) + len(test), self.model.params
         gammas = (0.5 / params["width"] ** 2 if "width" in params else 1) / swaps.sizes().clip(1)
-        system = np.zeros((len(train), len(train)))
+        swaps = swaps.centred(len(train))
+        distances, system = np.empty((len(train), n_rows)), np.zeros((len(train), len(train)))
         outputs = np.zeros((len(gammas), len(test)))
-        groups = shared_distances(swaps.centred(len(train)), len(train), n_rows, np.float64)
-        for distances, group, extra in groups:
-            for index, column in zip(group, extra, strict=True):
-                _fill(distances, column, gammas[index], float(params["alpha"]), system)
-                _, coefficients, _ = dposv(system.T, y, lower=True, overwrite_a=True)
-                _predict(distances, column, gammas[index], coefficients, outputs[index])
+
+        def fit(index: int, column: Floats) -> None:
+            _fill(distances, column, gammas[index], float(params["alpha"]), system)
+            _, coefficients, _ = dposv(system.T, y, lower=True, overwrite_a=True)
+            _predict(distances, column, gammas[index], coefficients, outputs[index])
+
+        measure_distances(swaps.columns, distances)
+        fit(0, swaps.columns[swaps.spare])
+        for group in sharing_distances(swaps, distances):
+            for variant in group:
+                fit(1 + variant, swaps.replacements[variant])
         return outputs[..., None]
 
 

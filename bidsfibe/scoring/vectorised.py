@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
 
 from bidsfibe.arrays import Floats
 
@@ -18,7 +19,9 @@ FAR = 1e30
 
 _LOG2_E = math.log2(math.e)
 _SERIES = tuple(math.log(2) ** order / math.factorial(order) for order in range(11, -1, -1))
-_SERIES_32 = tuple(np.float32(term) for term in _SERIES[-7:])
+_SERIES_32 = tuple(
+    Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef[::-1].astype("f4")
+)
 
 
 @inlined

@@ -1,6 +1,8 @@
 """Sequential minimal optimisation for the RBF kernel, in single precision.
 
 Pairs are chosen by second-order gain (Fan, Chen and Lin 2005), and the stopping rule is LIBSVM's.
+Rows are sorted by their distance from the subset's margin, so that a variant's steps need only the
+front of each array. The front grows until no row behind it violates the stopping rule.
 """
 
 from typing import NamedTuple
@@ -9,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bidsfibe.arrays import Bools, Floats
-from bidsfibe.scoring.distances import shared_distances
+from bidsfibe.scoring.distances import measure_distances, sharing_distances
 from bidsfibe.scoring.svm.dual import Dual, rise_and_fall, stretch
 from bidsfibe.scoring.swaps import Swaps
 from bidsfibe.scoring.vectorised import FAR, assign, decay32, inlined, inner, kernel
@@ -17,8 +19,11 @@ from bidsfibe.scoring.vectorised import FAR, assign, decay32, inlined, inner, ke
 Singles = NDArray[np.float32]
 
 GAP = 1e-3
-STEPS_PER_ROW = 2000
-"""A guard against stalling on rounding errors. A fit takes a few."""
+ROUGH_GAP = 0.1
+"""Enough to tell which rows come near the margin."""
+MAX_ROUNDS = 20
+STEPS_PER_ROW = 100
+"""With the above, a guard against stalling on rounding errors. A fit takes about one."""
 LANES = 32
 """Rows are padded to a multiple of this, so that loops run in whole vectors."""
 MAX_ROWS = 2**14
@@ -32,10 +37,13 @@ class Kernel(NamedTuple):
     values: Singles
     ready: Bools
     column: Singles
+    gamma: Singles
 
 
 class Machine(NamedTuple):
     coefficients: Floats
+    counted: Floats
+    """The coefficients as the residuals behind the front last saw them."""
     residuals: Singles
     """Of every row. The targets of test rows count as 0."""
     rise: Singles
@@ -45,22 +53,35 @@ class Machine(NamedTuple):
 def rbf_decisions(dual: Dual, swaps: Swaps, gammas: Floats) -> Floats:
     """Return shape (1 + variants, test rows), starting each variant from the subset's solution."""
     n_train, n_rows = len(dual.y), swaps.columns.shape[1]
-    width = _padded(n_rows)
-    rise, fall = np.full((2, _padded(n_train)), [[-FAR], [FAR]], np.float32)
-    machine = Machine(np.zeros(n_train), np.empty(width, np.float32), rise, fall)
-    room = np.empty((n_train, width), np.float32), np.empty(n_train, bool)
-    start, decisions = np.zeros(n_train), np.empty((len(gammas), n_rows - n_train))
-    for distances, group, extra in shared_distances(swaps, n_train, width, np.float32):
-        gram, found = Kernel(distances, *room, np.zeros(width, np.float32)), decisions[group]
-        _sweep(dual, gram, machine, extra, gammas[group], start, found)
-        decisions[group] = found
-        if group[0] == 0:
-            start = machine.coefficients.copy()
+    gram, machine = _allocate(n_train, n_rows)
+
+    def fit(dual: Dual, extra: Floats, gammas: Floats, start: Floats, front: int) -> Floats:
+        fitted = np.empty((len(extra), n_rows))
+        _sweep(dual, gram, machine, extra, gammas, start, front, fitted)
+        return fitted
+
+    measure_distances(swaps.columns, gram.distances)
+    own = fit(dual, swaps.columns[-1:], gammas[:1], np.zeros(n_train), n_train)[0]
+    slack = abs(abs(own[:n_train]) - dual.epsilon)
+    order = np.argsort(slack, kind="stable")
+    front = np.count_nonzero(slack < GAP) + n_train // 5
+    start = machine.coefficients[order]
+    dual = Dual(dual.y[order], dual.lower[order], dual.upper[order], dual.epsilon)
+    swaps = swaps.centred(n_train, np.append(order, np.arange(n_train, n_rows)))
+    decisions = np.tile(own[n_train:], (len(gammas), 1))
+    for group in sharing_distances(swaps, gram.distances):
+        fitted = fit(dual, swaps.replacements[group], gammas[1 + group], start, int(front))
+        decisions[1 + group] = fitted[:, n_train:]
     return decisions
 
 
-def _padded(n_rows: int) -> int:
-    return -(-n_rows // LANES) * LANES
+def _allocate(n_train: int, n_rows: int) -> tuple[Kernel, Machine]:
+    height, width = (-(-count // LANES) * LANES for count in (n_train, n_rows))
+    distances, values = np.empty((2, n_train, width), np.float32)
+    column, residuals = np.zeros((2, width), np.float32)
+    rise, fall = np.full((2, height), [[-FAR], [FAR]], np.float32)
+    gram = Kernel(distances, values, np.zeros(n_train, bool), column, np.zeros(1, np.float32))
+    return gram, Machine(np.zeros(n_train), np.zeros(n_train), residuals, rise, fall)
 
 
 @kernel
@@ -71,100 +92,160 @@ def _sweep(
     extra: Floats,
     gammas: Floats,
     start: Floats,
-    decisions: Floats,
+    front: int,
+    fitted: Floats,
 ) -> None:
+    """Fit with each extra column. Write each row's decision value less its target."""
     for index in range(len(extra)):
-        gamma = np.float32(gammas[index])
+        gram.gamma[0] = gammas[index]
         assign(gram.column[: extra.shape[1]], extra[index])
-        assign(machine.coefficients, start)
-        _restart(dual, gram, gamma, machine)
-        intercept = _solve(dual, gram, gamma, machine)
-        for row in range(decisions.shape[1]):
-            decisions[index, row] = intercept - machine.residuals[len(start) + row]
+        for row in range(len(machine.residuals)):
+            machine.residuals[row] = dual.y[row] if row < len(start) else 0.0
+        for row in range(len(start)):
+            gram.ready[row] = False
+            machine.coefficients[row], machine.counted[row] = start[row], 0.0
+            machine.rise[row], machine.fall[row] = rise_and_fall(dual, row, start[row])
+        intercept = _solve(dual, gram, machine, front)
+        for row in range(extra.shape[1]):
+            fitted[index, row] = intercept - machine.residuals[row]
 
 
 @inner
-def _compute_row(gram: Kernel, gamma: np.float32, row: int) -> None:
+def _solve(dual: Dual, gram: Kernel, machine: Machine, needed: int) -> float:
+    """Optimise the coefficients from where they are, and return the intercept."""
+    _, _, residuals, rise, fall = machine
+    front, level = np.intp(0), 0.0
+    for attempt in range(MAX_ROUNDS):
+        _catch_up(gram, machine, front)
+        top, _, bottom = _extremes(machine, len(rise))
+        if _converged(top, bottom, GAP):
+            break
+        for row in range(front, len(rise) if attempt else 0):
+            if attempt > 4 or not residuals[row] + rise[row] <= level <= residuals[row] + fall[row]:
+                needed = row + 1
+        front = min(-(-needed // LANES) * LANES, len(rise))
+        level = _descend(dual, gram, machine, front, GAP if attempt else ROUGH_GAP)
+    return (top + bottom) / 2
+
+
+@inlined
+def _catch_up(gram: Kernel, machine: Machine, front: int) -> None:
+    """Bring the residuals behind the front up to date."""
+    behind = machine.residuals[front:]
+    for row in range(len(machine.counted)):
+        change = np.float32(machine.coefficients[row] - machine.counted[row])
+        if change:
+            if not gram.ready[row]:
+                _compute_row(gram, row)
+            values = gram.values[row, front:]
+            for other in range(len(behind)):
+                behind[other] -= change * values[other]
+            machine.counted[row] = machine.coefficients[row]
+
+
+@inner
+def _compute_row(gram: Kernel, row: int) -> None:
     values, distances, column = gram.values[row], gram.distances[row], gram.column
-    own = column[row]
+    own, gamma = column[row], gram.gamma[0]
     for other in range(len(values)):
         difference = column[other] - own
         values[other] = decay32(gamma * (distances[other] + difference * difference))
     gram.ready[row] = True
 
 
-@inlined
-def _restart(dual: Dual, gram: Kernel, gamma: np.float32, machine: Machine) -> None:
-    coefficients, residuals, rise, fall = machine
-    for row in range(len(residuals)):
-        residuals[row] = dual.y[row] if row < len(dual.y) else 0.0
-    for row in range(len(coefficients)):
-        gram.ready[row] = False
-        rise[row], fall[row] = rise_and_fall(dual, row, coefficients[row])
-        if coefficients[row]:
-            _compute_row(gram, gamma, row)
-            values, coefficient = gram.values[row], np.float32(coefficients[row])
-            for other in range(len(residuals)):
-                residuals[other] -= coefficient * values[other]
+@inner
+def _extremes(machine: Machine, front: int) -> tuple[np.float32, int, np.float32]:
+    _, _, residuals, rise, fall = machine
+    top, riser, bottom = np.float32(-FAR), 0, np.float32(FAR)
+    for row in range(front):
+        if residuals[row] + rise[row] > top:
+            top, riser = residuals[row] + rise[row], row
+        bottom = min(bottom, residuals[row] + fall[row])
+    return top, riser, bottom
 
 
 @inlined
-def _solve(dual: Dual, gram: Kernel, gamma: np.float32, machine: Machine) -> float:
-    """Optimise the coefficients from where they are, and return the intercept."""
-    coefficients, residuals, rise, fall = machine
-    top = bottom = np.float32(0)
-    for _ in range(STEPS_PER_ROW * len(coefficients)):
-        top, riser, bottom = _worst(machine)
-        if top - bottom < GAP + 1e-6 * abs(top):
-            break
+def _converged(top: np.float32, bottom: np.float32, gap: float) -> bool:
+    return top - bottom < gap + 1e-6 * abs(top)
+
+
+@inner
+def _descend(dual: Dual, gram: Kernel, machine: Machine, front: int, gap: float) -> float:
+    """Optimise the rows in front, and return their intercept."""
+    coefficients, _, residuals, rise, fall = machine
+    top, riser, bottom = _extremes(machine, front)
+    for _ in range(STEPS_PER_ROW * front):
         if not gram.ready[riser]:
-            _compute_row(gram, gamma, riser)
-        raised = gram.values[riser]
-        faller = _partner(machine, raised, top)
+            _compute_row(gram, riser)
+        raised = gram.values[riser, :front]
+        faller, bottom = _partner(machine, raised, top)
+        if _converged(top, bottom, gap):
+            break
         if not gram.ready[faller]:
-            _compute_row(gram, gamma, faller)
-        lowered = gram.values[faller]
-        ceiling = stretch(dual, riser, coefficients[riser] >= 0)[1]
-        floor = stretch(dual, faller, coefficients[faller] > 0)[0]
-        headroom, legroom = ceiling - coefficients[riser], coefficients[faller] - floor
-        free_step = (top - (residuals[faller] + fall[faller])) / _curvature(raised[faller])
-        step = min(free_step, headroom, legroom)
-        # Rounding must not leave a coefficient a hair off its bound, where it fixes the intercept.
-        reach = step * (1 + 1e-9)
-        coefficients[riser] = ceiling if headroom <= reach else coefficients[riser] + step
-        coefficients[faller] = floor if legroom <= reach else coefficients[faller] - step
-        for row in range(len(residuals)):
-            residuals[row] -= np.float32(step) * (raised[row] - lowered[row])
+            _compute_row(gram, faller)
+        free_step = (top - (residuals[faller] + fall[faller])) / (2 * _apart(raised[faller]))
+        step = _move_pair(dual, coefficients, riser, faller, free_step)
         rise[riser], fall[riser] = rise_and_fall(dual, riser, coefficients[riser])
         rise[faller], fall[faller] = rise_and_fall(dual, faller, coefficients[faller])
+        riser = _update(machine, np.float32(step), raised, gram.values[faller], bottom)
+        top = residuals[riser] + rise[riser]
     return (top + bottom) / 2
 
 
 @inlined
-def _worst(machine: Machine) -> tuple[np.float32, int, np.float32]:
-    _, residuals, rise, fall = machine
-    top, bottom = np.float32(-FAR), np.float32(FAR)
-    for row in range(len(rise)):
-        top = max(top, residuals[row] + rise[row])
-        bottom = min(bottom, residuals[row] + fall[row])
-    riser = np.int32(0)
-    for row in range(len(rise)):
-        riser = max(riser, np.int32(row if residuals[row] + rise[row] >= top else 0))
-    return top, np.intp(riser), bottom
+def _move_pair(dual: Dual, coefficients: Floats, riser: int, faller: int, step: float) -> float:
+    ceiling = stretch(dual, riser, coefficients[riser] >= 0)[1]
+    floor = stretch(dual, faller, coefficients[faller] > 0)[0]
+    headroom, legroom = ceiling - coefficients[riser], coefficients[faller] - floor
+    step = min(step, headroom, legroom)
+    # Rounding must not leave a coefficient a hair off its bound, where it fixes the intercept.
+    reach = step * (1 + 1e-9)
+    coefficients[riser] = ceiling if headroom <= reach else coefficients[riser] + step
+    coefficients[faller] = floor if legroom <= reach else coefficients[faller] - step
+    return step
+
+
+# An argmax does not vectorise, but a maximum of integers does. The bits of a positive float sort
+# as it does and are nearly its logarithm, so the next two put a row's number in the last bits.
 
 
 @inlined
-def _partner(machine: Machine, raised: Singles, top: np.float32) -> int:
-    """Find the row to lower. Its number replaces the gain's last bits: a maximum vectorises."""
-    _, residuals, _, fall = machine
+def _update(
+    machine: Machine, step: np.float32, raised: Singles, lowered: Singles, bottom: np.float32
+) -> int:
+    """Apply a step to the residuals in front, and find the next row to raise."""
+    residuals, rise = machine.residuals, machine.rise
     best = np.int32(0)
-    for row in range(len(fall)):
-        gap = max(top - (residuals[row] + fall[row]), np.float32(0))
-        gain = np.float32(gap * gap / _curvature(raised[row])).view(np.int32)
-        best = max(best, np.int32(gain & -MAX_ROWS | row))
+    for row in range(len(raised)):
+        residual = residuals[row] - step * (raised[row] - lowered[row])
+        residuals[row] = residual
+        best = max(best, _tagged(_bits(residual + rise[row] - bottom), row))
     return best & (MAX_ROWS - 1)
 
 
 @inlined
-def _curvature(similarity: np.float32) -> np.float32:
-    return max(np.float32(2) - np.float32(2) * similarity, np.float32(1e-6))
+def _partner(machine: Machine, raised: Singles, top: np.float32) -> tuple[int, np.float32]:
+    """Find the row to lower, with the largest gap / sqrt(curvature), and the lowest residual."""
+    residuals, fall = machine.residuals, machine.fall
+    best = widest = np.int32(0)
+    for row in range(len(raised)):
+        gap = max(_bits(top - (residuals[row] + fall[row])), np.int32(0))
+        widest = max(widest, gap)
+        best = max(best, _tagged(gap - (_bits(_apart(raised[row])) >> 1), row))
+    return best & (MAX_ROWS - 1), top - np.int32(widest).view(np.float32)
+
+
+@inlined
+def _bits(value: np.float32) -> np.int32:
+    return np.float32(value).view(np.int32)
+
+
+@inlined
+def _tagged(key: int, row: int) -> np.int32:
+    return np.int32(key & -MAX_ROWS | row)
+
+
+@inlined
+def _apart(similarity: np.float32) -> np.float32:
+    """Return half the curvature of a pair's step, which is kept above 0."""
+    return np.float32(1 + 1e-6) - similarity
