@@ -16,7 +16,7 @@ array=$(sbatch --parsable --array="0-$((tasks - 1))" \
     "$scripts/participant.sbatch" "${places[@]}" "$labels" "$tasks" "$@")
 
 group=group.sbatch
-[ "${NODES:-1}" -eq 1 ] || group=group-dask.sbatch
+[ "${NODES:-1}" -eq 1 ] || group="group-dask.sbatch"
 # After any end: one participant's broken file must not hold the analysis back.
 DEPLOY=$scripts sbatch --dependency="afterany:${array%%;*}" --nodes="${NODES:-1}" \
     "$scripts/$group" "${places[@]}" "$@"
