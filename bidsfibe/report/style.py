@@ -80,7 +80,7 @@ def chart(
 
 def row_chart(labels: list[str], x: str, width: float, **margins: float) -> Axes:
     """A chart with one labelled row for each item; row i is at y = i, from the top."""
-    height = 0.47 + margins.get("top", 0.12) + 0.19 * max(len(labels), 3)
+    height = margins.get("bottom", 0.47) + 0.12 + 0.19 * max(len(labels), 3)
     axes = chart(x, size=(width, height), **margins)
     axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
     axes.spines["left"].set_visible(False)

@@ -40,7 +40,7 @@ LOSSES = {
     "balanced-accuracy": "balanced accuracy",
     "f1": "F1",
     "auc": "AUC",
-    "brier": "squared error against one-hot classes",
+    "brier": "the Brier score",
     "log-loss": "log loss",
     "roc-corner": "distance to the ROC corner",
 }
@@ -53,7 +53,6 @@ BADGES = {
 STAMPS = {
     Standing.WEAKER: "Unsupported: this selection predicts worse than all features",
     Standing.UNSUPPORTED: "Unsupported: this selection is not shown to predict the target",
-    Standing.EMPTY: "Unsupported: nothing stable was selected",
 }
 
 
@@ -134,10 +133,13 @@ def variables(names: list[str]) -> str:
 
 def directions(result: Result) -> tuple[str, str]:
     """What a negative and a positive direction mean."""
-    if result["positive_class"] is not None:
-        ending = f"in {shorten(result['target'], 16)} = {shorten(result['positive_class'], 16)}"
-    else:
-        ending = f"with higher {shorten(result['target'], 22)}"
+    positive = result["positive_class"]
+    if positive is None:
+        ending = f"with higher {shorten(result['target'], 16)}"
+    elif len(positive) > 3 and positive.casefold() not in ("true", "false"):
+        ending = f"in {shorten(positive, 24)}"
+    else:  # A code such as 1, F or yes needs its column.
+        ending = f"in {shorten(result['target'], 16)} = {printable(positive)}"
     return f"Lower {ending}", f"Higher {ending}"
 
 

@@ -13,6 +13,7 @@ from bidsfibe.report.saved import Result
 from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot, chart, figure_of
 
 _MAX_VECTOR_POINTS = 400
+_FEW_VALUES = 12
 _MAX_WRITTEN_CLASSES = 10
 
 
@@ -38,11 +39,16 @@ def _scatter(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
     target = wording.shorten(result["target"], 30)
     axes = chart(f"Observed {target}", f"Predicted {target}", left=0.7)
     low, high = min(x.min(), y.min()), max(x.max(), y.max())
-    limits = np.array([low, high]) + 0.05 * (high - low) * np.array([-1, 1])
+    limits = np.array([low, high]) + 0.07 * (high - low) * np.array([-1, 1])
     axes.plot(limits, limits, color=FAINT, lw=0.8, ls="--")
     many = len(x) > _MAX_VECTOR_POINTS
     look = {"ms": 2.2 if many else 4, "alpha": 0.3 if many else 0.6, "rasterized": many}
-    axes.plot(x, y, "o", color=_colour(result), mew=0, **look)
+    levels, spread = np.unique(x), 0.0
+    if 1 < len(levels) <= _FEW_VALUES:
+        spread = 0.16 * np.diff(levels).min()
+        note += " Points are spread sideways, so that they do not hide each other."
+    jitter = np.random.default_rng(0).uniform(-spread, spread, len(x))
+    axes.plot(x + jitter, y, "o", clip_on=False, color=_colour(result), mew=0, **look)
     if len(x) > 2 and np.ptp(x):
         grid = np.linspace(x.min(), x.max(), 30)
         line, margin = _fitted_line(x, y, grid)
@@ -87,7 +93,7 @@ def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
         axes.legend(lines, [wording.shorten(name, 20) for name in names], loc="lower right")
     caption = "Each class against the others, averaged over held-out folds."
     if binary:
-        caption = f"Detecting {names[0]}: the mean over held-out folds, with single folds faint."
+        caption = f"Detecting “{names[0]}”: the mean over held-out folds, with single folds faint."
     return Plot("roc", figure_of(axes), "ROC curve", caption)
 
 
@@ -117,7 +123,7 @@ def _confusion(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
     for row, column in np.ndindex(n, n) if n <= _MAX_WRITTEN_CLASSES else ():
         share = shares[row, column]
         text = f"{counts[row, column]:,}" + (f"\n{share:.0%}" if n <= 4 else "")
-        colour = "white" if share > 0.7 else INK
+        colour = "white" if share > 0.8 else INK
         axes.text(column, row, text, ha="center", va="center", color=colour)
     caption = "Held-out predictions, shaded by their share of the observed class."
     return Plot("confusion", figure_of(axes), "Confusion matrix", caption + note)
@@ -127,7 +133,8 @@ def _calibration(result: Result) -> Plot:
     bins = result["calibration"]
     axes = _unit_square("Predicted probability", "Observed share")
     axes.plot(bins["predicted"], bins["observed"], "o-", color=_colour(result), lw=1.2, ms=4)
-    subject = result["positive_class"] or "the likeliest class"
+    positive = result["positive_class"]
+    subject = "the likeliest class" if positive is None else f"“{positive}”"
     caption = (
         f"Predictions binned by their probability of {subject}. "
         "Probabilities that can be taken at face value follow the dashed line."

@@ -35,14 +35,15 @@ def frequency_chart(result: Result) -> Plot | None:
     candidates = result.candidates
     rows = candidates[candidates["frequency"] > 0]
     rows = rows.sort_values(["frequency", "rank"], ascending=[False, True]).head(_MOST_FREQUENT)
-    if rows.empty:
+    if rows.empty or not result["selected"]:
         return None
     labels = [wording.shorten(label, 62) for label in rows["label"]]
-    left = 0.3 + 0.055 * max(map(len, labels))
-    axes = row_chart(labels, "Share of outer training sets", FULL_WIDTH, left=left, right=0.25)
+    margins = {"left": 0.3 + 0.055 * max(map(len, labels)), "right": 0.25}
+    margins["bottom"] = 0.47 if result.is_finding else 0.62  # with room for the stamp
+    axes = row_chart(labels, "Share of outer training sets", FULL_WIDTH, **margins)
     places, strong = np.arange(len(rows)), ACCENT if result.is_finding else "#7d848d"
     colours = np.where(rows["rank"].notna(), strong, "#c9cfd6").tolist()
-    axes.hlines(places, 0, rows["frequency"], colors=colours, lw=8)
+    axes.hlines(places, 0, rows["frequency"], colors=colours, lw=6)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter("{x:.0%}")
     caption = "The features selected most often. Pale bars are not in the final selection."

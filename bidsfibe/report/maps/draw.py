@@ -50,7 +50,7 @@ def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
     maps = Maps(not_drawn=chosen[selected & ~drawable].sort_values("rank")["label"].tolist())
     with house_style():
         for (atlas, measure), panel in _weight_panels(result, chosen[selected & drawable]).items():
-            name = f"weight_{path_part(f'{atlas}_{measure}')}"
+            name = "weight_" + path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
             maps.weights.append(_save(name, panel, grounds[atlas], gallery))
         mapped = chosen[drawable & frequent[chosen.index] & (chosen["atlas"] != TRACTS)]
         for atlas, rows in mapped.groupby("atlas", sort=False):
@@ -117,7 +117,7 @@ def _frequency_panel(rows: pd.DataFrame) -> Panel:
 
 
 def _atlas_name(atlas: str) -> str:
-    return wording.capital(wording.ATLASES.get(atlas, atlas))
+    return wording.capital(wording.ATLASES.get(atlas, atlas.replace("_", " ")))
 
 
 def _save(name: str, panel: Panel, ground: Ground, gallery: Gallery) -> Picture:

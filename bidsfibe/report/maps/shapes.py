@@ -60,7 +60,7 @@ def fill(figure: Figure, shapes: Sequence[Shape], place: Transform, **look: Any)
 
 
 class Bitmap:
-    """Grey and opacity bytes, first row at the bottom, prepared once for all figures that show them.
+    """Grey and opacity bytes, first row at the bottom, prepared once for all their figures.
 
     Matplotlib's own images are resampled and encoded at every use, a quarter of a report's time.
     """

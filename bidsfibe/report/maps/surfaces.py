@@ -131,8 +131,8 @@ def _subcortex(hemisphere: str, aspect: str) -> View:
 def _trace(rendering: geometry.Rendering) -> View:
     areas = np.bincount(rendering.shown[rendering.shown >= 0])
     outlines = {
-        rendering.regions[place]: outline(rendering.shown == place, blur=1.7, step=4)
+        rendering.regions[place]: outline(rendering.shown == place, blur=2.4, step=4)
         for place in np.argsort(-areas, kind="stable")
         if areas[place] >= 12  # pixels; less is a region seen edge-on
     }
-    return View(outlines, Bitmap(np.zeros_like(rendering.light), 0.8 * (255 - rendering.light)))
+    return View(outlines, Bitmap(np.zeros_like(rendering.light), 0.72 * (255 - rendering.light)))

@@ -18,7 +18,7 @@ from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
 from bidsfibe.report.maps.panel import UNMARKED, MapFile, Panel
 from bidsfibe.report.maps.shapes import Bitmap, Painting, Shape, fill, outline, placed
-from bidsfibe.report.style import FAINT, FULL_WIDTH, write
+from bidsfibe.report.style import FAINT, FULL_WIDTH, INK, write
 
 _N_SLICES, _SLICE_GAP_MM = 7, 6
 _GLASS_HEIGHT, _SLICE_HEIGHT = 1.85, 1.4
@@ -122,7 +122,7 @@ class Slices:
             for voxels, colour, hover in regions
             if (cut := voxels[2] == level).any()
         ]
-        fill(figure, shapes, place, edgecolors="white", linewidths=0.25)
+        fill(figure, shapes, place, edgecolors=INK, linewidths=0.15)
         write(figure, x, bottom + 0.1, f"z = {z:z.0f}".replace("-", "−"))
         _mark_sides(figure, x, bottom + 0.22, 0.38)
 
