@@ -31,12 +31,11 @@ def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floa
     """Return the coefficients, with shape (columns, targets), and the intercepts."""
     (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
     penalty = alpha * np.eye(min(X.shape))
-    coef: np.ndarray
     if X.shape[1] < len(X):
         coef = np.linalg.solve(X.T @ X + penalty, X.T @ Y)
     else:
         coef = X.T @ np.linalg.solve(X @ X.T + penalty, Y)
-    return coef, y_mean - x_mean @ coef
+    return np.asarray(coef, dtype=float), y_mean - x_mean @ coef
 
 
 def _path(X: Floats, Y: Floats, weights: Floats, new: Floats, alphas: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from bidsfibe.arrays import Floats, Ints
+from bidsfibe.scoring.caching import cached
 from bidsfibe.scoring.penalty import ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot
@@ -18,9 +19,10 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "nnan", "nsz"},
     "no_cfunc_wrapper": True,
 }
-kernel = njit(cache=True, **_OPTIONS)
+kernel = cached(**_OPTIONS)
 # An inner function allocates nothing, and is quicker to call for not counting references.
-inner = njit(**_OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
+inner = njit(**_OPTIONS, **_INNER)
 
 
 class Moments(NamedTuple):
