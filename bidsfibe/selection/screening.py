@@ -6,6 +6,7 @@ from scipy import sparse
 from bidsfibe.arrays import Floats, Ints
 
 NEIGHBOURS = 5
+ROWS_AT_ONCE = 1024
 
 
 def prescreen(
@@ -70,9 +71,21 @@ def _unit_columns(X: Floats) -> Floats:
 
 def _neighbour_graph(Z: Floats) -> sparse.csr_array:
     """Join each row to its nearest, by a heat kernel as wide as their mean squared distance."""
-    from sklearn.neighbors import kneighbors_graph
-
-    graph = sparse.csr_array(kneighbors_graph(Z, min(NEIGHBOURS, len(Z) - 1), mode="distance"))
-    squared = graph.data**2
-    graph.data = np.exp(-squared / (squared.mean() or 1.0))
+    nearest = _nearest_rows(Z.astype(np.float32), min(NEIGHBOURS, len(Z) - 1))
+    squared = np.array([np.square(Z[near] - Z[row]).sum(1) for row, near in enumerate(nearest)])
+    heat = np.exp(-squared / (squared.mean() or 1.0))
+    rows = np.arange(len(Z)).repeat(nearest.shape[1])
+    graph = sparse.csr_array((heat.ravel(), (rows, nearest.ravel())), shape=(len(Z), len(Z)))
     return graph.maximum(graph.T)
+
+
+def _nearest_rows(Z: np.ndarray, count: int) -> Ints:
+    """Search in the precision of Z. Scikit-learn's search always doubles it, at twice the cost."""
+    half_norms = np.vecdot(Z, Z) / 2
+    nearest = np.empty((len(Z), count), np.intp)
+    for start in range(0, len(Z), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        remoteness = half_norms - Z[rows] @ Z.T
+        np.fill_diagonal(remoteness[:, rows], np.inf)
+        nearest[rows] = remoteness.argpartition(count - 1, axis=1)[:, :count]
+    return nearest

@@ -17,7 +17,8 @@ def test_univariate_is_the_f_test(n_classes):
     assert_array_equal(passed, expected.get_support(indices=True))
 
 
-def test_laplacian_score_follows_its_definition():
+def test_laplacian_score_follows_its_definition(monkeypatch):
+    monkeypatch.setattr("bidsfibe.selection.screening.ROWS_AT_ONCE", 8)
     X, _ = planted(0, rows=30, columns=5)
     Z = (X - X.mean(0)) / X.std(0)
     distances = cdist(Z, Z, "sqeuclidean")

@@ -89,7 +89,7 @@ class Scratch(NamedTuple):
     """The same, up to a cut."""
     bitmap: Tags
     row_at: Rows
-    """The row at each rank that is marked in the bitmap."""
+    """The row at each rank that is marked in the bitmap, or the rows left of a random cut."""
     cuts: Floats
     """The threshold after each number of rows."""
     tickets: Ints

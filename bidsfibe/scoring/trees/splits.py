@@ -122,21 +122,26 @@ def _random_split(table: Table, rules: Rules, scratch: Scratch, node: Node, tick
     values, rows = table.values[ticket & COLUMN_BITS], node.rows
     low = high = values[rows[0]]
     for i in range(len(rows)):
-        low, high = min(low, values[rows[i]]), max(high, values[rows[i]])
+        value = values[rows[i]]
+        low = low if low < value else value
+        high = high if high > value else value
     if high <= low + SAME_VALUE:
         return Split(CONSTANT, ticket, 0.0)
     share = np.int64(scramble(np.uint64(ticket | COLUMN_BITS)) >> np.uint64(40)) / 2.0**24
     threshold = low + share * (np.float64(high) - low)
-    contrast, n_left, left_weight = 0.0, 0, 0.0
+    # Listing the rows that go left, then summing them, has no branch to mispredict.
+    left, n_left = scratch.row_at, np.uint32(0)
+    for i in range(len(rows)):
+        left[n_left] = rows[i]
+        n_left = np.uint32(n_left + (values[rows[i]] <= threshold))
+    if not rules.min_leaf <= n_left <= len(rows) - rules.min_leaf:
+        return Split(NO_SPLIT, ticket, 0.0)
+    contrast = left_weight = right_weight = 0.0
     for output in range(len(scratch.totals)):
-        n_left, left_weight, left_sum = 0, 0.0, 0.0
-        for i in range(len(rows)):
-            goes_left = values[rows[i]] <= threshold
-            n_left += goes_left
-            left_weight += goes_left * scratch.weights[rows[i]]
-            left_sum += goes_left * scratch.sums[output, rows[i]]
+        left_weight = left_sum = 0.0
+        for i in range(n_left):
+            left_weight += scratch.weights[left[i]]
+            left_sum += scratch.sums[output, left[i]]
         right_weight = node.weight - left_weight
         contrast += _contrast(left_sum, scratch.totals[output], left_weight, right_weight)
-    if min(n_left, len(rows) - n_left) < rules.min_leaf:
-        return Split(NO_SPLIT, ticket, 0.0)
-    return Split(contrast / (left_weight * (node.weight - left_weight)), ticket, threshold)
+    return Split(contrast / (left_weight * right_weight), ticket, threshold)
