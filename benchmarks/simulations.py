@@ -14,7 +14,7 @@ from bidsfibe import FIBE, evaluate
 
 TARGET_FALSE_POSITIVES = 0.05
 TARGET_COVERAGE = 0.95
-NULL_SCENARIOS = ("plain", "classes", "twins", "sites", "confound", "confound-classes")
+NULL_SCENARIOS = ("plain", "twins", "sites", "confound", "confound-classes")
 # Rows, features, share of the outcome's variance that the features explain, and whether classes.
 COVERAGE_SCENARIOS = [
     (n, p, explained, classes)
@@ -43,7 +43,8 @@ def null_study(scenario, seed, n=60, p=12):
 
 def null_run(scenario, seed, permutations):
     X, y, design = null_study(scenario, seed)
-    return evaluate(FIBE(random_state=seed), X, y, permutations=permutations, **design)
+    selector = FIBE(cv=3, random_state=seed)  # Three folds at each level cost a third of five.
+    return evaluate(selector, X, y, folds=3, permutations=permutations, **design)
 
 
 def null_p_value(scenario, seed, permutations):

@@ -24,7 +24,9 @@ FORMAT_VERSION = 1
 _CARD, _PIPELINE = "model.json", "pipeline.skops"
 # What the catalogue's models hold beyond the types that skops trusts by itself.
 _TRUSTED = (
+    "sklearn.gaussian_process.kernels.RBF",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
     "xgboost.sklearn.XGBRegressor",

@@ -109,9 +109,8 @@ def make_sample(
 
 def _side_by_side(confounds: Any, kept: pd.DataFrame) -> pd.DataFrame:
     first, second = (pd.DataFrame(part).reset_index(drop=True) for part in (confounds, kept))
-    return first.rename(columns=str).join(
-        second.rename(columns=str), how="right", rsuffix=" (kept)"
-    )
+    second = second.rename(columns=lambda name: f"{name} (kept)" if name in first else name)
+    return pd.concat([first, second], axis=1)
 
 
 def _require_same_index(parts: list[Any]) -> None:

@@ -11,7 +11,6 @@ from bidsfibe.evaluation.sample import Sample
 from bidsfibe.selection.scaling import Scaling
 
 _SHUFFLES = 3000
-# Strata of the confounds are halved for as long as each half keeps this many units.
 _MIN_STRATUM = 4
 
 
@@ -35,7 +34,9 @@ class Shuffler:
         site = np.zeros(len(sample.y), dtype=np.intp) if sample.site is None else sample.site
         strata, moving = _alike_units(sample.units, site), sample.y
         if nuisance.size and sample.n_classes:
-            strata = [part for stratum in strata for part in _halve(stratum, nuisance)]
+            # Fine strata match the confounds closely, but leave more labels where they were.
+            least = max(_MIN_STRATUM, sum(map(len, strata)) ** 0.5 / 2)
+            strata = [part for stratum in strata for part in _halve(stratum, nuisance, least)]
         elif nuisance.size:
             design = with_intercept(np.column_stack([nuisance, site[:, None] == np.unique(site)]))
             moving = residuals(design, sample.y[:, None])[:, 0]
@@ -77,14 +78,14 @@ def _alike_units(units: Ints, site: Ints) -> list[Ints]:
     return [np.array(members) for members in alike.values()]
 
 
-def _halve(units: Ints, nuisance: Floats) -> list[Ints]:
+def _halve(units: Ints, nuisance: Floats, least: float) -> list[Ints]:
     """Cut at the median of the most varied confound, again and again. Ties stay together."""
     values = nuisance[units].mean(axis=1)
     for column in values.T[np.argsort(-values.var(axis=0), kind="stable")]:
         cuts = (column <= np.median(column), column < np.median(column))
         low = min(cuts, key=lambda cut: abs(cut.mean() - 0.5))
-        if _MIN_STRATUM <= low.sum() <= len(low) - _MIN_STRATUM:
-            return _halve(units[low], nuisance) + _halve(units[~low], nuisance)
+        if least <= low.sum() <= len(low) - least:
+            return _halve(units[low], nuisance, least) + _halve(units[~low], nuisance, least)
     return [units]
 
 

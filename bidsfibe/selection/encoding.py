@@ -38,9 +38,7 @@ class Table:
 
 def encode_table(X: Any, levels: Levels | None = None) -> Table:
     """Encode an array or a DataFrame; `levels` repeats the coding of an earlier table."""
-    frame = pd.DataFrame(X, copy=False)
-    if not isinstance(X, pd.DataFrame | pd.Series) or not frame.select_dtypes(object).empty:
-        frame = frame.infer_objects()
+    frame = pd.DataFrame(X, copy=False).infer_objects()
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
