@@ -1,16 +1,13 @@
 """The data that the tree kernels share, and how they are compiled."""
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from bidsfibe.arrays import Floats, Ints
+from bidsfibe.scoring.caching import cached
 
 Rows = NDArray[np.uint32]
 """Unsigned, which spares every look-up the test for a negative index."""
@@ -18,15 +15,14 @@ Tags = NDArray[np.uint64]
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the work on a small node.
-_compile = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-inlined = _compile(forceinline=True, no_cpython_wrapper=True)
-
-
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile and cache, under a name that changes with any file here: Numba watches only one."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ += f"_{crc32(sources):x}"
-    return _compile(cache=True, nogil=True)(function)
+kernel = cached(nogil=True, error_model="numpy", _nrt=False)
+inlined = njit(
+    error_model="numpy",
+    _nrt=False,
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
 
 
 class Table(NamedTuple):
