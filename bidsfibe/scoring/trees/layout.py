@@ -1,6 +1,6 @@
 """The data that the tree kernels share, and how they are compiled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -15,14 +15,9 @@ Tags = NDArray[np.uint64]
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the work on a small node.
-kernel = cached(nogil=True, error_model="numpy", _nrt=False)
-inlined = njit(
-    error_model="numpy",
-    _nrt=False,
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+kernel = cached(nogil=True, **_OPTIONS)
+inlined = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 
 
 class Table(NamedTuple):
