@@ -24,14 +24,14 @@ IO_ERROR = 74
 _CONTINUE = "Run the same command to continue."
 
 
-class _Terminated(KeyboardInterrupt):
-    """A scheduler or `docker stop` asked the run to end."""
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    with log_lines(), _sigterm_interrupts():
+    with log_lines():
         try:
-            _run(parse(sys.argv[1:] if argv is None else argv))
+            with _stopped_by_signals():
+                _run(parse(sys.argv[1:] if argv is None else argv))
+        except _Stopped as stop:
+            logger.error("Stopped. %s", _CONTINUE)
+            return 128 + stop.args[0]
         except BidsfibeError as error:
             logger.error("%s", error)
             return error.exit_code
@@ -41,10 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         except MemoryError:
             logger.error("Out of memory. Run again with more, or with a lower --nprocs.")
             return TemporaryError.exit_code
-        except KeyboardInterrupt as stop:
-            logger.error("Stopped. %s", _CONTINUE)
-            return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
     return 0
+
+
+class _Stopped(KeyboardInterrupt):
+    """Ctrl-C, a scheduler or `docker stop` ended the run. The argument is the signal's number."""
 
 
 def _run(settings: Settings) -> None:
@@ -114,15 +115,25 @@ def _make_writable(folder: Path) -> None:
 
 
 @contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        raise _Terminated
+def _stopped_by_signals() -> Iterator[None]:
+    received: list[int] = []
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, interrupt)
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise _Stopped(number)
+
+    previous = {
+        number: signal.signal(number, stop)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        and signal.getsignal(number) is not signal.SIG_IGN
+    }
     try:
         yield
+    except Exception:
+        if received:  # Numba turns an interruption into a SystemError
+            raise _Stopped(received[0]) from None
+        raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -93,11 +93,11 @@ def _hyphenate(argument: str) -> str:
     return re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), argument)
 
 
-def _place(name: str, text: str) -> Any:
+def _place(name: str, text: str, folder: Path = Path()) -> Any:
     if name != "level":
         if not text.strip():
             raise UsageError(f"{name.upper()} is empty.")
-        return values.path(text)
+        return values.path(text, folder)
     if text not in LEVELS:
         raise UnknownLevelError(
             f"The analysis level is participant or group, not '{text}'.{did_you_mean(text, LEVELS)}"
@@ -142,14 +142,13 @@ def _config_entry(key: str, value: Any, folder: Path) -> tuple[str, Any]:
     """Return a setting's name and value. Paths count from the config file's folder."""
     name = key.replace("-", "_")
     if name in POSITIONALS:
-        place = _place(name, str(value))
-        return name, place if name == "level" else folder / place
+        return name, _place(name, str(value), folder)
     option = _SPELLINGS.get("--" + key.replace("_", "-"))
     if option is None:
         raise UsageError(f"Unknown setting '{key}'.{did_you_mean(name, [*OPTIONS, *POSITIONALS])}")
 
     def anchored(item: Any) -> Any:
-        beside = folder / values.path(item) if isinstance(item, str) and item.strip() else None
+        beside = values.path(item, folder) if isinstance(item, str) and item.strip() else None
         may_be_file = option.name in ("atlas", "participant_label", "scheduler")
         is_path = beside and (option.parse is values.path or (may_be_file and beside.is_file()))
         return beside if is_path else item

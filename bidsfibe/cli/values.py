@@ -57,13 +57,14 @@ def name(text: str) -> str:
     return text
 
 
-def path(text: str) -> Path:
-    return Path(os.path.expanduser(name(text)))  # noqa: PTH111 (Path's raises with no HOME)
+def path(text: str, folder: Path = Path()) -> Path:
+    """Return an absolute path, which means the same to config.toml and to a cluster's workers."""
+    expanded = os.path.expanduser(name(text))  # noqa: PTH111 (Path's raises with no HOME)
+    return (folder / expanded).absolute()
 
 
 def atlas(text: str) -> str:
-    """Take a name, or a file, which config.toml must find from any folder."""
-    return str(path(text).absolute()) if path(text).is_file() else text
+    return str(path(text)) if path(text).is_file() else text
 
 
 def folds(text: str) -> int | str:

@@ -27,7 +27,10 @@ until [ -s "$file" ]; do
     kill -0 "$scheduler"
     sleep 1
 done
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${container[@]}" dask worker "${dask[@]}" \
-    --nworkers "$SLURM_CPUS_PER_TASK" --nthreads 1 --memory-limit 0 --death-timeout 120 &
+{
+    srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${container[@]}" dask worker "${dask[@]}" \
+        --nworkers "$SLURM_CPUS_PER_TASK" --nthreads 1 --memory-limit 0 --death-timeout 120 || true
+    kill "$scheduler" # with no workers left, the run would wait for ever
+} &
 
 "${container[@]}" bidsfibe /data /out group --scheduler "$file" "${@:4}"

@@ -52,8 +52,8 @@ def results(out):
         ("", 64, "Missing BIDS_DIR"),
         (". out grup", 17, "Did you mean 'group'"),
         (". out group --nonsense", 64, "Unknown argument"),
-        ("absent out group", 66, "BIDS_DIR absent"),
-        (". out group --phenotype absent.tsv", 66, "--phenotype absent.tsv"),
+        ("absent out group", 66, "absent is not a folder"),
+        (". out group --phenotype absent.tsv", 66, "absent.tsv is not a file"),
         (". out group --config absent.toml", 66, "absent.toml"),
         (". file/out group", 73, "Cannot create"),
         (". out participant", 16, "no derivatives"),
@@ -70,6 +70,17 @@ def test_one_message_and_an_exit_code(arguments, code, message, tmp_path, monkey
 def test_failed_participants_give_65(tmp_path, monkeypatch):
     monkeypatch.setattr("bidsfibe.workflows.participant.run_participant", lambda *_: ["01"])
     assert main([str(tmp_path), str(tmp_path / "out"), "participant"]) == 65
+
+
+def test_an_interruption_that_a_kernel_disguises_is_still_one(tmp_path, monkeypatch):
+    def run(*_):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except KeyboardInterrupt as interruption:
+            raise SystemError("returned a result with an exception set") from interruption
+
+    monkeypatch.setattr("bidsfibe.workflows.participant.run_participant", run)
+    assert main([str(tmp_path), str(tmp_path / "out"), "participant"]) == 143
 
 
 def test_the_saved_config_repeats_the_run_on_other_workers(expected, tmp_path):
