@@ -73,6 +73,23 @@ def combine(weights: Floats, columns: Floats, total: Floats) -> None:
                 total[i] += a * columns[j, i]
 
 
+@inner
+def project(columns: Floats, vector: Floats, products: Floats) -> None:
+    """Write `columns @ vector`. Taking four at a time saves most of the vector's loads."""
+    whole = len(columns) // 4
+    for block in range(whole):
+        j = 4 * block
+        a = b = c = d = 0.0
+        for i in range(len(vector)):
+            a += columns[j, i] * vector[i]
+            b += columns[j + 1, i] * vector[i]
+            c += columns[j + 2, i] * vector[i]
+            d += columns[j + 3, i] * vector[i]
+        products[j], products[j + 1], products[j + 2], products[j + 3] = a, b, c, d
+    for j in range(4 * whole, len(columns)):
+        products[j] = dot(columns[j], vector)
+
+
 @inlined
 def assign(target: np.ndarray, source: np.ndarray) -> None:
     """Fill the target from the start of the source. Numba's slice assignment is far slower."""

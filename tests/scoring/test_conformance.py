@@ -8,9 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import FAST_SCORERS, model_scorer
-from tests.scoring.centred_svm import centred_svm
+from tests.scoring.oracles import oracle
 from tests.scoring.problems import make_problem, model_for
 
 SUBSET = [2, 0, 5]
@@ -100,15 +99,6 @@ EXACT = [pair for pair in SCORERS if not resolve_name(FAST_SCORERS[pair[0]]).own
 
 def with_cases(scorers):
     return [(name, n_classes, case) for name, n_classes in scorers for case in CASES[n_classes]]
-
-
-def oracle(problem, model):
-    """Refit, with scikit-learn's solver run to convergence."""
-    if "svm" in model.name:
-        model = replace(model, estimator=centred_svm(model))
-    elif "tol" in model.build().get_params():
-        model = model.with_params(tol=1e-9)
-    return RefitScorer(problem, model)
 
 
 def answers(scorer):

@@ -12,8 +12,8 @@ from bidsfibe.scoring.logistic import scorer as logistic
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.scoring.vectorised import decay, decay32
+from tests.scoring.oracles import oracle
 from tests.scoring.problems import make_problem, model_for
-from tests.scoring.test_conformance import oracle
 
 SVMS = ["linear-svm", "rbf-svm"]
 

@@ -13,11 +13,20 @@ import numpy as np
 
 from bidsfibe.arrays import Floats
 from bidsfibe.scoring.active_set import ActiveSet, descend, join, leave
-from bidsfibe.scoring.vectorised import FAR, assign, combine, decay, dot, inlined, inner, kernel
+from bidsfibe.scoring.vectorised import (
+    FAR,
+    assign,
+    combine,
+    decay,
+    dot,
+    inlined,
+    inner,
+    project,
+)
 
 MAX_STEPS = 1000
 SLOW = 0.3
-"""The Hessian is renewed when a step is longer than this share of the one before."""
+"""The Hessian is stale when a step is longer than this share of the one before."""
 RIDGE = 1e-10
 
 
@@ -47,12 +56,13 @@ class Fit(NamedTuple):
     scratch: Floats
 
 
-@kernel
+@inner
 def minimise(objective: Objective, fit: Fit, active: ActiveSet, size: int, precision: float) -> int:
-    """Step until no row's score moves by `precision`. Return the size of the active set."""
-    _scores(objective, fit.weights, fit.scores)
-    _evaluate(objective, fit)
-    last = FAR
+    """Step from an evaluated fit until every row's score is within `precision` of its optimum.
+
+    Return the size of the active set.
+    """
+    last, age = FAR, 0
     for _ in range(MAX_STEPS):
         size = _admit_violators(objective, fit, active, size)
         assign(fit.previous, fit.weights)
@@ -62,25 +72,30 @@ def minimise(objective: Objective, fit: Fit, active: ActiveSet, size: int, preci
             active.slope[position] = fit.slope[variable] - sign * objective.l1[variable]
         moved, size = size, descend(active, size, fit.weights, np.bool_(False))
         reach = _measure_step(objective, fit)
-        if reach < precision:
+        # Steps shrink by a steady ratio, which tells what all the later ones would add up to.
+        ratio = min(max(reach / last, 0.03), 0.99) if age else 0.5
+        if reach * ratio / (1 - ratio) < precision:
             break
-        length = _search_line(objective, fit, reach)
-        if length < 1 or reach > SLOW * last:
-            size = renew(objective, fit, active, moved if length < 1 else size)
-            last = FAR
-        else:
-            last = reach
+        shortened = _search_line(objective, fit, reach) < 1
+        if shortened:  # Those that left have not reached zero after all.
+            for position in range(size, moved):
+                size = _admit(objective, fit, active, position, active.members[position])
+        # A new Hessian must wait until the steps taken with the old one have cost half as much.
+        stale = shortened or reach > SLOW * last
+        last, age = reach, age + 1
+        if stale and 8 * age * len(fit.weights) > size * size:
+            renew(objective, fit, active, size)
+            last, age = FAR, 0
     return size
 
 
-@kernel
-def renew(objective: Objective, fit: Fit, active: ActiveSet, size: int) -> int:
+@inner
+def renew(objective: Objective, fit: Fit, active: ActiveSet, size: int) -> None:
     """Take the members' Hessian at the probabilities that were evaluated last."""
     for output in range(len(fit.shares)):
         assign(fit.anchor[output], fit.shares[output])
     for position in range(size):
         _admit(objective, fit, active, position, active.members[position])
-    return size
 
 
 @inlined
@@ -95,14 +110,14 @@ def clear_column(objective: Objective, fit: Fit, active: ActiveSet, size: int, c
 
 
 @inner
-def _scores(objective: Objective, weights: Floats, scores: Floats) -> None:
+def score_rows(objective: Objective, weights: Floats, scores: Floats) -> None:
     width = len(objective.columns)
     for output in range(len(scores)):
         combine(weights[output * width :], objective.columns, scores[output])
 
 
 @inner
-def _evaluate(objective: Objective, fit: Fit) -> None:
+def evaluate(objective: Objective, fit: Fit) -> None:
     """Derive the probabilities and the slope from the scores."""
     if len(fit.scores) == 1:
         _sigmoid(fit.scores[0], fit.shares[0])
@@ -113,10 +128,9 @@ def _evaluate(objective: Objective, fit: Fit) -> None:
         targets, shares = objective.targets[output], fit.shares[output]
         for row in range(len(errors)):
             errors[row] = objective.costs[row] * (targets[row] - shares[row])
-        for column in range(width):
-            variable = output * width + column
-            shrinkage = objective.l2[variable] * fit.weights[variable]
-            fit.slope[variable] = dot(objective.columns[column], errors) - shrinkage
+        project(objective.columns, errors, fit.slope[output * width :])
+    for variable in range(len(fit.slope)):
+        fit.slope[variable] -= objective.l2[variable] * fit.weights[variable]
 
 
 @inlined
@@ -185,7 +199,7 @@ def _admit(objective: Objective, fit: Fit, active: ActiveSet, size: int, variabl
 @inlined
 def _measure_step(objective: Objective, fit: Fit) -> float:
     """Put the step's effect on the scores in `shift`, and return the largest."""
-    _scores(objective, fit.weights, fit.shift)
+    score_rows(objective, fit.weights, fit.shift)
     reach = 0.0
     for output in range(len(fit.shift)):
         scores, shift = fit.scores[output], fit.shift[output]
@@ -209,7 +223,7 @@ def _search_line(objective: Objective, fit: Fit, reach: float) -> float:
             scores, shift = fit.scores[output], fit.shift[output]
             for row in range(len(shift)):
                 scores[row] += change * shift[row]
-        _evaluate(objective, fit)
+        evaluate(objective, fit)
         allowed = -0.4 * length * initial if length * reach < 1 else 0.0
         if _slope_along(objective, fit) >= allowed or length * reach < 1e-7:
             return length
