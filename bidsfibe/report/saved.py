@@ -81,6 +81,16 @@ class Target:
     def __getitem__(self, key: str) -> Any:
         return self.saved[key]
 
+    @property
+    def finding(self) -> Result | None:
+        """The first supported result in the order run, which is not to say the best."""
+        return next((result for result in self.results if result.is_finding), None)
+
+    @property
+    def shared(self) -> list[tuple[str, list[str]]]:
+        """The features that several methods selected, with those methods."""
+        return [item for item in self.comparison["shared"].items() if len(item[1]) > 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Study:

@@ -81,7 +81,7 @@ def chart(
 def row_chart(labels: list[str], x: str, width: float, **margins: float) -> Axes:
     """A chart with one labelled row for each item; row i is at y = i, from the top."""
     height = margins.get("bottom", 0.47) + 0.12 + 0.19 * max(len(labels), 3)
-    axes = chart(x, size=(width, height), **margins)
+    axes = chart(x, "", (width, height), **margins)
     axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
@@ -99,5 +99,5 @@ def figure_of(axes: Axes) -> Figure:
 
 def write(figure: Figure, x: float, y: float, text: str, **look: Any) -> None:
     """Write at a place given in inches from the bottom left."""
-    look = {"size": 6.5, "color": MUTED, "ha": "center", "va": "center"} | look
-    figure.text(x, y, text, transform=figure.dpi_scale_trans, **look)
+    usual: dict[str, Any] = {"size": 6.5, "color": MUTED, "ha": "center", "va": "center"}
+    figure.text(x, y, text, transform=figure.dpi_scale_trans, **usual | look)

@@ -184,3 +184,22 @@ def evidence(target: Target) -> str:
     corrected = any(test["p_value_corrected"] != test["p_value"] for test in tests.values())
     scope = ", corrected over targets" if corrected else ""
     return f"In {count(first['permutation']['n'], 'permutation')}, p is {values}{scope}."
+
+
+def doubts(target: Target) -> list[str]:
+    """What else could explain a result, for the first screen."""
+    results, sentences = target.results, []
+    idle = [
+        METHODS[result["method"]]
+        for result in results
+        if result["verdict"]["predicts"]
+        and (gain := result["gains"]["covariates"])
+        and not (gain["interval"] and gain["interval"][0] > 0)
+    ]
+    if idle:
+        sentences.append(f"The features of {listed(idle)} add nothing clear to the covariates.")
+    if any(result["confound_leak"] and result["confound_leak"]["leaks"] for result in results):
+        sentences.append("Confounds leak into the model.")
+    if (sites := results[0]["sites"]) and sites["site_alone"]["predicts"]:
+        sentences.append("Site alone predicts the target.")
+    return sentences

@@ -42,6 +42,7 @@ def full(tmp_path_factory):
         sites={"site_alone": {"score": 0.3, "predicts": True}}
         | {"scores": [{"site": HOSTILE, "n": 9, "performance": scores}]},
         confound_leak={"score": 0.0, "leaks": False},
+        gains={"covariates": {"value": 0.01, "interval": [-0.1, 0.1]}},
         warnings=[HOSTILE],
         **common,
     )
@@ -74,6 +75,12 @@ def test_every_figure_is_linked_and_is_valid_svg_and_png(full):
 def test_users_text_stays_text(full):
     assert "<script>alert" not in full.read_text()
     assert r"\<script\>alert(1)\</script\> \$\\bad{\$" in full.with_name("methods.md").read_text()
+
+
+def test_first_screen_says_what_else_could_explain_a_result(full):
+    first_screen = full.read_text().split('<section id="target-1"')[0]
+    assert "FIBE add nothing clear to the covariates. Site alone predicts" in first_screen
+    assert "leak" not in words(first_screen)
 
 
 def test_published_protocol_is_optimistic_and_never_the_headline(full):

@@ -41,14 +41,14 @@ def _scatter(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
     low, high = min(x.min(), y.min()), max(x.max(), y.max())
     limits = np.array([low, high]) + 0.07 * (high - low) * np.array([-1, 1])
     axes.plot(limits, limits, color=FAINT, lw=0.8, ls="--")
-    many = len(x) > _MAX_VECTOR_POINTS
-    look = {"ms": 2.2 if many else 4, "alpha": 0.3 if many else 0.6, "rasterized": many}
     levels, spread = np.unique(x), 0.0
     if 1 < len(levels) <= _FEW_VALUES:
         spread = 0.16 * np.diff(levels).min()
         note += " Points are spread sideways, so that they do not hide each other."
     jitter = np.random.default_rng(0).uniform(-spread, spread, len(x))
-    axes.plot(x + jitter, y, "o", clip_on=False, color=_colour(result), mew=0, **look)
+    [points] = axes.plot(x + jitter, y, "o", color=_colour(result), mew=0, ms=4, alpha=0.6)
+    if len(x) > _MAX_VECTOR_POINTS:
+        points.set(markersize=2.2, alpha=0.3, rasterized=True)
     if len(x) > 2 and np.ptp(x):
         grid = np.linspace(x.min(), x.max(), 30)
         line, margin = _fitted_line(x, y, grid)

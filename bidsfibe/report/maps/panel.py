@@ -21,7 +21,7 @@ _RAMPS = {
     for name, colours in {
         "lower": ["#b3d9f2", "#4f9fd6", "#1257a6"],
         "higher": ["#ffd2a1", "#f5853f", "#c22f14"],
-        "unsigned": ["#dcd0f0", "#a184d4", "#5a2d9e"],
+        "unsigned": ["#e6def5", "#b7a0e0", "#522494"],
         "muted": ["#d3d6da", "#a9aeb5", "#7d848d"],
     }.items()
 }

@@ -53,8 +53,8 @@ def fill(figure: Figure, shapes: Sequence[Shape], place: Transform, **look: Any)
     if not shapes:
         return
     paths, colours, hovers = zip(*shapes, strict=True)
-    look = {"linewidths": 0, "joinstyle": "round", "snap": False} | look
-    collection = PathCollection(paths, facecolors=colours, transform=place, **look)
+    usual: dict[str, Any] = {"linewidths": 0, "joinstyle": "round", "snap": False}
+    collection = PathCollection(paths, facecolors=colours, transform=place, **usual | look)
     collection.set_urls([printable(hover) or None for hover in hovers])
     figure.add_artist(collection)
 

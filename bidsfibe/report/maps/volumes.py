@@ -91,7 +91,7 @@ class Slices:
             lines = geometry.glass_brain(axis).T
             figure.add_artist(Line2D(*lines, lw=0.35, color=FAINT, transform=millimetres, zorder=1))
         else:
-            extent = Shape(outline(anatomy.labels.any(axis).T, 1.0), UNMARKED)
+            extent = Shape(outline(anatomy.labels.max(axis=axis).T > 0, 1.0), UNMARKED)
             fill(figure, [extent], place, edgecolors=FAINT, linewidths=0.35)
         shapes = []
         for voxels, colour, hover in regions:
@@ -131,7 +131,8 @@ class Slices:
         depth = self._anatomy.labels.shape[2]
         areas = np.array([np.bincount(region.voxels[2], minlength=depth) for region in regions])
         shown = areas / areas.max(axis=1, keepdims=True)
-        wanted, free, levels = np.linspace(1, 2, len(regions)), areas.any(axis=0), []
+        wanted, free = np.linspace(1, 2, len(regions)), areas.any(axis=0)
+        levels: list[int] = []
         while len(levels) < _N_SLICES and free.any():
             levels.append(int(np.where(free, wanted @ shown, -1).argmax()))
             wanted *= 1 - 0.95 * np.sqrt(shown[:, levels[-1]])

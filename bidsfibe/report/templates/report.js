@@ -61,7 +61,7 @@ document.querySelector(".copy").addEventListener("click", (event) => {
 // Paper cannot unfold. Unsupported lists stay folded unless the reader has opened them.
 let unfolded = [];
 addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details.search:not([open]), details.flow:not([open])")];
+  unfolded = [...document.querySelectorAll(":is(details.search, #data details):not([open])")];
   for (const details of unfolded) details.open = true;
 });
 addEventListener("afterprint", () => {
