@@ -17,7 +17,8 @@ Tags = NDArray[np.uint64]
 # the work on a small node.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel = cached(nogil=True, **_OPTIONS)
-inlined = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+_INLINED: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+inlined = njit(**_INLINED)
 
 
 class Table(NamedTuple):
