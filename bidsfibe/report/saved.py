@@ -48,6 +48,11 @@ class Result:
     def is_finding(self) -> bool:
         return self.standing is Standing.SUPPORTED
 
+    @property
+    def has_directions(self) -> bool:
+        """A feature has no one correlation with more than two classes."""
+        return len(self["classes"] or ()) <= 2
+
     @cached_property
     def selection(self) -> pd.DataFrame:
         return _read_features(self.folder / "selection.tsv")

@@ -76,11 +76,10 @@ def _find_ground(atlas: str, candidates: pd.DataFrame, settings: Settings) -> Gr
 
 def _weight_panels(result: Result, selected: pd.DataFrame) -> dict[tuple[str, str], Panel]:
     """Panels on one scale, atlas by atlas, in the order of their most important features."""
-    signed = len(result["classes"] or ()) <= 2
     scale = Scale(
         "share of all weights",
         limit=selected["relative_weight"].max() or 1.0,
-        directions=wording.directions(result) if signed else None,
+        directions=wording.directions(result) if result.has_directions else None,
         muted=not result.is_finding,
     )
     panels = {}
