@@ -166,7 +166,7 @@ def _admit_violators(objective: Objective, fit: Fit, active: ActiveSet, size: in
     for position in range(size):
         excess[active.members[position]] = 0.0
     for _ in range(min(8 + size // 2, len(active.members) - size)):
-        worst = np.intp(0)
+        worst = 0
         for variable in range(len(excess)):
             if excess[variable] > excess[worst]:
                 worst = variable
@@ -176,7 +176,7 @@ def _admit_violators(objective: Objective, fit: Fit, active: ActiveSet, size: in
         free, rising = objective.l1[worst] == 0, fit.slope[worst] > 0
         active.lower[worst] = -FAR if free or not rising else 0.0
         active.upper[worst] = FAR if free or rising else 0.0
-        size = _admit(objective, fit, active, size, worst)
+        size = _admit(objective, fit, active, size, np.intp(worst))
     return size
 
 
@@ -190,8 +190,8 @@ def _admit(objective: Objective, fit: Fit, active: ActiveSet, size: int, variabl
             curved[row] = objective.costs[row] * values[row] * own[row] * (same - other[row])
     active.members[size] = variable
     for position in range(size + 1):
-        output, column = divmod(np.uint32(active.members[position]), np.uint32(width))
-        active.scratch[position] = dot(objective.columns[column], fit.scratch[output])
+        theirs, column = divmod(np.uint32(active.members[position]), np.uint32(width))
+        active.scratch[position] = dot(objective.columns[column], fit.scratch[theirs])
     active.scratch[size] += objective.l2[variable]
     return join(active, size, variable, RIDGE * (active.scratch[size] + RIDGE))
 

@@ -79,7 +79,7 @@ def _solve(dual: Dual, machine: Machine, active: ActiveSet) -> float:
     """Optimise the coefficients from where they are, and return the intercept."""
     coefficients, fitted = machine.coefficients, machine.fitted
     scale = _restart(dual, machine)
-    size, intercept = np.intp(0), 0.0
+    size, intercept = np.intp(0), 0.0  # Numba would compile again for a literal 0.
     for row in range(len(fitted)):
         value = coefficients[row]
         if value and dual.lower[row] < value < dual.upper[row] and size < len(active.members):
@@ -91,7 +91,7 @@ def _solve(dual: Dual, machine: Machine, active: ActiveSet) -> float:
         if top - bottom < GAP:
             break
         if size + 2 > len(active.members):
-            size = 0
+            size = np.intp(0)
         if pivot or not size:
             level = _gain(dual, fitted, active, 0) if size else intercept
             if top - level > GAP / 4:

@@ -76,7 +76,8 @@ def rbf_decisions(dual: Dual, swaps: Swaps, gammas: Floats) -> Floats:
 
 
 def _allocate(n_train: int, n_rows: int) -> tuple[Kernel, Machine]:
-    height, width = (-(-count // LANES) * LANES for count in (n_train, n_rows))
+    height = -(-n_train // LANES) * LANES
+    width = max(height, -(-n_rows // 8) * 8)
     distances, values = np.empty((2, n_train, width), np.float32)
     column, residuals = np.zeros((2, width), np.float32)
     rise, fall = np.full((2, height), [[-FAR], [FAR]], np.float32)
@@ -114,9 +115,9 @@ def _sweep(
 def _solve(dual: Dual, gram: Kernel, machine: Machine, needed: int) -> float:
     """Optimise the coefficients from where they are, and return the intercept."""
     _, _, residuals, rise, fall = machine
-    front, level = np.intp(0), 0.0
+    front, level = 0, 0.0
     for attempt in range(MAX_ROUNDS):
-        _catch_up(gram, machine, front)
+        _catch_up(gram, machine, np.intp(front))
         top, _, bottom = _extremes(machine, len(rise))
         if _converged(top, bottom, GAP):
             break
@@ -124,7 +125,7 @@ def _solve(dual: Dual, gram: Kernel, machine: Machine, needed: int) -> float:
             if attempt > 4 or not residuals[row] + rise[row] <= level <= residuals[row] + fall[row]:
                 needed = row + 1
         front = min(-(-needed // LANES) * LANES, len(rise))
-        level = _descend(dual, gram, machine, front, GAP if attempt else ROUGH_GAP)
+        level = _descend(dual, gram, machine, np.intp(front), GAP if attempt else ROUGH_GAP)
     return (top + bottom) / 2
 
 
@@ -165,7 +166,7 @@ def _extremes(machine: Machine, front: int) -> tuple[np.float32, int, np.float32
 
 
 @inlined
-def _converged(top: np.float32, bottom: np.float32, gap: float) -> bool:
+def _converged(top: np.float32, bottom: np.float32, gap: float) -> np.bool_:
     return top - bottom < gap + 1e-6 * abs(top)
 
 
@@ -220,7 +221,7 @@ def _update(
         residual = residuals[row] - step * (raised[row] - lowered[row])
         residuals[row] = residual
         best = max(best, _tagged(_bits(residual + rise[row] - bottom), row))
-    return best & (MAX_ROWS - 1)
+    return int(best) & (MAX_ROWS - 1)
 
 
 @inlined
@@ -232,7 +233,7 @@ def _partner(machine: Machine, raised: Singles, top: np.float32) -> tuple[int, n
         gap = max(_bits(top - (residuals[row] + fall[row])), np.int32(0))
         widest = max(widest, gap)
         best = max(best, _tagged(gap - (_bits(_apart(raised[row])) >> 1), row))
-    return best & (MAX_ROWS - 1), top - np.int32(widest).view(np.float32)
+    return int(best) & (MAX_ROWS - 1), top - np.int32(widest).view(np.float32)
 
 
 @inlined
