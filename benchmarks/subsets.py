@@ -1,6 +1,6 @@
 """Fewer features, no loss? FIBE's variants and other selectors, on the same held-out folds.
 
-python -m benchmarks.subsets DATA [--only NAME...] [--repeats 1] [--jobs 2]
+python -m benchmarks.subsets DATA [--only NAME...] [--repeats 1] [--seed 0] [--jobs 2]
 """
 
 import argparse
@@ -52,20 +52,29 @@ class Contenders:
     def all_features(self):
         return self.full.coef_
 
+    def mean_ridge(self, lists, voted):
+        return np.mean(
+            [self.ridge(f for f in features if f in voted) for features in lists], axis=0
+        )
+
     def fibe(self):
+        return self.mean_ridge(self.default.fold_selections_, self.default.selected_)
+
+    def fibe_one_ridge(self):
         return self.ridge(self.default.selected_)
+
+    def fibe_top_25(self):
+        return self.mean_ridge(self.default.fold_selections_, self.default.selected_[:SIZE])
 
     def fibe_held_penalty(self):
         return self.ridge(self.default.selected_, self.full.alpha_)
 
-    def fibe_strict(self):
-        return self.ridge(voting.strict(self.default.fold_selections_))
+    def fibe_union(self):
+        return self.mean_ridge(self.default.fold_selections_, self.default.weights_)
 
-    def fibe_averaged(self):
-        return np.mean([self.ridge(features) for features in self.default.fold_selections_], axis=0)
-
-    def fibe_ten_folds(self):
-        return self.ridge(FIBE(cv=10).fit(self.X, self.y).selected_[:SIZE])
+    def fibe_ten_folds_top_25(self):
+        fibe = FIBE(cv=10).fit(self.X, self.y)
+        return self.mean_ridge(fibe.fold_selections_, fibe.selected_[:SIZE])
 
     def fibe_one_se(self):
         """Cut each list where its loss first comes within a standard error of its best."""
@@ -76,7 +85,7 @@ class Contenders:
         for _, steps in self.default.history_.groupby("search"):
             steps = steps.iloc[: np.argmax(steps["loss"] <= steps["loss"].min() * (1 + slack)) + 1]
             lists.append(list(dict.fromkeys(steps["feature"])))
-        return self.ridge(voting.weighted(lists))
+        return self.mean_ridge(lists, voting.weighted(lists))
 
     def distilled(self):
         """Select and fit against the all-features model's predictions (Paul et al. 2008)."""
@@ -85,7 +94,7 @@ class Contenders:
         return self.ridge(chosen, target=smooth)
 
     def elastic_net(self):
-        return ElasticNetCV(l1_ratio=0.5, alphas=20, eps=0.02, tol=1e-3).fit(self.X, self.y).coef_
+        return ElasticNetCV(l1_ratio=0.5, alphas=20, eps=0.02, tol=2e-3).fit(self.X, self.y).coef_
 
     def abess(self):
         from abess import LinearRegression
@@ -98,8 +107,8 @@ class Contenders:
 
 
 NAMES = [
-    *("all_features", "fibe", "fibe_held_penalty", "fibe_strict", "fibe_averaged"),
-    *("fibe_ten_folds", "fibe_one_se", "distilled", "elastic_net", "boruta"),
+    *("all_features", "fibe", "fibe_one_ridge", "fibe_held_penalty", "fibe_union", "fibe_top_25"),
+    *("fibe_ten_folds_top_25", "fibe_one_se", "distilled", "elastic_net", "boruta"),
     *(["abess"] if find_spec("abess") else []),
 ]
 
@@ -135,12 +144,13 @@ def main():
     parser.add_argument("data")
     parser.add_argument("--only", nargs="+", default=NAMES, choices=NAMES)
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
 
     rows = []
     for task in [*TASKS, *PLANTED]:
-        for seed in range(options.repeats):
+        for seed in range(options.seed, options.seed + options.repeats):
             if task in PLANTED:
                 (X, y), n_true = planted(*PLANTED[task], seed), PLANTED[task][2]
             else:

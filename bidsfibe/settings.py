@@ -42,6 +42,7 @@ class Settings:
     alpha: float | None = None
     voting: str | None = None
     step: str | None = None
+    average: bool = True
     tune: bool = True
     standardize: bool = True
     balance: bool = False

@@ -115,6 +115,8 @@ GROUPS = {
                OneOf(VOTING)),
         Option("step", "STEP", "Which helpful change FIBE takes. Default: best.",
                OneOf(("best", "first"))),
+        Option("average", None,
+               "Predict by the mean of ridges on FIBE's voting folds' lists. Default: on."),
         Option("tune", None, "Tune the models on training rows. Default: on."),
         Option("standardize", None, "Standardise features on training rows. Default: on."),
         Option("balance", None, "Give the classes equal weight in training."),

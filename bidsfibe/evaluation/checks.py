@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from bidsfibe.evaluation.design import Design, Split, holdout_split
 from bidsfibe.evaluation.sample import Sample
@@ -92,6 +93,7 @@ def _as_published(bench: Bench, selector: FIBE | FVS, known: Selection | None) -
     if isinstance(selector, FIBE):
         folds = selector.voting_folds(sample)
         selection = known or (yield from pipeline.select(everyone))
+        selector = clone(selector).set_params(average=False)
     else:
         folds = [holdout_split(sample, _PUBLISHED_HOLDOUT, [bench.seed, _CHECKS])]
         on_test_rows = PublishedFVS(**selector.get_params(deep=False), split=folds[0])

@@ -1,7 +1,7 @@
 """Run a whole pipeline inside each outer training set, and predict the rows it has not seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from bidsfibe.evaluation.design import Split
 from bidsfibe.evaluation.predictor import (
     Fitted,
     Predictions,
-    beside_covariates,
     fit_model,
     fit_predictor,
 )
@@ -68,15 +67,23 @@ class Pipeline:
         """Predict from the selected features and the covariates together."""
         sample, (preprocessing, training) = self.data(), self.prepare(split.train)
         covariates = sample.covariates.values
-        scaling = Scaling.fit(covariates[split.train])
-        # Kept columns are among the covariates already.
-        chosen = [feature for feature in selection.selected if feature not in sample.keep]
-        both = beside_covariates(
-            training.only_features(chosen), scaling.apply(covariates[split.train])
+        covariates = Scaling.fit(covariates[split.train]).apply(covariates)
+        added = list(range(training.n_features, training.n_features + covariates.shape[1]))
+        both = replace(
+            training,
+            X=np.column_stack([training.X, covariates[split.train]]),
+            owners=np.append(training.owners, added),
+            keep=tuple(added),
         )
-        model, _ = fit_model(both, self.selector, selection.models)
-        features = preprocessing.apply(Inputs.of(sample, split.test))[:, training.columns(chosen)]
-        return model.predict(np.column_stack([features, scaling.apply(covariates[split.test])]))
+        # Kept columns are among the covariates already.
+        chosen = [
+            *(feature for feature in selection.selected if feature not in sample.keep),
+            *added,
+        ]
+        model, _ = fit_model(both, self.selector, replace(selection, selected=chosen))
+        features = preprocessing.apply(Inputs.of(sample, split.test))
+        new = np.column_stack([features, covariates[split.test]])
+        return model.predict(new[:, both.columns(chosen)])
 
     def _predict(self, prepared: Prepared, rows: Ints, selection: Selection) -> Predictions:
         predictor, columns, _ = fit_predictor(prepared, self.selector, selection)

@@ -1,6 +1,6 @@
 """The final model of a pipeline, from raw values of the selected features to predictions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.evaluation.preprocessing import Inputs, Prepared, Preprocessing
 from bidsfibe.models.catalogue import Model
-from bidsfibe.scoring.final import fit_final, predict_final
+from bidsfibe.scoring.final import predict_final
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Training
@@ -54,25 +54,17 @@ class Fitted(NamedTuple):
 
 def fit_predictor(prepared: Prepared, selector: Selector, selection: Selection) -> Fitted:
     columns = prepared.training.columns(selection.selected)
-    chosen = prepared.training.only_features(selection.selected)
-    model, models = fit_model(chosen, selector, selection.models)
+    model, models = fit_model(prepared.training, selector, selection)
     return Fitted(Predictor(prepared.preprocessing.only_columns(columns), model), columns, models)
 
 
 def fit_model(
-    training: Training, selector: Selector, models: list[Model]
+    training: Training, selector: Selector, selection: Selection
 ) -> tuple[FinalModel, list[Model]]:
-    """Tune the models again on these features, and fit them to all training rows."""
-    problem = selector.problem(training, selector.folds(training))
-    if training.n_features:
-        models = [selector.tuned(problem, model) for model in models]
-    estimator = fit_final(problem, models, np.arange(training.X.shape[1]))
+    """Tune the models again on the selected features, and fit them to all training rows."""
+    chosen = training.only_features(selection.selected)
+    estimator, models = selector.fit_final(chosen, selection.within_selected())
     return FinalModel(estimator, training.n_classes, training.y_offset, training.y_scale), models
-
-
-def beside_covariates(training: Training, covariates: Floats) -> Training:
-    X = np.column_stack([training.X, covariates])
-    return replace(training, X=X, owners=np.arange(X.shape[1]), keep=())
 
 
 def prediction_table(outputs: Floats, predicted: np.ndarray, classes: list[Any]) -> pd.DataFrame:

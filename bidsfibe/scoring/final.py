@@ -1,11 +1,13 @@
 """The model that is tested and saved, made only of scikit-learn's and xgboost's own classes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.errors import UsageError
@@ -16,8 +18,14 @@ from bidsfibe.scoring.penalty import ridge_fit
 from bidsfibe.scoring.problem import Problem
 
 
-def fit_final(problem: Problem, models: list[Model], columns: Ints) -> Any:
-    """Fit the models, with the settings they have, to all rows of some columns."""
+def fit_final(
+    problem: Problem, models: list[Model], columns: Ints, subsets: Sequence[Ints] = ()
+) -> Any:
+    """Fit the models, with the settings they have, to all rows of some columns.
+
+    With `subsets`, the models are ridges, each of its own part of those columns, and are averaged
+    into one. Subset i was chosen without the test rows of the problem's fold i.
+    """
     X, y = problem.X[:, np.asarray(columns, dtype=np.intp)], problem.y
     if not X.shape[1] or not problem.can_learn(np.arange(len(y))):
         dummy = DummyClassifier() if problem.n_classes else DummyRegressor()
@@ -27,7 +35,10 @@ def fit_final(problem: Problem, models: list[Model], columns: Ints) -> Any:
         present, codes = np.unique(y, return_inverse=True)
         inner = replace(inner, y=codes, n_classes=len(present))
     with quietly():
-        members = [_fit_member(inner, model) for model in models]
+        if subsets:
+            members = [_fit_ridges(inner, list(zip(models, subsets, strict=True)))]
+        else:
+            members = [_fit_member(inner, model) for model in models]
         if len(members) == 1 and inner.n_classes == problem.n_classes:
             return members[0]
         from sklearn.ensemble import VotingClassifier, VotingRegressor
@@ -70,25 +81,46 @@ def _fit_rows(problem: Problem, model: Model, rows: Ints) -> Any:
 def _fit_member(problem: Problem, model: Model) -> Any:
     rows = np.arange(len(problem.y))
     if problem.n_classes and model.name == "ridge":
-        # A calibrated linear classifier is a logistic model with other coefficients.
-        coef, intercept = _ridge_classifier(problem, model, rows)
-        slope, offsets = _calibrate(problem, model, problem.X @ coef + intercept)
-        return logistic_layer(slope * coef.T, slope * intercept + offsets)
+        return _fit_ridges(problem, [(model, np.arange(problem.X.shape[1]))])
     estimator = _fit_rows(problem, model, rows)
     if not problem.n_classes or hasattr(estimator, "predict_proba"):
         return _flattened(estimator)
     from sklearn.ensemble import StackingClassifier
 
-    slope, offsets = _calibrate(problem, model, _decisions(estimator, problem.X))
+    def refitted(_: int, train: Ints) -> Floats:
+        return _decisions(_fit_rows(problem, model, train), problem.X)
+
+    slope, offsets = _calibrate(problem, refitted, _decisions(estimator, problem.X))
     # For two classes, scikit-learn passes on only the decision value of the second.
     inputs = np.array([[-1.0], [1.0]]) if problem.n_classes == 2 else np.eye(problem.n_classes)
     layer = FrozenEstimator(logistic_layer(slope * inputs, offsets))
     return StackingClassifier([("model", estimator)], layer, cv="prefit").fit(problem.X, problem.y)
 
 
-def _ridge_classifier(problem: Problem, model: Model, rows: Ints) -> tuple[Floats, Floats]:
-    signs = 2 * np.eye(problem.n_classes)[problem.y[rows]] - 1
-    return ridge_fit(problem.X[rows], signs, problem.weights(rows), model.params["alpha"])
+def _fit_ridges(problem: Problem, ridges: list[tuple[Model, Ints]]) -> Any:
+    """A mean of linear models is linear, and a calibrated linear classifier is a logistic model."""
+    X, y = problem.X, problem.y
+    targets = 2 * np.eye(problem.n_classes)[y] - 1 if problem.n_classes else y[:, None]
+
+    def solve(model: Model, columns: Ints, rows: Ints) -> tuple[Floats, Floats]:
+        coef = np.zeros((X.shape[1], targets.shape[1]))
+        coef[columns], intercept = ridge_fit(
+            X[np.ix_(rows, columns)], targets[rows], problem.weights(rows), model.params["alpha"]
+        )
+        return coef, intercept
+
+    def refitted(fold: int, train: Ints) -> Floats:
+        coef, intercept = solve(*ridges[fold % len(ridges)], train)
+        return X @ coef + intercept
+
+    fits = [solve(*ridge, np.arange(len(y))) for ridge in ridges]
+    coef, intercept = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
+    if problem.n_classes:
+        slope, offsets = _calibrate(problem, refitted, X @ coef + intercept)
+        return logistic_layer(slope * coef.T, slope * intercept + offsets)
+    linear = LinearRegression()
+    linear.coef_, linear.intercept_, linear.n_features_in_ = coef[:, 0], intercept[0], X.shape[1]
+    return linear
 
 
 def _flattened(estimator: Any) -> Any:
@@ -106,16 +138,18 @@ def _decisions(estimator: Any, X: Floats) -> Floats:
     return np.column_stack([-values, values]) if values.ndim == 1 else values
 
 
-def _calibrate(problem: Problem, model: Model, fitted: Floats) -> tuple[float, Floats]:
+def _calibrate(
+    problem: Problem, refitted: Callable[[int, Ints], Floats], fitted: Floats
+) -> tuple[float, Floats]:
     """Fit Platt's scaling to the inner folds' held-out decision values.
 
     Each model's values are centred first: under a heavy penalty, the differences between the
     folds' intercepts would drown what the features say.
     """
     decisions, rows = [], []
-    for train, test in problem.folds:
+    for fold, (train, test) in enumerate(problem.folds):
         if len(np.unique(problem.y[train])) == problem.n_classes:
-            values = _fold_decisions(problem, model, train)
+            values = refitted(fold, train)
             decisions.append(values[test] - values.mean(0))
             rows.append(test)
     if not rows:  # every fold lacks some rare class
@@ -124,11 +158,3 @@ def _calibrate(problem: Problem, model: Model, fitted: Floats) -> tuple[float, F
     weights = problem.weights(np.arange(len(fitted)))[held_out]
     slope, offsets = platt(np.concatenate(decisions), problem.y[held_out], weights)
     return slope, offsets - slope * fitted.mean(0)
-
-
-def _fold_decisions(problem: Problem, model: Model, train: Ints) -> Floats:
-    X = problem.X
-    if model.name != "ridge":
-        return _decisions(_fit_rows(problem, model, train), X)
-    coef, intercept = _ridge_classifier(problem, model, train)
-    return X @ coef + intercept

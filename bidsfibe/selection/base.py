@@ -20,6 +20,7 @@ from bidsfibe.models.catalogue import Model, resolve_models
 from bidsfibe.models.metrics import Metric, get_metric
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.scoring.final import fit_final
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.tuning import Tuner, tuned
 from bidsfibe.selection.encoding import encode_labels, encode_table, encode_target
@@ -125,6 +126,12 @@ class Selector(SelectorMixin, BaseEstimator):
 
     def tuner(self, problem: Problem, model: Model, n_jobs: int = 1) -> Tuner:
         return Tuner(problem, model if self.tune else replace(model, fixed=True), n_jobs)
+
+    def fit_final(self, training: Training, selection: Selection) -> tuple[Any, list[Model]]:
+        """Fit the estimator that predicts, given training rows of the selected features alone."""
+        problem = self.problem(training, self.folds(training))
+        models = [self.tuned(problem, model) for model in selection.models]
+        return fit_final(problem, models, np.arange(training.X.shape[1])), models
 
     @abstractmethod
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:

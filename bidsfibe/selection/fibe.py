@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from bidsfibe.arrays import Fold, Ints
 from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
+from bidsfibe.scoring.final import fit_final
 from bidsfibe.scoring.registry import make_scorer
 from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.scoring.tuning import tuned
 from bidsfibe.selection import voting
 from bidsfibe.selection.base import Selector, narrow, require_choice, require_count
 from bidsfibe.selection.folds import Rows
@@ -37,12 +40,30 @@ class FIBE(Selector):
     tolerance: float = 0.05
     voting: str = "weighted"
     step: str = "best"
+    average: bool = True
 
     method = "fibe"
     regression_metric = "mae"
 
     def voting_folds(self, rows: Rows, stage: int = 0) -> list[Fold]:
         return self.folds(rows, stage + 1)
+
+    def fit_final(self, training: Training, selection: Selection) -> tuple[Any, list[Model]]:
+        """Average one tuned ridge for each fold's list, less the features that lost the vote.
+
+        A feature that few folds chose is shrunk accordingly, which one fit to the voted set cannot
+        do: its penalty is tuned on the very rows that the features were picked to fit.
+        """
+        ridge, *others = selection.models
+        tunable = self.tune and ridge.name == "ridge" and not others
+        if not (self.average and tunable and selection.fold_selections):
+            return super().fit_final(training, selection)
+        problem = self.problem(training, self.voting_folds(training))
+        lists = [[*features, *training.keep] for features in selection.fold_selections]
+        models = [tuned(problem, ridge, features) for features in lists]
+        subsets = [training.columns(features) for features in lists]
+        estimator = fit_final(problem, models, np.arange(training.X.shape[1]), subsets)
+        return estimator, [ridge.with_params(alpha=[model.params["alpha"] for model in models])]
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         [(held, parts, new_parts)] = yield [partial(self._prepare, source, models)]

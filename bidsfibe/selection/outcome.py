@@ -23,6 +23,12 @@ class Selection:
     cap_hit: bool = False
     n_iter: int = 0
 
+    def within_selected(self) -> Self:
+        """Forget the other features, and number the selected ones in rising order."""
+        place = {feature: at for at, feature in enumerate(sorted(self.selected))}
+        lists = [[place[f] for f in features if f in place] for features in self.fold_selections]
+        return type(self)([place[f] for f in self.selected], self.models, fold_selections=lists)
+
     def renamed(self, names: Sequence[Any]) -> Self:
         """Replace each position by its entry in `names`."""
         return replace(

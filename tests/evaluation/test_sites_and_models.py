@@ -1,9 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import scale
 
 from bidsfibe import FIBE, FVS, evaluate
 from bidsfibe.errors import DataError, UsageError
@@ -11,6 +14,7 @@ from bidsfibe.evaluation.combat import Combat
 from bidsfibe.evaluation.model import TrainedModel
 from bidsfibe.evaluation.predictor import fit_model
 from bidsfibe.models.recipes import RECIPES
+from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Training
 
 
@@ -76,6 +80,16 @@ def test_mistakes_in_the_design_are_refused():
         evaluate(FIBE(), X, y, folds="site")
 
 
+@pytest.mark.parametrize("average", [True, False])
+def test_the_default_model_is_the_mean_of_scikit_learn_ridges(average):
+    X, y, _, _ = cohort(n=60)
+    run = evaluate(FIBE(average=average), X, y)
+    lists = run.search["fold_selections"] if average else [run.selected]
+    parts = [scale(X[[name for name in names if name in run.selected]]) for names in lists]
+    fits = [RidgeCV(np.logspace(-1, 5, 25)).fit(part, y).predict(part) for part in parts]
+    assert run.model.predict(X)["predicted"].to_numpy() == pytest.approx(np.mean(fits, axis=0))
+
+
 @pytest.fixture(scope="module")
 def trained():
     X, y, confounds, site = cohort()
@@ -112,14 +126,12 @@ def test_foreign_damaged_and_later_files_are_refused(trained, tmp_path):
     + [("consensus", "regression"), ("consensus", "classification")],
 )
 def test_every_model_survives_saving(trained, model, task, tmp_path):
-    from dataclasses import replace
-
     X = np.random.default_rng(0).normal(size=(30, 2))
     n_classes = 3 * (task == "classification")
     y = np.argsort(np.argsort(X[:, 0])) // 10 if n_classes else X[:, 0]
     selector = FIBE(model=model, tune=False, cv=2)
     training = Training(X, np.arange(2), y, n_classes)
-    final, _ = fit_model(training, selector, selector.models(n_classes))
+    final, _ = fit_model(training, selector, Selection([0, 1], selector.models(n_classes)))
     replace(trained, predictor=replace(trained.predictor, model=final)).save(tmp_path)
     loaded = TrainedModel.load(tmp_path).predictor.model
     assert np.array_equal(loaded.predict(X).outputs, final.predict(X).outputs)
