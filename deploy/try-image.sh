@@ -63,6 +63,6 @@ check "Singularity runs both levels for an ordinary user" \
     "$(command -v apptainer)" run --unsquash --cleanenv --containall \
     --bind try/data:/data:ro --bind try/singularity:/out \
     bidsfibe.sif /data /out/out group --target age --method fibe
-check "Its results equal Docker's" \
+check "Its results equal the Docker image's" \
     cmp try/{out/one,singularity/out}/group/main/age/fibe/predictions.tsv
 echo "All checks passed."

@@ -1,5 +1,6 @@
 """Worker processes on this machine, and what any kind of workers offers a runner."""
 
+import math
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Protocol
 
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from bidsfibe.errors import TemporaryError
 from bidsfibe.parallel import shared
@@ -47,7 +48,7 @@ class LocalWorkers:
         self._pool = _take_spare(size) or ProcessPoolExecutor(
             size,
             timeout=_IDLE_SECONDS,
-            initializer=_follow_parent,
+            initializer=_start_worker,
             initargs=(os.getpid(),),
             env=ONE_THREAD,
         )
@@ -96,7 +97,7 @@ def _worker_died() -> TemporaryError:
     )
 
 
-def _follow_parent(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and exit when it has been killed."""
 
     def watch() -> None:
@@ -104,6 +105,8 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    # loky would take a study's arrays or a compiled kernel for a leak, and restart the worker.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()

@@ -25,7 +25,8 @@ def test_every_setting_and_python_parameter_has_a_flag():
     flags = {flag for option in OPTIONS.values() for flag in (option.flag, *option.aliases)}
     for selector in (FIBE, FVS, Boruta):
         assert {"--" + name.replace("_", "-") for name in selector().get_params()} <= flags
-    assert set(VOTING) == set(RULES)
+    assert set(RULES) <= set(VOTING)
+    assert [FIBE(voting=rule).checked(0).voting for rule in VOTING] == list(VOTING)
 
 
 def test_the_docs_and_the_descriptor_follow_the_parser():

@@ -34,6 +34,15 @@ def threads():
     return max(pool["num_threads"] for pool in threadpool_info())
 
 
+_held = []
+
+
+def grow(megabytes):
+    _held[:] = [np.ones(megabytes * 2**17)]
+    time.sleep(1.1 * bool(megabytes))  # loky looks once a second
+    return os.getpid()
+
+
 def refuse():
     raise DataError("no such column")
 

@@ -65,6 +65,13 @@ def test_jobs_have_one_thread_and_the_caller_keeps_its_own(n_jobs):
         assert jobs.threads() == before
 
 
+def test_a_worker_that_holds_a_large_study_is_not_restarted():
+    with Runner(2) as runner:
+        runner.run("small", [partial(jobs.grow, 0)] * 8)
+        large = runner.run("large", [partial(jobs.grow, 320)] * 4)
+        assert len({*large, *runner.run("after", [partial(jobs.grow, 0)] * 8)}) <= 2
+
+
 def test_a_runner_works_inside_a_worker():
     with Runner(2) as runner:
         assert runner.run("outer", [partial(jobs.inner_total), partial(int)]) == [6, 0]
