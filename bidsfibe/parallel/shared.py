@@ -20,22 +20,18 @@ delivered: ContextVar[Mapping[str, Any] | None] = ContextVar("delivered", defaul
 class Shared(Generic[T]):
     """Holds a value, which jobs must not change. With an address, it pickles as that alone."""
 
-    def __init__(self, value: T, address: str | None = None) -> None:
+    def __init__(self, value: T) -> None:
         self._value = value
-        self.address = address
+        self.address: str | None = None
 
     def get(self) -> T:
-        return self._value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (_Remote, (None, self.address)) if self.address else (Shared, (self._value,))
-
-
-class _Remote(Shared[Any]):
-    def get(self) -> Any:
-        assert self.address
+        if self.address is None or hasattr(self, "_value"):
+            return self._value
         values = delivered.get()
         return _map(self.address) if values is None else values[self.address]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"address": self.address} if self.address else vars(self)
 
 
 def write(value: Any, path: Path) -> None:

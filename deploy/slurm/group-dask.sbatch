@@ -20,17 +20,19 @@ container=(singularity exec --cleanenv --containall
     --env "DASK_CONFIG=$private" --env "DASK_TEMPORARY_DIRECTORY=$private" "$1")
 file=$private/scheduler.file
 dask=(--protocol tls --scheduler-file "$file" --no-dashboard --dashboard-address 127.0.0.1:0)
+log=dask-$SLURM_JOB_ID.log
 
-"${container[@]}" dask scheduler "${dask[@]}" --host "${DASK_HOST:-$(hostname)}" --port 0 &
+"${container[@]}" dask scheduler "${dask[@]}" --host "${DASK_HOST:-$(hostname)}" --port 0 \
+    >>"$log" 2>&1 &
 scheduler=$!
 until [ -s "$file" ]; do
-    kill -0 "$scheduler"
+    kill -0 "$scheduler" || { echo "Dask's scheduler did not start: see $log" >&2 && exit 75; }
     sleep 1
 done
 {
     srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${container[@]}" dask worker "${dask[@]}" \
         --nworkers "$SLURM_CPUS_PER_TASK" --nthreads 1 --memory-limit 0 --death-timeout 120 || true
     kill "$scheduler" # with no workers left, the run would wait for ever
-} &
+} >>"$log" 2>&1 &
 
 "${container[@]}" bidsfibe /data /out group --scheduler "$file" "${@:4}"

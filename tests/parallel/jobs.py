@@ -15,12 +15,12 @@ from bidsfibe.parallel.runner import Runner
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def row_sum(shared, row):
-    return float(shared.get()["X"][row].sum())
+def row_sum(source, row):
+    return float(source()["X"][row].sum())
 
 
 def nested(shared, size):
-    sums = yield [partial(row_sum, shared, row) for row in range(size)]
+    sums = yield [partial(row_sum, shared.get, row) for row in range(size)]
     assert (yield []) == []
     inner = yield [nested(shared, smaller) for smaller in range(size)]
     return sums, inner
