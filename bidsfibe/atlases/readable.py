@@ -2,11 +2,12 @@
 
 import re
 
-from bidsfibe.atlases.regions import REGIONS
+from bidsfibe.atlases.regions import BRAINNETOME_GYRI, REGIONS
 from bidsfibe.atlases.tracts import KNOWN_TRACTS, TRACTS
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 
 _SIDES = {"L": "left", "R": "right"}
+_BRAINNETOME_CODE = re.compile(r"([A-Za-z]+)_[LR]_(\d+)_(\d+)")
 _MEASURE_WORDS = {
     "area": "surface area",
     "contrast": "grey/white contrast",
@@ -37,6 +38,8 @@ def readable_name(feature: Feature) -> str:
 def readable_region(feature: Feature) -> str:
     if feature.atlas == TRACTS:
         text = _tract(feature.region)
+    elif (code := _BRAINNETOME_CODE.fullmatch(feature.region)) and code[1] in BRAINNETOME_GYRI:
+        text = f"{BRAINNETOME_GYRI[code[1]]}, part {code[3]} of {code[2]}"
     else:
         known = REGIONS.get(feature.atlas, {})
         text = known.get(feature.region) or feature.region.replace("_", " ")

@@ -37,14 +37,14 @@ def method_entry(selector: Selector, trial: Trial, n_classes: int) -> Entry:
 def model_entries(
     bench: Bench, selectors: list[Selector], trials: list[Trial]
 ) -> Plan[list[Entry]]:
-    """Run each model alone: with no selection, and with Boruta and FVS if they were asked for."""
+    """Run each model alone: with no selection and, to compare methods, with Boruta and FVS."""
     models = selectors[0].models(bench.n_classes)
     plans = {}
     for model in models:
         if model.name != "ridge":  # That one is a baseline already.
             plans["none", model.name] = bench.without_selection(selectors[0], model)
         for selector, trial in zip(selectors, trials, strict=True):
-            if selector.method != "fibe" and len(models) > 1:
+            if selector.method != "fibe" and len(models) > 1 and len(selectors) > 1:
                 plans[selector.method, model.name] = _with_model(bench, selector, trial, model)
     results = yield list(plans.values())
     return [Entry(*key, trial) for key, trial in zip(plans, results, strict=True)]

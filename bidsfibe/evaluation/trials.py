@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
@@ -82,7 +83,9 @@ class Bench:
 
     def _score(self, predictions: list[Predictions]) -> Scored:
         sample = self.data()
-        return score(HeldOut.gather(sample.y, self.splits, predictions), sample.units, self.seed)
+        held_out = HeldOut.gather(sample.y, self.splits, predictions)
+        n_train = fmean(len(split.train) for split in self.splits)
+        return score(held_out, sample.units, self.seed, n_train)
 
 
 def _changed(change: Callable[[Sample], Sample], data: Data) -> Sample:

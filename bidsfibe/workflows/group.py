@@ -85,7 +85,7 @@ def _targets(questions: list[Question], settings: Settings) -> list[Target]:
                 sample=sample,
                 selectors=[selector.checked(sample.n_classes) for selector in selectors],
                 slots=all_scans.get_indexer(own_scans),
-                compare_models=bool(settings.model) and len(selectors) > 1,
+                compare_models=bool(settings.model),
             )
         )
     return targets
