@@ -49,7 +49,7 @@ def _row(option: Option) -> str:
     if option.metavar:
         usage = f"{option.flag} {option.metavar}{'...' * option.many}".replace("|", r"\|")
     else:
-        usage = option.flag.replace("--", "--no-") if option.default else option.flag
+        usage = f"{option.flag}`, `--no-{option.flag[2:]}"
     also = ", ".join(f"`{alias}`" for alias in option.aliases)
     meaning = option.description + (f" Also {also}." if also else "")
     return f"| `{usage}` | {meaning} |"
