@@ -16,8 +16,13 @@ AGE = (
 )
 SEX = {
     "logistic": "--target Gender --model logistic --method fvs",
-    "forest": "--target Gender --model forest --method fvs boruta --published-protocol --holdout 0.3",
+    "forest": "--target Gender --model forest --method fvs boruta --published-protocol "
+    "--holdout 0.3",
 }
+
+
+def show(score):
+    return "undefined" if score is None else f"{score:.3f}"
 
 
 def run(data, out, name, table, options, keys):
@@ -32,7 +37,7 @@ def run(data, out, name, table, options, keys):
         rows.append(("FVS as published", published["n_selected"], published["performance"]))
         rows.append(("FVS as published, shuffled", float("nan"), published["shuffled"]))
     for label, size, scores in rows:
-        cells = " | ".join(f"{key} {scores[key]:.3f}" for key in keys)
+        cells = " | ".join(f"{key} {show(scores[key])}" for key in keys)
         print(f"| {name} | {label} | {size:.0f} | {cells} |", flush=True)
 
 
