@@ -65,7 +65,7 @@ def _status(now: Estimate) -> str:
     done = f"{now.jobs_done} jobs done"
     if now.seconds_left < 1:
         return done
-    return f"{done}, about {duration(now.seconds_left)}{' or more' * now.or_more} left"
+    return f"{done}, about {duration(now.seconds_left)} left{' (a rough guess)' * now.rough}"
 
 
 def _lines(title: str, estimate: Callable[[], Estimate], stop: threading.Event) -> None:

@@ -16,7 +16,7 @@ class Estimate(NamedTuple):
     jobs_done: int
     fraction: float  # of the time
     seconds_left: float
-    or_more: bool  # some kind of job has yet to finish once
+    rough: bool  # some kind of job has yet to finish once
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ class Forecast:
             fraction=spent / (spent + left) if spent else 0.0,
             # The pace so far stands for the number of workers and all overheads.
             seconds_left=left * (now - self._opened) / fresh if fresh > 1e-3 else 0.0,
-            or_more=not outlook.kinds <= finished.keys(),
+            rough=not outlook.kinds <= finished.keys(),
         )
 
 

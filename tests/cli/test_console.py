@@ -16,7 +16,7 @@ def shown(capsys, monkeypatch):
 
     def estimate():
         asked.append(time.monotonic())
-        return Estimate(3, 0.25, 600, or_more=True)
+        return Estimate(3, 0.25, 600, rough=True)
 
     with console.log_lines(), console.show_progress(TITLE, estimate):
         wait_until(lambda: asked)
@@ -25,7 +25,7 @@ def shown(capsys, monkeypatch):
 
 def test_a_log_file_gets_plain_lines(capsys, monkeypatch):
     text = shown(capsys, monkeypatch)
-    assert f"{TITLE}: 3 jobs done, about 10 min or more left\n" in text
+    assert f"{TITLE}: 3 jobs done, about 10 min left (a rough guess)\n" in text
     assert "\x1b" not in text
 
 

@@ -43,15 +43,15 @@ def test_two_jobs_tell_the_time_of_steps_that_are_not_yet_seen(clock):
     work_off(tree, clock, 2)
     estimate = tree.forecast.estimate()
     assert estimate.seconds_left == pytest.approx(6 * 301 - 61)
-    assert (estimate.jobs_done, estimate.or_more) == (2, False)
+    assert (estimate.jobs_done, estimate.rough) == (2, False)
 
 
-def test_a_long_first_job_gives_a_lower_bound(clock):
+def test_a_long_first_job_gives_a_rough_guess(clock):
     tree = Tree([partial(search)] * 100)
     tree.start(next(tree.jobs()))
     clock[0] += 10
     estimate = tree.forecast.estimate()
-    assert (estimate.seconds_left, estimate.or_more) == (pytest.approx(990), True)
+    assert (estimate.seconds_left, estimate.rough) == (pytest.approx(990), True)
 
 
 def test_reused_jobs_do_not_look_like_speed(clock):
