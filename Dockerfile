@@ -30,6 +30,8 @@ RUN pip --python /opt/bidsfibe install --no-cache-dir --no-deps /source \
     && chmod -R a+rX /opt/bidsfibe
 
 FROM python
+# Boutiques starts a login shell, which resets PATH.
+RUN ln -s /opt/bidsfibe/bin/bidsfibe /usr/local/bin/
 COPY --from=build /opt/bidsfibe /opt/bidsfibe
 ARG VERSION
 ARG REVISION
