@@ -25,12 +25,12 @@ from scipy.spatial.transform import Rotation
 
 from bidsfibe.atlases.geometry import BUNDLE, VIEW_SHAPE
 from bidsfibe.atlases.names import split_hemisphere
+from bidsfibe.atlases.regions import NOT_IN_DKT
 
 SIDES = {"L": "left", "R": "right"}
 LAMP = np.array([-0.25, 0.45, 0.86])  # right, up, towards the viewer
 INFLATION = 0.72  # enough to open the sulci, not so much that it stops looking like a brain
 TILT = {"lateral": 3, "medial": 22}  # degrees from below, to show the ventral regions
-NOT_IN_DKT = ("bankssts", "frontalpole", "temporalpole")
 
 # Structures from back to front, each moved (anterior, superior) in mm so that none hides another.
 NUCLEI = {

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 
 from bidsfibe.atlases.names import canonical_region
+from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -16,11 +17,6 @@ logger = logging.getLogger(__name__)
 BUNDLE = Path(__file__).with_name("drawings") / "geometry.npz"
 VIEW_SHAPE = (250, 360)
 N_VERTICES = 10242  # fsaverage5, whose vertices are the first of every finer fsaverage
-ANNOTS = {
-    "desikan": ("aparc",),
-    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40"),
-    "destrieux": ("aparc.a2009s",),
-}
 APPROXIMATE = ("dkt", "destrieux")
 """Atlases whose bundled labels are derived, and not FreeSurfer's own."""
 _NO_REGION = ("unknown", "corpuscallosum", "medial_wall")

@@ -37,6 +37,9 @@ DESIKAN = {
     "insula": "insula",
 }
 
+NOT_IN_DKT = ("bankssts", "frontalpole", "temporalpole")
+DKT = {region: name for region, name in DESIKAN.items() if region not in NOT_IN_DKT}
+
 DESTRIEUX = {
     "G_and_S_frontomargin": "frontomarginal gyrus and sulcus",
     "G_and_S_occipital_inf": "inferior occipital gyrus and sulcus",
@@ -169,9 +172,16 @@ GLOBALS = {
     "SurfaceHoles": "surface holes",
 }
 
+ANNOTS = {
+    "desikan": ("aparc",),
+    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
+    "destrieux": ("aparc.a2009s",),
+}
+"""The cortical atlases in order of preference, each with the names of its files."""
+
 REGIONS = {
     "desikan": DESIKAN,
-    "dkt": DESIKAN,
+    "dkt": DKT,
     "destrieux": DESTRIEUX,
     "aseg": ASEG,
     "wmparc": WMPARC,

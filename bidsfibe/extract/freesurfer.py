@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bidsfibe.atlases.names import UNITS, describe_total, split_hemisphere
-from bidsfibe.atlases.regions import DESIKAN, DESTRIEUX
+from bidsfibe.atlases.regions import ANNOTS, NOT_IN_DKT, REGIONS
 from bidsfibe.extract.freesurfer_stats import Stats, read_stats
 from bidsfibe.extract.inputs import Derivative, File, Participant, cut_short
 from bidsfibe.extract.records import Extraction, Record
@@ -18,21 +18,10 @@ _SEGMENTATIONS = {
     "aseg": ("aseg", "aseg+DKT"),
     "wmparc": ("wmparc", "wmparc.DKTatlas.mapped"),
 }
-_PARCELLATIONS = (
-    ("aparc",),  # first, since each parcellation's file has slightly different totals
-    ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
-    ("aparc.a2009s",),
-    ("w-g.pct",),
-)
+# Each parcellation's file has slightly different totals, and the first one's are kept.
+_PARCELLATIONS = (*ANNOTS.values(), ("w-g.pct",))
 _SHAPE = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume", "MeanCurv": "curvature"}
 _CONTRAST = {"Mean": "contrast"}
-
-_NOT_IN_DKT = {"bankssts", "frontalpole", "temporalpole"}
-_CORTEX = {
-    "desikan": tuple(DESIKAN),
-    "dkt": tuple(region for region in DESIKAN if region not in _NOT_IN_DKT),
-    "destrieux": tuple(DESTRIEUX),
-}
 _SUBJECT_FILE = re.compile(r"(.+)/(?:stats|mri|surf)/[^/]+")
 
 
@@ -113,14 +102,14 @@ def _read_subject(stats: dict[str, Path], session: str | None) -> Extraction:
 def _cortical_records(table: Stats, side: str, notes: list[str]) -> Iterator[Record]:
     rows = {split_hemisphere(name)[1]: row for row, name in enumerate(table.regions)}
     atlas = _cortical_atlas(table, set(rows))
-    missing = [region for region in _CORTEX[atlas] if region not in rows]
-    if 2 * len(missing) > len(_CORTEX[atlas]):
+    missing = [region for region in REGIONS[atlas] if region not in rows]
+    if 2 * len(missing) > len(REGIONS[atlas]):
         raise cut_short(table.path)
     if missing:
         notes.append(f"{table.path.name} has no row for {', '.join(missing)}.")
     for column, measure in (_CONTRAST if "w-g.pct" in table.path.name else _SHAPE).items():
         values = table.numbers(column)
-        for region in _CORTEX[atlas]:
+        for region in REGIONS[atlas]:
             value = values[rows[region]] if region in rows else 0
             yield Record(atlas, side, region, measure, value or math.nan, UNITS[measure])
 
@@ -129,7 +118,7 @@ def _cortical_atlas(table: Stats, regions: set[str]) -> str:
     if "a2009s" in table.path.name:
         return "destrieux"
     # FastSurfer writes DKT's regions under the Desikan-Killiany file names.
-    return "dkt" if "DKT" in table.path.name or not regions & _NOT_IN_DKT else "desikan"
+    return "dkt" if "DKT" in table.path.name or regions.isdisjoint(NOT_IN_DKT) else "desikan"
 
 
 def _segment_records(table: Stats, atlas: str) -> Iterator[Record]:

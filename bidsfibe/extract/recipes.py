@@ -10,7 +10,8 @@ from bidsfibe.atlases.lookup import atlas_files, is_table
 from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.errors import BidsfibeError
 from bidsfibe.extract.entities import read_filters
-from bidsfibe.extract.state import AtlasRequest, Recipe
+from bidsfibe.extract.state import AtlasRequest, Recipe, State
+from bidsfibe.extract.tables import extracted_labels
 from bidsfibe.settings import Settings
 
 
@@ -92,3 +93,11 @@ def passes_of(recipe: Recipe, settings: Settings) -> Iterator[Settings]:
     derivatives = tuple(map(Path, recipe.derivatives))
     for (_, space), values in (passes or {(False, None): ()}).items():
         yield replace(settings, atlas=values, atlas_space=space, derivatives=derivatives)
+
+
+def earlier_passes(settings: Settings) -> Iterator[Settings]:
+    """Give the settings that the saved tables were extracted with, as for finding an atlas."""
+    folder = settings.output_dir
+    states = (State.load(folder / f"sub-{label}") for label in extracted_labels(folder))
+    if state := next(filter(None, states), None):
+        yield from passes_of(Recipes(settings, inherit=True).after(state.recipe), settings)

@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.freesurfer import read_annot, read_morph_data
 
 from bidsfibe.atlases.names import canonical_region, resolve_atlas_name
-from bidsfibe.atlases.regions import REGIONS
+from bidsfibe.atlases.regions import ANNOTS, NOT_IN_DKT, REGIONS
 from bidsfibe.extract.freesurfer import scan_folders
 from bidsfibe.extract.inputs import Derivative, Participant, check_size, cut_short
 from bidsfibe.extract.records import Extraction, Record
@@ -16,14 +16,8 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
 
 MAX_MEGABYTES = 50
-_ANNOTATIONS = {
-    "desikan": ("aparc",),
-    "dkt": ("aparc.DKTatlas", "aparc.DKTatlas40", "aparc.DKTatlas.mapped"),
-    "destrieux": ("aparc.a2009s",),
-}
 # Since FreeSurfer 6, sulc is in mm and reaches beyond 10. Before, it stayed within about 2.
 _MIN_RANGE_MM = 4
-NOT_IN_DKT = {"bankssts", "frontalpole", "temporalpole"}
 
 
 def read(
@@ -34,11 +28,11 @@ def read(
     source = "fastsurfer" if derivative.named(r"aseg\+DKT|\.mapped\.") else "freesurfer"
     for session, name in scan_folders(derivative):
         folder = derivative.root / name
-        for atlas in (atlas for atlas in _ANNOTATIONS if atlas in wanted):
+        for atlas in (atlas for atlas in ANNOTS if atlas in wanted):
             extraction = Extraction(source, session, [], [])
             for side in ("lh", "rh"):
                 sulc = folder / f"surf/{side}.sulc"
-                annots = (folder / f"label/{side}.{stem}.annot" for stem in _ANNOTATIONS[atlas])
+                annots = (folder / f"label/{side}.{stem}.annot" for stem in ANNOTS[atlas])
                 annot = next((path for path in annots if path in present), None)
                 if annot and sulc in present:
                     extraction.records += _records(sulc, annot, atlas, side[0].upper())
@@ -55,8 +49,7 @@ def _records(sulc: Path, annot: Path, atlas: str, side: str) -> Iterator[Record]
         atlas = "dkt"
     unit = "mm" if np.abs(depths).max() > _MIN_RANGE_MM else NOT_APPLICABLE
     for region in REGIONS[atlas]:
-        if atlas != "dkt" or region not in NOT_IN_DKT:
-            yield Record(atlas, side, region, "sulc", float(means.get(region, math.nan)), unit)
+        yield Record(atlas, side, region, "sulc", float(means.get(region, math.nan)), unit)
 
 
 def _read_surface(sulc: Path, annot: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:

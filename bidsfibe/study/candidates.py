@@ -9,13 +9,13 @@ import numpy as np
 from bidsfibe.arrays import Bools
 from bidsfibe.atlases import lookup
 from bidsfibe.atlases.names import resolve_atlas_name
+from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study.cells import fold
 from bidsfibe.study.measures import OWN, standard_name
 
-_PARCELLATIONS = ("desikan", "dkt", "destrieux")
 _ABOUT_THE_PERSON = re.compile(r"age|sex|gender|group|diagnosis|dx|site|scanner|family(_?id)?")
 _FAVOURITES = re.compile(r"brainnetome|^bna?(_|$)|neuromorphometrics", re.IGNORECASE)
 
@@ -90,8 +90,8 @@ def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Boo
 
 def _default_atlases(source: str, atlases: Sequence[str]) -> list[str]:
     """Cover the brain once, since rival atlases only add copies of the same measures."""
-    cortex = [atlas for atlas in _PARCELLATIONS if atlas in atlases][:1]
-    others = [atlas for atlas in atlases if atlas not in _PARCELLATIONS]
+    cortex = [atlas for atlas in ANNOTS if atlas in atlases][:1]
+    others = [atlas for atlas in atlases if atlas not in ANNOTS]
     if source in ("freesurfer", "fastsurfer"):
         others = [atlas for atlas in others if atlas == "aseg"]
     elif source.startswith("cat"):

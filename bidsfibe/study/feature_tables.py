@@ -12,6 +12,7 @@ import pandas as pd
 
 from bidsfibe.arrays import Floats
 from bidsfibe.atlases.names import describe_column
+from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import (
     SESSION,
@@ -33,7 +34,6 @@ from bidsfibe.study.variable import quoted, read_variable
 
 logger = logging.getLogger(__name__)
 
-_SURFACE_ATLASES = ("desikan", "dkt", "destrieux")  # aparcstats2table fills their gaps with 0
 _NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
 
 
@@ -179,7 +179,8 @@ def _blank_out(values: Floats, features: list[Feature]) -> dict[str, Counter[str
 def _is_never_zero(feature: Feature) -> bool:
     return (
         feature.measure in _NEVER_ZERO
-        or (feature.atlas in _SURFACE_ATLASES and feature.measure in ("area", "volume"))
+        # aparcstats2table fills its gaps with 0.
+        or (feature.atlas in ANNOTS and feature.measure in ("area", "volume"))
         or (feature.atlas, feature.region) == (GLOBAL, HEAD_SIZE)
         or "thick" in fold(feature.name)
     )

@@ -92,7 +92,9 @@ def test_one_name_for_a_tract(name):
         ("aseg n/a Brain-Stem volume", "Brainstem, volume"),
         ("tracts L Arcuate_seg2 fa", "Left arcuate fasciculus, segment 2, FA"),
         ("tracts R FrontalAslantTract md", "Right frontal aslant tract, MD"),
-        ("bna L SFG_L_7_1 volume", "SFG L 7 1, volume"),
+        ("bna L SFG_L_7_1 volume", "Left superior frontal gyrus, part 1 of 7, volume"),
+        ("bna R Tha_R_8_2 n/a", "Right thalamus, part 2 of 8"),
+        ("mine L XYZ_L_7_1 volume", "XYZ L 7 1, volume"),
         ("global n/a tiv volume", "Intracranial volume"),
     ],
 )

@@ -64,6 +64,23 @@ def test_a_missing_row_and_a_head_size_of_zero_are_missing(tmp_path):
     assert math.isnan(scan["global_tiv_volume"].value)
 
 
+@pytest.mark.parametrize(("written", "read"), [(1450000, 1450000), (0, math.nan)])
+def test_freesurfer_8_has_a_second_head_size_which_may_be_zero(tmp_path, written, read):
+    aseg = freesurfer_subject(tmp_path / "sub-01")
+    segmented = (
+        "# Measure SegmentedTotalIntraCranialVol, sTIV, Segmented Total Intracranial Volume, "
+        f"{written:.6f}, mm^3\n# NRows"
+    )
+    write(aseg, aseg.read_text().replace("7.4.1", "8.0.0").replace("# NRows", segmented))
+    scan = extract(tmp_path, "01")[None]
+    assert scan["global_tiv_volume"].value == 1.5e6
+    assert scan["global_stiv_volume"].value == pytest.approx(read, nan_ok=True)
+    [versions] = read_participant_tables(output_of(tmp_path)).versions.values()
+    assert versions == {"freesurfer": "8.0.0"}
+    column = describe_column("SegmentedTotalIntracranialVol", "Measure:volume")
+    assert (column.atlas, column.region) == ("global", "stiv")
+
+
 def test_dkt_regions_under_the_desikan_file_name_are_dkt(tmp_path):
     write(tmp_path / "sub-01/stats/lh.aparc.stats", surface(DKT))
     assert {record.atlas for record in extract(tmp_path, "01")[None].values()} == {"dkt", "global"}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bidsfibe.atlases.images import Volume, read_labels
-from bidsfibe.atlases.regions import DESIKAN, DESTRIEUX
+from bidsfibe.atlases.regions import DESIKAN, DESTRIEUX, NOT_IN_DKT
 from bidsfibe.features import NOT_APPLICABLE
 
 
@@ -50,7 +50,6 @@ _MIDLINE = {"3rd-Ventricle": 14, "4th-Ventricle": 15, "Brain-Stem": 16, "CC_Post
 _MIDLINE |= {"CC_Mid_Posterior": 252, "CC_Central": 253, "CC_Mid_Anterior": 254, "CC_Anterior": 255}
 # wmparc divides up what aseg calls 2 and 41.
 _WHITE = {"L": (2, 5001, *range(3000, 3036)), "R": (41, 5002, *range(4000, 4036))}
-_NOT_IN_DKT = {1001, 1032, 1033, 2001, 2032, 2033}
 
 DEEP_GREY_VALUES = [value for pair in _DEEP_GREY.values() for value in pair]
 WHITE_MATTER = "Cerebral-White-Matter"
@@ -85,7 +84,9 @@ def holds_grey_matter(label: Label) -> bool:
 
 def _is_dkt(present: frozenset[int]) -> bool:
     """FastSurfer links the Desikan-Killiany file names to its DKT labels."""
-    return sum(1000 < value < 3000 for value in present) > 55 and not present & _NOT_IN_DKT
+    cortex = _parcels("desikan", list(DESIKAN), left=1000, unused=4)
+    found = [label.region for label, (value,) in cortex.items() if value in present]
+    return len(found) > 55 and set(found).isdisjoint(NOT_IN_DKT)
 
 
 def _parcels(atlas: str, names: list[str], left: int, unused: int) -> Regions:

@@ -1,14 +1,17 @@
 """Draw a result's maps: weights with one panel a measure, and how often regions were selected."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
 from bidsfibe.atlases import geometry
 from bidsfibe.atlases.readable import readable_measure
+from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.atlases.volumes import find_atlas
+from bidsfibe.extract.recipes import earlier_passes
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.files import path_part
 from bidsfibe.report import wording
@@ -65,10 +68,11 @@ def _find_ground(atlas: str, candidates: pd.DataFrame, settings: Settings) -> Gr
     if atlas == TRACTS:
         return Profiles(candidates[candidates["atlas"] == TRACTS])
     labels = "desikan" if atlas == "wmparc" else atlas
-    if labels in geometry.ANNOTS:
+    if labels in ANNOTS:
         annots = {side: geometry.find_annot(labels, side, settings) for side in "LR"}
         return Cortex(atlas, labels, annots)
-    image = find_atlas(atlas, settings)
+    runs = chain([settings], earlier_passes(settings))
+    image = next(filter(None, (find_atlas(atlas, run) for run in runs)), None)
     if image is None:
         return None
     return Subcortex(image) if atlas == "aseg" else Slices(image)
