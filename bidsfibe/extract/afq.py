@@ -1,5 +1,6 @@
 """pyAFQ and AFQ-Browser: tract profiles, in a file for each scan or in one for everybody."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -8,7 +9,13 @@ import pandas as pd
 
 from bidsfibe.errors import DataError
 from bidsfibe.extract.delimited import MAX_MEGABYTES, read_delimited
-from bidsfibe.extract.inputs import Derivative, Participant, check_size, participant_label
+from bidsfibe.extract.inputs import (
+    Derivative,
+    Participant,
+    check_size,
+    cut_short,
+    participant_label,
+)
 from bidsfibe.extract.profiles import (
     NODE,
     SESSION,
@@ -23,6 +30,7 @@ from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.settings import Settings
 
 _TEXT = dict.fromkeys((SUBJECT, SESSION, TRACT), str)
+_KEY = re.compile(f"{SUBJECT}|{TRACT}", re.IGNORECASE)
 
 
 def read(
@@ -42,9 +50,18 @@ def read(
 
 def subjects_in(path: Path) -> list[str]:
     check_size(path, MAX_MEGABYTES)
-    table = pd.read_csv(path, usecols=lambda name: name == SUBJECT, dtype=str)
-    if SUBJECT not in table:
-        raise DataError(f"it has no column {SUBJECT}. Give an edited table to --features-table.")
+    try:
+        # By part of a name, since a table with other delimiters is read as one column.
+        table = pd.read_csv(path, usecols=lambda name: bool(_KEY.search(name)), dtype=str)
+    except ValueError as error:
+        raise cut_short(path) from error
+    if table.columns.empty:  # another program's nodes.csv, such as a connectome's
+        return []
+    if SUBJECT not in table or table[SUBJECT].isna().all():
+        raise DataError(
+            f"{path} has no ids in a column {SUBJECT}. Use the file as its pipeline wrote it, or "
+            "give an edited one to --features-table."
+        )
     return list(table[SUBJECT].dropna().unique())
 
 

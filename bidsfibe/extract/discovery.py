@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bidsfibe.errors import InvalidDatasetError, MissingInputError
+from bidsfibe.errors import DataError, InvalidDatasetError, MissingInputError
 from bidsfibe.extract.inputs import Derivative, File, natural_order, participant_label
 from bidsfibe.extract.readers import GROUP_TABLES, subjects_in_table
 from bidsfibe.files import read_json
@@ -52,9 +52,14 @@ class Location:
         return Derivative(self.root, self.producer, self.version, files)
 
 
-def find_participants(settings: Settings) -> dict[str, list[Location]]:
-    """Give the locations of each requested participant, in order of preference."""
-    search = _Search(settings)
+def find_participants(
+    settings: Settings, faults: list[DataError] | None = None
+) -> dict[str, list[Location]]:
+    """Give the locations of each requested participant, in order of preference.
+
+    `faults` receives the error of each table of the whole study that cannot say whose it is.
+    """
+    search = _Search(settings, [] if faults is None else faults)
     for folder in settings.derivatives or (settings.bids_dir,):
         if not folder.is_dir():
             raise MissingInputError(f"There is no folder {folder}.")
@@ -80,8 +85,9 @@ def describe_producer(root: Path) -> tuple[str, str | None]:
 
 
 class _Search:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, faults: list[DataError]) -> None:
         self.entries: dict[Path, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._faults = faults
         self._wanted = set(settings.participant_label)
         self._user_tables = {path.resolve() for path in settings.features_table}
         self._visited = {settings.scratch.resolve()}
@@ -138,8 +144,8 @@ class _Search:
             return
         try:
             subjects = subjects_in_table(table)
-        except (OSError, ValueError) as error:
-            logger.warning("Skipping %s, in which no participants can be read: %s", table, error)
+        except DataError as error:
+            self._faults.append(error)
             return
         for subject in subjects:
             self._take(root, subject, table.parent, table.name)

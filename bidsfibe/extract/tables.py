@@ -35,6 +35,7 @@ class ParticipantTables:
     values: "pd.DataFrame"  # one row a scan, indexed by participant_id and session_id (or "n/a")
     features: dict[str, Feature]
     versions: dict[tuple[str, str], dict[str, str]]  # scan to source to version
+    notes: list[str]  # for the report, so they name nobody
 
 
 def table_path(output_dir: Path, label: str, session: str | None) -> Path:
@@ -92,15 +93,17 @@ def read_participant_tables(
         for positions, numbers in tables:
             row[positions] = numbers
     index = pd.MultiIndex.from_tuples(list(versions), names=["participant_id", "session_id"])
-    kept = _one_source_each(values, columns.features, [person for person, _ in versions])
+    kept, notes = _one_source_each(values, columns.features, [person for person, _ in versions])
     if len(kept) < len(columns.features):
         values = values[:, kept]
     features = {columns.features[column].name: columns.features[column] for column in kept}
     frame = pd.DataFrame(values, index=index, columns=list(features), copy=False)
-    return ParticipantTables(frame, features, versions)
+    return ParticipantTables(frame, features, versions, notes)
 
 
-def _one_source_each(values: np.ndarray, features: list[Feature], people: list[str]) -> list[int]:
+def _one_source_each(
+    values: np.ndarray, features: list[Feature], people: list[str]
+) -> tuple[list[int], list[str]]:
     """Keep each feature's most common pipeline, since pipelines differ more than people do."""
     present = ~np.isnan(values)
     best: dict[str, int] = {}
@@ -110,14 +113,17 @@ def _one_source_each(values: np.ndarray, features: list[Feature], people: list[s
         if winner != column:
             sources = (features[column].source, features[winner].source)
             passed_over.setdefault(sources, []).append(column)
+    notes = []
     for (source, usual), columns in passed_over.items():
         who = sorted({people[row] for row in np.flatnonzero(present[:, columns].any(axis=1))})
-        logger.warning(
-            "Left out the values of %d features that come from %s in %d participants (%s), since "
-            "most values of those features come from %s.",
-            *(len(columns), source, len(who), ", ".join(who[:10]), usual),
-        )
-    return sorted(best.values())
+        if who:
+            what = f"{len(columns)} features from {source} in {len(who)} participants"
+            logger.warning("Left out the values of %s (%s).", what, ", ".join(who))
+            notes.append(
+                f"The values of {what} were taken as missing, since most values of those features "
+                f"are from {usual}. The log names the participants."
+            )
+    return sorted(best.values()), notes
 
 
 def _scans(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bidsfibe.errors import DataError
 from bidsfibe.extract.delimited import MAX_MEGABYTES, numbers, read_delimited
 from bidsfibe.extract.inputs import (
     Derivative,
@@ -23,6 +24,7 @@ from bidsfibe.settings import Settings
 
 _SCALARS = ["FA", "MD", "AD", "RD"]
 _TRACT = re.compile(r"(.+?)[._]avg\d+_.*")
+_VALUE = re.compile(r"NaN|0|[0-9]\.[0-9e-]+")
 
 
 def read(
@@ -48,11 +50,14 @@ def read(
 
 def subjects_in(path: Path) -> list[str]:
     check_size(path, MAX_MEGABYTES)
-    return list(dict.fromkeys(map(_owner, _header(path))))
+    subjects = _header(path)
+    if all(map(_VALUE.fullmatch, subjects)):
+        raise DataError(f"{path} has no ids in its first line. Use the file as TRACULA wrote it.")
+    return list(dict.fromkeys(map(_owner, subjects)))
 
 
 def _header(path: Path) -> list[str]:
-    with path.open(encoding="utf-8-sig") as stream:
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
         return stream.readline(2**22).split()
 
 

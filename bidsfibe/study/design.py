@@ -46,9 +46,21 @@ def read_design(
 ) -> Design:
     return Design(
         read_predictors(study, confounds, "--confounds"),
-        study.require(site, "--site") if site else None,
+        _read_site(study, site) if site else None,
         study.require(groups, "--groups") if groups else None,
     )
+
+
+def _read_site(study: Study, name: str) -> Variable:
+    """The report lists the sites by name, so a column of ids must not pass for them."""
+    site = study.require(name, "--site")
+    people = study.ids["participant_id"].groupby(site.labels, observed=True).nunique()
+    if 2 * (people == 1).sum() > max(len(people), 10):
+        raise DataError(
+            f"--site: most values of '{site.name}' belong to one participant each, so it is no "
+            "site. To keep related participants together, use --groups."
+        )
+    return site
 
 
 def read_predictors(study: Study, names: list[str], option: str) -> list[Variable]:

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from bidsfibe.errors import DataError, MissingInputError, NoMatchError, UsageError, did_you_mean
-from bidsfibe.extract.tables import read_participant_tables, table_path
-from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
+from bidsfibe.extract.tables import ParticipantTables, read_participant_tables, table_path
+from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 from bidsfibe.files import read_json
 from bidsfibe.settings import Settings
 from bidsfibe.study import phenotypes, quality
@@ -117,11 +117,15 @@ class Study:
 
 
 def load_study(settings: Settings) -> Study:
-    extracted, versions = _extracted(settings)
+    extracted = read_participant_tables(
+        settings.output_dir, settings.participant_label, settings.session_label
+    )
+    versions = {Scan(*scan): found for scan, found in extracted.versions.items()}
     own = [read_sheet(path) for path in dict.fromkeys(settings.features_table)]
     given = [read_sheet(path) for path in dict.fromkeys(settings.phenotype)]
     tables = [read_feature_table(sheet, settings) for sheet in own]
-    parts = [*extracted, *(table.measures for table in tables)]
+    parts = [] if extracted.values.empty else [_as_measures(extracted, settings.output_dir)]
+    parts += [table.measures for table in tables]
     if not parts:
         raise MissingInputError(
             f"There are no features in {settings.output_dir}. Run the participant level first, "
@@ -157,7 +161,7 @@ def load_study(settings: Settings) -> Study:
 
     dataset = _dataset_name(settings.bids_dir)
     logger.info("%s: %d scans, %d features.", dataset or "The study", *measures.values.shape)
-    notes += table_notes(tables)
+    notes += extracted.notes + table_notes(tables)
     notes += quality.version_notes(versions)
     notes += quality.outlier_notes(measures) + quality.duplicate_notes(measures)
     if unreadable:
@@ -175,16 +179,9 @@ def load_study(settings: Settings) -> Study:
     )
 
 
-def _extracted(settings: Settings) -> tuple[list[Measures], dict[Scan, dict[str, str]]]:
-    tables = read_participant_tables(
-        settings.output_dir, settings.participant_label, settings.session_label
-    )
-    if tables.values.empty:
-        return [], {}
-    scans = [Scan(*key) for key in tables.values.index]
-    features: list[Feature] = [tables.features[name] for name in tables.values.columns]
-    measures = Measures(settings.output_dir, scans, tables.values.to_numpy(), features)
-    return [measures], {Scan(*key): found for key, found in tables.versions.items()}
+def _as_measures(tables: ParticipantTables, origin: Path) -> Measures:
+    scans = [Scan(*scan) for scan in tables.values.index]
+    return Measures(origin, scans, tables.values.to_numpy(), list(tables.features.values()))
 
 
 def _table_paths(settings: Settings, scans: dict[Scan, Any]) -> list[Path]:

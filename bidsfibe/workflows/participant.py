@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from bidsfibe import __version__
-from bidsfibe.errors import InvalidDatasetError, NoMatchError, OutputError, did_you_mean
+from bidsfibe.errors import DataError, InvalidDatasetError, NoMatchError, OutputError, did_you_mean
 from bidsfibe.extract.discovery import Location, describe_producer, find_participants
 from bidsfibe.extract.recipes import Recipes
 from bidsfibe.extract.scans import is_readable
@@ -31,14 +31,18 @@ def run_participant(settings: Settings, runner: Runner) -> list[str]:
     if settings.features_table and not has_derivatives(settings):
         logger.info("Nothing to extract: the group level reads --features-table itself.")
         return []
-    found = find_participants(settings)
-    _require_labels(settings, found)
+    faults: list[DataError] = []
+    found = find_participants(settings, faults)
+    if not faults:
+        _require_labels(settings, found)
     recipes = Recipes(settings, inherit=False)
     work = {
         label: (locations, recipes.after(_earlier_recipe(settings, label)))
         for label, locations in found.items()
     }
     outcomes = _extract(work, settings, runner)
+    if faults:
+        raise faults[0]
     if all(outcome.status == "nothing" for outcome in outcomes.values()):
         raise _nothing_found(settings)
     return [label for label, outcome in outcomes.items() if outcome.status == "failed"]
@@ -47,7 +51,10 @@ def run_participant(settings: Settings, runner: Runner) -> list[str]:
 def ensure_extracted(settings: Settings, runner: Runner) -> list[str]:
     """Extract whoever is new or has changed, as the others were. Return those who failed."""
     labels = settings.participant_label or extracted_labels(settings.output_dir)
-    outcomes = _extract(_inherited_work(settings, list(labels)), settings, runner)
+    faults: list[DataError] = []
+    outcomes = _extract(_inherited_work(settings, list(labels), faults), settings, runner)
+    if faults:
+        raise faults[0]
     read = {label for label, outcome in outcomes.items() if outcome.status != "nothing"}
     kept = [x for x in labels if x not in read and existing_tables(settings.output_dir, x)]
     if not read and not kept:
@@ -59,8 +66,9 @@ def ensure_extracted(settings: Settings, runner: Runner) -> list[str]:
 
 
 def has_derivatives(settings: Settings) -> bool:
-    locations = (one for found in find_participants(settings).values() for one in found)
-    return any(is_readable(location.derivative) for location in locations)
+    faults: list[DataError] = []
+    locations = [one for found in find_participants(settings, faults).values() for one in found]
+    return bool(faults) or any(is_readable(location.derivative) for location in locations)
 
 
 def write_dataset_description(settings: Settings) -> None:
@@ -84,13 +92,13 @@ def _earlier_recipe(settings: Settings, label: str) -> Recipe | None:
     return state.recipe if state else None
 
 
-def _inherited_work(settings: Settings, labels: list[str]) -> _Work:
+def _inherited_work(settings: Settings, labels: list[str], faults: list[DataError]) -> _Work:
     @cache
     def found_in(derivatives: tuple[str, ...]) -> dict[str, list[Location]]:
         folders = tuple(map(Path, derivatives))
         if not settings.derivatives and not all(folder.is_dir() for folder in folders):
             return {}  # the participant level had them mounted, and this run has not
-        return find_participants(replace(settings, derivatives=folders))
+        return find_participants(replace(settings, derivatives=folders), faults)
 
     recipes = Recipes(settings, inherit=True)
     earlier = {label: recipe for label in labels if (recipe := _earlier_recipe(settings, label))}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bidsfibe.errors import DataError
 from bidsfibe.extract.tables import existing_tables, read_participant_tables
 from bidsfibe.files import read_json
 from tests.extract.helpers import output_of, run, written
@@ -64,8 +65,11 @@ def test_an_empty_file_is_named(build, tmp_path, caplog):
     settings, _, _ = build(tmp_path, "02")
     source.write_bytes(b"")
 
-    # An empty table of a whole study cannot say whose it was.
-    assert run(tmp_path, **settings) == (["01"] if "sub-01" in str(source) else [])
-    assert source.name in caplog.text
+    if "sub-01" in str(source):
+        assert run(tmp_path, **settings) == ["01"]
+        assert source.name in caplog.text
+    else:  # an empty table of a whole study cannot say whose it was
+        with pytest.raises(DataError, match=source.name):
+            run(tmp_path, **settings)
     assert not existing_tables(output_of(tmp_path), "01")
     assert existing_tables(output_of(tmp_path), "02")

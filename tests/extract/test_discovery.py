@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from bidsfibe.errors import InvalidDatasetError, UsageError
+from bidsfibe.errors import DataError, InvalidDatasetError, UsageError
 from bidsfibe.extract.discovery import find_participants
 from bidsfibe.extract.entities import parse_entities, passes, read_filters
 from bidsfibe.settings import Settings
-from bidsfibe.workflows.participant import has_derivatives
+from bidsfibe.workflows.participant import ensure_extracted, has_derivatives
 from tests.extract.cases_tables import freesurfer_subject, write
+from tests.extract.helpers import run
 
 
 def roots(bids_dir, **options):
@@ -50,6 +51,31 @@ def test_raw_data_and_the_users_own_table_are_no_derivatives(tmp_path):
     table = write(tmp_path / "nodes.csv", "subjectID,tractID,nodeID,fa\n01,CST_L,0,0.5\n")
     assert not has_derivatives(Settings(tmp_path, tmp_path / "out", features_table=(table,)))
     assert has_derivatives(Settings(tmp_path, tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("nodes.csv", ""),
+        ("nodes.csv", "\n"),
+        ("nodes.csv", "subjectID,tractID,nodeID,fa\n"),
+        ("nodes.csv", "tractID,nodeID,fa\nCST_L,0,0.5\n"),
+        ("nodes.csv", "subjectID;tractID;nodeID;fa\n01;CST_L;0;0,5\n"),
+        ("stats/fmajor_PP.avg33_mni_bbr.FA.txt", "\n"),
+        ("stats/fmajor_PP.avg33_mni_bbr.FA.txt", "NaN 0.31\n0.4 0.5\n"),
+    ],
+)
+def test_a_study_table_without_ids_is_an_error(tmp_path, name, text):
+    freesurfer_subject(tmp_path / "derivatives/fs/sub-01")
+    table = write(tmp_path / "derivatives/tracts" / name, text)
+    with pytest.raises(DataError, match=table.name):
+        run(tmp_path, level=ensure_extracted)
+
+
+def test_nodes_of_another_kind_are_passed_over_and_ids_keep_their_zeros(tmp_path):
+    write(tmp_path / "derivatives/graph/nodes.csv", "node,x,y,z\n1,0,0,0\n")
+    write(tmp_path / "derivatives/afq/nodes.csv", "subjectID,tractID,nodeID,fa\n01,CST_L,0,0.5\n")
+    assert roots(tmp_path) == {"01": ["derivatives/afq"]}
 
 
 def test_names_that_would_merge_two_people_are_refused(tmp_path):

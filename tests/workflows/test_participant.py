@@ -10,6 +10,8 @@ from bidsfibe.errors import DataError, InvalidDatasetError, NoMatchError, Output
 from bidsfibe.extract import scans
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.extract.tables import read_participant_tables, table_path
+from bidsfibe.settings import Settings
+from bidsfibe.study.load import load_study
 from bidsfibe.workflows.participant import ensure_extracted
 from tests.extract.cases_tables import cat_atlas, freesurfer_subject, rising_profiles, write
 from tests.extract.helpers import extract, output_of, run, written
@@ -164,6 +166,9 @@ def test_a_feature_comes_from_one_pipeline_in_everybody(study, caplog):
     np.testing.assert_equal(column(study), [np.nan, 2.5, 2.5])
     np.testing.assert_equal(column(study, "desikan_R_insula_depth"), [2, np.nan, np.nan])
     assert "from cat12 in 1 participants (sub-00)" in caplog.text
+    notes = " ".join(load_study(Settings(study, output_of(study))).notes)
+    assert "2 features from cat12 in 1 participants were taken as missing" in notes
+    assert "sub-" not in notes
 
 
 def test_eight_jobs_together_into_a_new_folder(tmp_path):
