@@ -9,6 +9,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bidsfibe.atlases.readable import readable_measure
+from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.report import wording
 from bidsfibe.report.references import ATLAS_PAPERS, REFERENCES
@@ -78,7 +79,7 @@ def _describe_features(study: Study, cite: Callable[[str], str]) -> list[str]:
             phrases.append(wording.count(len(rows), "variable") + " from tables")
         elif atlas == GLOBAL:
             phrases.append(wording.count(len(rows), "whole-brain measure"))
-        elif atlas == "tracts":
+        elif atlas == TRACTS:
             phrases.append(f"{measures} of white-matter tracts")
         else:
             paper = f" ({cite(ATLAS_PAPERS[atlas])})" if atlas in ATLAS_PAPERS else ""

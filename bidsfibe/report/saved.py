@@ -12,6 +12,7 @@ from bidsfibe.atlases.readable import readable_name
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.files import read_json, read_tsv
 
+CHANCE = {"r2": 0.0, "roc_auc": 0.5}
 _DESCRIPTION = ["feature", "source", "atlas", "hemisphere", "region", "measure", "unit"]
 _NUMBERS = ["rank", "weight", "relative_weight", "direction", "r", "p", "q"]
 _NUMBERS += ["frequency", "chance_frequency"]
@@ -53,6 +54,11 @@ class Result:
         """A feature has no one correlation with more than two classes."""
         return len(self["classes"] or ()) <= 2
 
+    @property
+    def warnings(self) -> list[str]:
+        """The search's cap is usually reached, so it is told beside the list and not here."""
+        return [sentence for sentence in self["warnings"] if "max_features" not in sentence]
+
     @cached_property
     def selection(self) -> pd.DataFrame:
         return _read_features(self.folder / "selection.tsv")
@@ -90,6 +96,29 @@ class Target:
     def finding(self) -> Result | None:
         """The first supported result in the order run, which is not to say the best."""
         return next((result for result in self.results if result.is_finding), None)
+
+    @property
+    def needs_all_features(self) -> bool:
+        """No selection predicts, yet the whole interval of ridge on all features beats chance."""
+        first, statistic = self.results[0], self.comparison["statistic"]
+        intervals = {(e["method"], e["model"]): e["interval"] for e in self.comparison["entries"]}
+        interval = intervals.get(("none", "ridge"))
+        if not interval or any(result["verdict"]["predicts"] for result in self.results):
+            return False
+        rivals = [first["baselines"]["dummy"]]
+        if self.holds_covariates:
+            rivals.append(first["baselines"]["covariates"])
+        scores = [rival[statistic] for rival in rivals if rival and rival[statistic] is not None]
+        return interval[0] > max([CHANCE[statistic], *scores])
+
+    @property
+    def holds_covariates(self) -> bool:
+        """Kept columns or leaked confounds could beat the dummy without any brain measure."""
+        return bool(self.results[0]["parameters"]["keep"]) or self.leaks
+
+    @property
+    def leaks(self) -> bool:
+        return any(one["confound_leak"] and one["confound_leak"]["leaks"] for one in self.results)
 
     @property
     def shared(self) -> list[tuple[str, list[str]]]:

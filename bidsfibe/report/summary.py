@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bidsfibe.report import wording
-from bidsfibe.report.saved import Standing, Target
+from bidsfibe.report.saved import CHANCE, Standing, Target
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
-_BASELINES = {"all_features": "All features", "covariates": "Covariates", "dummy": "Dummy"}
 
 
 class Line(NamedTuple):
@@ -44,11 +43,11 @@ def scoreboard(target: Target) -> Scoreboard:
     ]
     baselines = {
         name: Line(label, scores[statistic])
-        for name, label in _BASELINES.items()
+        for name, label in wording.BASELINES.items()
         if (scores := first["baselines"][name])
     }
     lines = [*methods, *baselines.values()]
     values = [v for line in lines for v in (line.score, *(line.interval or ())) if v is not None]
-    chance = 0.5 if statistic == "roc_auc" else 0.0
+    lowest = min([CHANCE[statistic], *values])
     # The axis always ends at a perfect score, so that a small effect looks small.
-    return Scoreboard(methods, baselines, max(min(chance, *values) - 0.04, _LOWEST_SHOWN), 1.0)
+    return Scoreboard(methods, baselines, max(lowest - 0.04, _LOWEST_SHOWN), 1.0)

@@ -17,6 +17,7 @@ ATLASES = {
     "wmparc": "FreeSurfer wmparc",
     "tracts": "white-matter tracts",
 }
+BASELINES = {"all_features": "All features", "covariates": "Covariates", "dummy": "Dummy"}
 SCORES = {
     "r2": "R²",
     "mae": "Mean absolute error",
@@ -92,6 +93,13 @@ def p_value(p: float | None) -> str:
     return "< 0.0001" if p < 1e-4 else f"{p:.4f}" if p < 1e-3 else f"{p:.3f}"
 
 
+def setting(value: object) -> str:
+    """A hyperparameter, or one for each of several models."""
+    if isinstance(value, list):
+        return ", ".join(map(setting, value))
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + ("" if n == 1 else "s")
 
@@ -148,10 +156,14 @@ def headline(target: Target) -> str:
     name, standings = target["target"], {result.standing for result in target.results}
     if standings == {Standing.SUPPORTED}:
         return f"Selected features predict {name}."
+    if all(each["performance"][each["statistic"]] is None for each in target.results):
+        return f"No verdict on {name}: its held-out score is undefined."
+    if target.needs_all_features:
+        return f"No selection predicts {name}, but all features together do."
     if standings == {Standing.EMPTY}:
         return f"Nothing stable was selected for {name}."
     if standings <= {Standing.UNSUPPORTED, Standing.EMPTY}:
-        return f"Nothing predicts {name}."
+        return f"Nothing predicts {name}{' beyond the covariates' * target.holds_covariates}."
     if standings == {Standing.WEAKER}:
         return f"Selected features predict {name}, but worse than all features together."
     outcomes = {
@@ -198,7 +210,7 @@ def doubts(target: Target) -> list[str]:
     ]
     if idle:
         sentences.append(f"The features of {listed(idle)} add nothing clear to the covariates.")
-    if any(result["confound_leak"] and result["confound_leak"]["leaks"] for result in results):
+    if target.leaks:
         sentences.append("Confounds leak into the model.")
     if (sites := results[0]["sites"]) and sites["site_alone"]["predicts"]:
         sentences.append("Site alone predicts the target.")

@@ -124,7 +124,7 @@ def _results(target, method, classes):
         | {"prescreen": None, "prescreen_size": 1000},
         "parameters": {"model": "ridge", "cv": 5, "tune": True, "standardize": True, "keep": []}
         | {"max_features": 50, "patience": 3, "max_iter": 3, "tolerance": 0.05, "alpha": 0.05}
-        | {"voting": "weighted", "step": "best"},
+        | {"voting": "weighted", "step": "best", "average": True},
         "search": {"metric": "mae", "cap_hit": False, "fold_selections": [], "curves": []}
         | {"model_ranking": [], "hyperparameters": {"ridge": {"alpha": 10.0}}},
         "folds": [{"repeat": 1, "fold": 1, "n_test": 8, "n_selected": 3, "score": 0.7}],

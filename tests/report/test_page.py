@@ -10,7 +10,17 @@ import pytest
 from PIL import Image
 
 from bidsfibe.features import Feature
-from tests.report.saved_results import IDS, VALUE_SCORES, region, report, save_result, verdict
+from bidsfibe.report import wording
+from bidsfibe.report.saved import load_study
+from tests.report.saved_results import (
+    IDS,
+    VALUE_SCORES,
+    region,
+    report,
+    save_result,
+    save_study,
+    verdict,
+)
 
 HOSTILE = "<script>alert(1)</script> $\\bad{$ ../=1+1 *x* \"'&\x07"
 THALAMUS = {region("aseg", "L", "Thalamus"): 0.5}
@@ -108,6 +118,40 @@ def test_what_is_no_finding_does_not_look_like_one(tmp_path, judged, headline):
     with Image.open(stem.with_suffix(".png")) as image:
         above_the_stamp = np.asarray(image, int)[:-50]
     assert np.ptp(above_the_stamp, axis=2).max() < 40
+
+
+@pytest.mark.parametrize(
+    ("interval", "keep", "headline"),
+    [
+        ([0.1, 0.4], [], "No selection predicts age, but all features together do."),
+        ([-0.1, 0.4], [], "Nothing predicts age."),
+        ([0.1, 0.4], ["sex"], "Nothing predicts age beyond the covariates."),
+    ],
+)
+def test_the_headline_owns_up_to_what_all_features_predict(tmp_path, interval, keep, headline):
+    given = {"baselines": {"covariates": {"r2": 0.2}}, "parameters": {"keep": keep}}
+    save_result(tmp_path, THALAMUS, verdict=verdict(False), **given)
+    save_study(tmp_path)
+    [target] = load_study(tmp_path).targets
+    target.comparison["entries"].append({"method": "none", "model": "ridge", "interval": interval})
+    assert wording.headline(target) == headline
+
+
+def test_an_undefined_score_is_no_verdict(tmp_path):
+    undefined = {"verdict": verdict(False), "performance": {"roc_auc": None}}
+    save_result(tmp_path, THALAMUS, classes=["a", "b"], **undefined)
+    save_study(tmp_path)
+    assert wording.headline(*load_study(tmp_path).targets).startswith("No verdict on age")
+
+
+def test_the_cap_is_a_quiet_note_and_each_ridge_has_its_penalty(tmp_path):
+    search = {"cap_hit": True, "hyperparameters": {"ridge": {"alpha": [3.16227766, 100.0]}}}
+    save_result(tmp_path, {Feature("a"): 0.5}, search=search, warnings=["Stopped at max_features."])
+    html = report(tmp_path).read_text()
+
+    assert 'class="warnings"' not in html
+    assert "limit of 50 features" in words(html).partition("Selected is the share")[2]
+    assert "alpha 3.16, 100 (one for each voting fold)" in words(html)
 
 
 def test_a_rerun_leaves_no_figure_of_the_old_finding_but_keeps_users_files(tmp_path):
