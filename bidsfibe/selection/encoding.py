@@ -38,13 +38,15 @@ class Table:
 
 def encode_table(X: Any, levels: Levels | None = None) -> Table:
     """Encode an array or a DataFrame; `levels` repeats the coding of an earlier table."""
-    frame = pd.DataFrame(X, copy=False).infer_objects()
+    frame = pd.DataFrame(X, copy=False)
+    if (frame.dtypes == "object").any():  # Numbers beside pd.NA are still numbers.
+        frame = frame.where(frame.notna(), np.nan).infer_objects()
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
     if levels is None:
         text = frame.select_dtypes(exclude=["number", "bool"])
-        levels = {name: sorted(set(text[name].dropna().astype(str))) for name in text}
+        levels = {name: _levels(text[name]) for name in text}
 
     categorical = frame.columns.isin(list(levels))
     widths = np.ones(frame.shape[1], dtype=np.intp)
@@ -63,9 +65,28 @@ def encode_table(X: Any, levels: Levels | None = None) -> Table:
     return Table(values, list(frame.columns), levels, owners)
 
 
+def as_text(labels: Any) -> pd.Series:
+    """Spell labels alike whatever their type, since one missing value turns 1 into 1.0."""
+
+    def spell(label: Any) -> str:
+        return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+    return pd.Series(np.asarray(labels, dtype=object).ravel()).map(spell, na_action="ignore")
+
+
+def _levels(column: pd.Series) -> list[str]:
+    levels = sorted(set(as_text(column).dropna()))
+    if column.dtype != "category" and len(levels) > max(10, column.count() / 2):
+        raise DataError(
+            f"Column '{column.name}' is text that few rows share, so neither numbers nor "
+            "categories. Convert it with pd.to_numeric, or remove it."
+        )
+    return levels
+
+
 def _indicators(column: pd.Series, levels: list[str]) -> Floats:
     """A missing or unknown category is missing in every indicator."""
-    codes = pd.Index(levels).get_indexer(column.astype(str))
+    codes = pd.Index(levels).get_indexer(as_text(column))
     indicators = (codes[:, None] == np.arange(max(len(levels), 1))).astype(float)
     indicators[codes < 0] = np.nan
     return indicators
@@ -80,7 +101,7 @@ def encode_target(y: Any, task: str | None, positive_class: Any) -> tuple[np.nda
     counts = target.value_counts().sort_index()
     categories = getattr(getattr(y, "dtype", None), "categories", None)
     if categories is not None:
-        counts = counts[categories[categories.isin(counts.index)]]
+        counts = counts.reindex(categories).dropna()
     if len(counts) < 2:
         raise DataError("The target is constant (one class or value): nothing to predict.")
     if task is None:
@@ -108,4 +129,4 @@ def encode_labels(labels: Any, what: str) -> tuple[Ints, list[str]]:
     codes, names = pd.factorize(pd.Series(np.asarray(labels).ravel()), sort=True)
     if (codes < 0).any():
         raise DataError(f"{what} is missing in {(codes < 0).sum()} rows. Leave those rows out.")
-    return codes, [str(name) for name in names]
+    return codes, as_text(names).tolist()
