@@ -130,6 +130,9 @@ def _follow_up(
     }
     if "covariates" in baselines:
         work["with_covariates"] = bench.with_covariates(selector, trial.selections)
+        work["covariates_alone"] = bench.covariates_alone(
+            selector, trial.selections, baselines["covariates"]
+        )
     if design.published_protocol:
         work["published_protocol"] = checks.published_protocol(bench, selector, final)
     done = dict(zip(work, (yield list(work.values())), strict=True))

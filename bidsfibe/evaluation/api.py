@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bidsfibe.errors import UsageError
+from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.analysis import Target, analyse
 from bidsfibe.evaluation.design import Design
 from bidsfibe.evaluation.results import Evaluation
@@ -38,6 +39,8 @@ def evaluate(
     """
     if not isinstance(selector, Selector):
         raise UsageError("The first argument is a selector, as in evaluate(FIBE(), X, y).")
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.equals(X.get(y.name)):
+        raise DataError(f"The target '{y.name}' is also a column of X. Drop it from X.")
     sample = make_sample(
         selector, X, y, groups=groups, site=site, confounds=confounds, clinical=clinical
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from bidsfibe.evaluation.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.design import Design, Split, holdout_split
 from bidsfibe.evaluation.sample import Sample
 from bidsfibe.evaluation.scores import HeldOut
@@ -36,6 +37,15 @@ def scores_by_site(sample: Sample, held_out: HeldOut) -> list[dict[str, Any]]:
         }
         for at, code in enumerate(tested)
     ]
+
+
+def count_tiny_sites(bench: Bench) -> int:
+    """Count the sites that are in some training set, but with too few rows to harmonise."""
+    site = bench.data().site
+    if site is None:
+        return 0
+    rows = np.array([np.bincount(site[s.train], minlength=site.max() + 1) for s in bench.splits])
+    return int(((rows > 0) & (rows < MIN_SITE_ROWS)).any(axis=0).sum())
 
 
 def site_alone(bench: Bench, design: Design, like: Selector) -> Plan[dict[str, Any] | None]:

@@ -14,9 +14,9 @@ from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.evaluation.combat import Combat
 from bidsfibe.evaluation.predictor import FinalModel, Predictions, Predictor, prediction_table
 from bidsfibe.evaluation.preprocessing import Inputs, Preprocessing
-from bidsfibe.evaluation.sample import Sample
+from bidsfibe.evaluation.sample import Sample, confound_table, require_same_rows
 from bidsfibe.features import Feature
-from bidsfibe.selection.encoding import Levels, encode_table
+from bidsfibe.selection.encoding import Levels, as_text, encode_table
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.scaling import Scaling, observed_mean
 
@@ -89,15 +89,15 @@ class TrainedModel:
         return table.set_axis(pd.DataFrame(X).index)
 
     def outputs(self, X: Any, confounds: Any, site: Any) -> Predictions:
+        require_same_rows(X, confounds, site)
         values = self._encode(X, [feature.name for feature in self.features], "features")
         self._refuse_other_scales(values)
-        if confounds is None:
-            confounds = np.empty((len(values), 0))
+        confounds = confound_table(confounds, len(values))
         codes = None
         if self.site is not None:
             if site is None:
                 raise DataError(f"The model was harmonised by '{self.site}': give each row's site.")
-            codes = pd.Index(self.sites).get_indexer(pd.Series(np.asarray(site)).astype(str))
+            codes = pd.Index(self.sites).get_indexer(as_text(site))
         inputs = Inputs(values, self._encode(confounds, self.confounds, "confounds"), codes)
         return self.predictor.predict(inputs)
 

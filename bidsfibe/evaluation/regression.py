@@ -27,4 +27,4 @@ def residuals(design: Floats, X: Floats) -> Floats:
 
 def _inverse(gram: Floats) -> Floats:
     # A category's indicators sum to the intercept, so the design is seldom of full rank.
-    return np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
+    return np.asarray(np.linalg.pinv(gram, rcond=1e-10, hermitian=True), dtype=float)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.evaluation.candidates import Described
-from bidsfibe.evaluation.checks import scores_by_site
+from bidsfibe.evaluation.checks import count_tiny_sites, scores_by_site
 from bidsfibe.evaluation.design import Design
 from bidsfibe.evaluation.model import TrainedModel
 from bidsfibe.evaluation.permutation import NullDistribution
@@ -40,6 +40,7 @@ class MethodRun:
     site_alone: dict[str, Any] | None
     confound_leak: dict[str, Any] | None
     with_covariates: Scored | None = None
+    covariates_alone: Scored | None = None
     published_protocol: dict[str, Any] | None = None
 
 
@@ -102,7 +103,7 @@ def assemble(
     leaks = bool(run.confound_leak and run.confound_leak["leaks"])
     holds_covariates = (leaks or bool(sample.keep)) and run.with_covariates is not None
     results["verdict"] = reach_verdict(results, holds_covariates)
-    results["warnings"] = cautions(results, shuffler.movable_share)
+    results["warnings"] = cautions(results, shuffler.movable_share, count_tiny_sites(bench))
 
     candidates = run.described.candidates.copy()
     if null.runs:
@@ -135,10 +136,10 @@ def _about(sample: Sample, run: MethodRun) -> dict[str, Any]:
 
 def _gains(run: MethodRun, statistic: str) -> dict[str, Any]:
     gains: dict[str, Any] = {"covariates": None}
-    for name, baseline in run.baselines.items():
-        ours = run.with_covariates if name == "covariates" else run.trial.scored
-        assert ours is not None
-        gains[name] = ours.gain_over(baseline.scored, statistic)
+    for name in ("dummy", "all_features"):
+        gains[name] = run.trial.scored.gain_over(run.baselines[name].scored, statistic)
+    if run.with_covariates and run.covariates_alone:
+        gains["covariates"] = run.with_covariates.gain_over(run.covariates_alone, statistic)
     return gains
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_consistent_length
 
-from bidsfibe.arrays import Bools, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.encoding import Table, encode_labels, encode_table
@@ -79,13 +79,11 @@ def make_sample(
     clinical: Sequence[Any] = (),
 ) -> Sample:
     """Encode the inputs. `covariates` defaults to the confounds and the kept columns."""
-    given = [part for part in (X, y, groups, site, confounds, covariates) if part is not None]
-    check_consistent_length(*given)
-    _require_same_index(given)
+    require_same_rows(X, y, groups, site, confounds, covariates)
+    confounds = confound_table(confounds, len(y))
     table = encode_table(X)
     target, classes = selector.encode_target(y)
     keep = table.find(selector.keep)
-    confounders = no_columns(len(target)) if confounds is None else encode_table(confounds)
     if covariates is None:
         covariates = _side_by_side(confounds, pd.DataFrame(X).iloc[:, list(keep)])
     site_codes, site_names = (None, []) if site is None else encode_labels(site, "site")
@@ -96,7 +94,7 @@ def make_sample(
         classes=classes,
         keep=keep,
         clinical=table.find(clinical),
-        confounds=confounders,
+        confounds=encode_table(confounds),
         covariates=encode_table(covariates),
         groups=None if groups is None else encode_labels(groups, "groups")[0],
         site=site_codes,
@@ -107,14 +105,21 @@ def make_sample(
     return sample
 
 
-def _side_by_side(confounds: Any, kept: pd.DataFrame) -> pd.DataFrame:
-    first, second = (pd.DataFrame(part).reset_index(drop=True) for part in (confounds, kept))
+def confound_table(confounds: Any, n_rows: int) -> pd.DataFrame:
+    """Name unnamed confounds, so that none is taken for the feature at its position."""
+    table = pd.DataFrame(np.empty((n_rows, 0)) if confounds is None else confounds)
+    return table.rename(columns=lambda name: name if isinstance(name, str) else f"confound {name}")
+
+
+def _side_by_side(confounds: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    first, second = (part.reset_index(drop=True) for part in (confounds, kept))
     second = second.rename(columns=lambda name: f"{name} (kept)" if name in first else name)
     return pd.concat([first, second], axis=1)
 
 
-def _require_same_index(parts: list[Any]) -> None:
+def require_same_rows(*parts: Any) -> None:
     """Rows are matched by position, so labelled rows in another order are a mistake."""
+    check_consistent_length(*parts)
     indexes = [part.index for part in parts if isinstance(part, pd.Series | pd.DataFrame)]
     for index in indexes[1:]:
         if not index.equals(indexes[0]) and index.isin(indexes[0]).all():
@@ -125,10 +130,18 @@ def _require_same_index(parts: list[Any]) -> None:
 
 
 def _refuse_target_as_confound(sample: Sample) -> None:
-    if not sample.confounds.names:
-        return
-    columns = pd.DataFrame(sample.confounds.values)
-    for column in columns.columns[columns.nunique() > 1]:
-        if abs(columns[column].corr(pd.Series(sample.y))) > 1 - 1e-9:
-            name = sample.confounds.names[sample.confounds.owners[column]]
+    for at, name in enumerate(sample.confounds.names):
+        values = sample.confounds.values[:, sample.confounds.owners == at]
+        known = ~np.isnan(values[:, 0])
+        if _is_copy(values[known], sample.y[known], sample.n_classes):
             raise DataError(f"The confound '{name}' is the target itself. Remove it from the list.")
+
+
+def _is_copy(values: Floats, y: np.ndarray, n_classes: int) -> bool:
+    """Whether the values are the target in other units, or its classes under other names."""
+    kinds, codes = np.unique(values, axis=0, return_inverse=True)
+    if len(kinds) < 2 or not np.ptp(y):
+        return False
+    if n_classes:
+        return np.array_equal(pd.factorize(codes)[0], pd.factorize(y)[0])
+    return any(abs(np.corrcoef(column, y)[0, 1]) > 1 - 1e-9 for column in values.T if column.std())

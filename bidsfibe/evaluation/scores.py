@@ -63,6 +63,8 @@ class HeldOut:
         total, error = weights.sum(axis=1), self.predicted - self.observed
         mse = weights @ error**2 / total
         variance = (weights * _centred(self.observed, weights) ** 2).sum(axis=1) / total
+        # The mean of equal values is rounded, so their variance is not quite 0.
+        varies = variance > 1e-24 * np.mean(self.observed**2)
         pearson, spearman = [], []
         for rows in self._folds():
             pair, w = (self.observed[rows], self.predicted[rows]), weights[:, rows]
@@ -74,7 +76,7 @@ class HeldOut:
         return {
             "mae": weights @ np.abs(error) / total,
             "mse": mse,
-            "r2": np.where(variance > 0, 1 - mse / variance, np.nan),
+            "r2": np.where(varies, 1 - mse / variance, np.nan),
             "pearson_r": _mean_defined(pearson),
             "spearman_rho": _mean_defined(spearman),
         }

@@ -34,12 +34,16 @@ class Shuffler:
         site = np.zeros(len(sample.y), dtype=np.intp) if sample.site is None else sample.site
         strata, moving = _alike_units(sample.units, site), sample.y
         if nuisance.size and sample.n_classes:
+            if sample.keep:
+                # The model reads kept columns, so the shuffles must retain all that they say of the
+                # class. Strata cannot match many columns at once, but can match that one summary.
+                classes = np.eye(sample.n_classes)[sample.y]
+                nuisance = classes - residuals(_design(nuisance, site), classes)
             # Fine strata match the confounds closely, but leave more labels where they were.
             least = max(_MIN_STRATUM, sum(map(len, strata)) ** 0.5 / 2)
             strata = [part for stratum in strata for part in _halve(stratum, nuisance, least)]
         elif nuisance.size:
-            design = with_intercept(np.column_stack([nuisance, site[:, None] == np.unique(site)]))
-            moving = residuals(design, sample.y[:, None])[:, 0]
+            moving = residuals(_design(nuisance, site), sample.y[:, None])[:, 0]
         return cls(sample.y - moving, moving, strata, slots, _describe(sample, nuisance.size > 0))
 
     @property
@@ -53,6 +57,10 @@ class Shuffler:
         for units in self.strata:
             donor[units] = units[_permutation(keys[units[:, 0]])]
         return self.fixed + self.moving[donor]
+
+
+def _design(nuisance: Floats, site: Ints) -> Floats:
+    return with_intercept(np.column_stack([nuisance, site[:, None] == np.unique(site)]))
 
 
 def _permutation(keys: Floats) -> Ints:

@@ -14,6 +14,7 @@ from bidsfibe.evaluation.predictor import Predictions
 from bidsfibe.evaluation.sample import Data, Sample, no_columns
 from bidsfibe.evaluation.scores import HeldOut
 from bidsfibe.evaluation.uncertainty import Scored, score
+from bidsfibe.models.catalogue import SETS
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection
@@ -72,6 +73,21 @@ class Bench:
             partial(predict, *pair) for pair in zip(self.splits, selections, strict=True)
         ]
         return (yield from self.score(predictions))
+
+    def covariates_alone(
+        self, selector: Selector, selections: list[Selection], ridge: Trial
+    ) -> Plan[Scored]:
+        """The score that the selected features must add to: ridge's, or their own model's.
+
+        A model that bends can beat ridge on the covariates alone, which is no merit of a feature.
+        """
+        if all(model.name in SETS["linear"] for made in selections for model in made.models):
+            return ridge.scored
+        sample = self.data()
+        covariates = list(range(len(sample.covariates.names)))
+        alone = [Selection(covariates, made.models) for made in selections]
+        own = yield from self.on(_covariates_only).refit(selector, alone)
+        return max(ridge.scored, own.scored, key=lambda s: s.performance[sample.statistic])
 
     def on(self, change: Callable[[Sample], Sample]) -> "Bench":
         """The same splits of a changed sample."""

@@ -52,7 +52,9 @@ def score(held_out: HeldOut, units: Ints, seed: int, n_train: float = np.inf) ->
     present, unit = np.unique(units[held_out.rows], return_inverse=True)
     chance = np.full(len(present), 1 / len(present))
     batches = [
-        held_out.scores(rng.multinomial(len(present), chance, _RESAMPLES_AT_ONCE)[:, unit] * 1.0)
+        held_out.scores(
+            rng.multinomial(len(present), chance, _RESAMPLES_AT_ONCE)[:, unit].astype(float)
+        )
         for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
     ]
     performance = held_out.performance()

@@ -3,6 +3,7 @@
 from math import isfinite
 from typing import Any
 
+from bidsfibe.evaluation.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.uncertainty import excludes_zero
 
 LEVEL = 0.05
@@ -14,22 +15,28 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
     """`needs_covariate_gain`: the model holds covariates, which alone could beat the dummy."""
     gains, test = results["gains"], results["permutation"]
     permuted = test["n"] >= MIN_PERMUTATIONS
+    target, score, beyond = results["target"], score_text(results), ""
     if not gains["dummy"]["value"] > 0:
         doubt = "is no better than a model that ignores the features"
     elif permuted and test["p_value_corrected"] > LEVEL:
         doubt = f"is within what shuffled outcomes give ({_p_text(test)})"
     elif not permuted and not excludes_zero(gains["dummy"]):
         doubt = "is not clearly better than a model that ignores the features"
-    elif not permuted and needs_covariate_gain and not excludes_zero(gains["covariates"]):
-        doubt = "is not clearly better than the covariates alone"
+    elif needs_covariate_gain and not excludes_zero(gains["covariates"]):
+        # Also after permutation: shuffles retain only part of what the covariates explain.
+        doubt, beyond = "is not clearly better than the covariates alone", " beyond the covariates"
     elif not results["selected"]:
         doubt = "rests on no stable set of features"
     else:
         doubt = ""
 
-    target, score = results["target"], score_text(results)
-    if doubt:
-        text = f"Nothing predicts {target}: {score} {doubt}."
+    if _one_class_folds(results) == len(results["folds"]):
+        text = (
+            f"No verdict on {target}: every test fold holds one class only, so the held-out AUC is "
+            "undefined. Use folds that mix the classes."
+        )
+    elif doubt:
+        text = f"Nothing predicts {target}{beyond}: {score} {doubt}."
     elif permuted:
         text = f"Selected features predict {target}: {score}, {_p_text(test)}."
     else:
@@ -53,6 +60,10 @@ def score_text(results: dict[str, Any]) -> str:
     return text
 
 
+def _one_class_folds(results: dict[str, Any]) -> int:
+    return sum(not isfinite(fold["score"]) for fold in results["folds"] if results["classes"])
+
+
 def _p_text(test: dict[str, Any]) -> str:
     text = f"permutation p = {test['p_value']:.3g}"
     if test["p_value_corrected"] != test["p_value"]:
@@ -60,20 +71,26 @@ def _p_text(test: dict[str, Any]) -> str:
     return text
 
 
-def cautions(results: dict[str, Any], movable_share: float) -> list[str]:
+def cautions(results: dict[str, Any], movable_share: float, tiny_sites: int) -> list[str]:
     """The sentences that a reader must see beside the verdict."""
     sites, leak, n_shuffles = (
         results["sites"],
         results["confound_leak"],
         results["permutation"]["n"],
     )
+    unscored, n_folds = _one_class_folds(results), len(results["folds"])
     said = {
         "The sample is small, so treat this result as exploratory.": results["exploratory"],
         "The search stopped at max_features; a higher limit may select more.": (
             results["search"]["cap_hit"]
         ),
+        f"The AUC leaves out test folds that hold one class only: {unscored} of {n_folds}.": (
+            0 < unscored < n_folds
+        ),
         "Site alone predicts the target. Harmonising removes that part of the features, and any "
         "real effect that goes with it.": sites and sites["site_alone"]["predicts"],
+        f"Sites with fewer than {MIN_SITE_ROWS} training rows are not harmonised, so their effects "
+        f"remain in the features. This study has {tiny_sites}.": tiny_sites,
         "The model also predicts from shuffled features, so removing the confounds has leaked them "
         "into it. Prefer a linear model.": leak and leak["leaks"],
         f"No p-value from fewer than {MIN_PERMUTATIONS} permutations can reach {LEVEL}, so the "

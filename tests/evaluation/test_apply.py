@@ -1,0 +1,53 @@
+"""Train on one cohort from the command line, and apply the saved model to another."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bidsfibe import files
+from bidsfibe.cli.main import main
+
+
+def write_cohort(folder, seed, sites):
+    rng, n = np.random.default_rng(seed), 60
+    ids = [f"sub-{seed}{at:02}" for at in range(n)]
+    brain = pd.DataFrame(rng.normal(size=(n, 4)), ids).add_prefix("x")
+    people = pd.DataFrame({"site": np.resize(sites, n), "age": rng.uniform(20, 60, n)}, ids)
+    people["hand"] = rng.choice(["left", "right", "both", None], n, p=[0.3, 0.3, 0.3, 0.1])
+    people["sex"] = rng.choice(["F", "M"], n)
+    people["score"] = 3 * brain["x0"] + (people["hand"] == "left") + 0.3 * rng.normal(size=n)
+    people["band"] = pd.cut(people["score"], [-99, -1, 1.5, 99], labels=["low", "mid", "high"])
+    people["ill"] = people["score"] > 1
+    folder.mkdir()
+    people.to_csv(folder / "people.csv", index_label="participant_id")
+    brain.to_csv(folder / "brain.csv", index_label="participant_id")
+
+
+def run(folder, options):
+    tables = ["--features-table", folder / "brain.csv", "--phenotype", folder / "people.csv"]
+    arguments = [folder, folder / "out", "group", "--nprocs", 1, *tables, *options]
+    assert main(list(map(str, arguments))) == 0
+    return folder / "out" / "group" / "main"
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("score", "--clinical hand --confounds age sex --keep sex --site site"),
+        ("band", "--keep hand --balance --site site"),
+        ("ill", "--holdout 0.3"),
+    ],
+)
+def test_a_model_predicts_and_scores_a_new_cohort(target, options, tmp_path, monkeypatch):
+    monkeypatch.setattr("bidsfibe.report.build.write_report", lambda *_: None)
+    write_cohort(tmp_path / "old", 1, [1, 2])
+    write_cohort(tmp_path / "new", 2, [2, 3])
+    trained = run(tmp_path / "old", f"--target {target} --method fibe --cv 3 {options}".split())
+    applied = run(tmp_path / "new", ["--apply", trained / target / "fibe" / "model"])
+
+    results = files.read_json(applied / target / "fibe" / "results.json")
+    assert results["n_scored"] == 60
+    assert results["performance"][results["statistic"]] > 0.8
+    unseen = ["Sites that the model has not met are not harmonised: 3."]
+    assert results["warnings"] == (unseen if "--site" in options else [])
+    assert len(files.read_tsv(applied / target / "fibe" / "predictions.tsv")) == 60

@@ -1,0 +1,79 @@
+"""Designs in which a score or a verdict can mislead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bidsfibe import FIBE, FVS, evaluate
+from bidsfibe.errors import DataError
+from bidsfibe.evaluation.regression import residuals, with_intercept
+from bidsfibe.evaluation.sample import make_sample
+from bidsfibe.evaluation.shuffles import Shuffler
+
+
+@pytest.fixture
+def study():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(48, 4))
+    return X, 2 * X[:, 0] + rng.normal(size=48)
+
+
+def test_shuffled_classes_keep_their_link_to_many_kept_columns():
+    X = np.random.default_rng(0).normal(size=(200, 7))
+    sample = make_sample(FIBE(keep=range(5)), X, X[:, :6].sum(axis=1) > 0)
+    shuffler = Shuffler.of(sample, np.arange(200))
+    shuffled = np.column_stack([shuffler.shuffled(0, index) for index in range(20)])
+    left = residuals(with_intercept(X[:, :5]), np.column_stack([sample.y, shuffled])).var(axis=0)
+    assert left[1:].mean() == pytest.approx(left[0], rel=0.1)
+    assert (shuffled != sample.y[:, None]).mean() > 0.1
+
+
+@pytest.mark.parametrize("permutations", [0, 19])
+def test_a_curved_effect_of_a_kept_column_is_no_finding(permutations):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2))
+    y = X[:, 0] ** 2 + 0.3 * rng.normal(size=100)
+    selector = FVS(model="tree", tune=False, cv=2, keep=[0])
+    run = evaluate(selector, X, y, folds=2, permutations=permutations)
+    assert run.performance["r2"] > 0.5
+    assert run.gains["covariates"]["value"] < 0.1
+    assert not run.verdict["predicts"]
+
+
+def test_sites_of_one_class_are_said_to_have_no_auc(study):
+    X, y = study
+    ill, site = y > 0, 2 * (y > 0) + np.arange(48) % 2
+    verdict = evaluate(FIBE(cv=2), X, ill, site=site, folds="site").verdict
+    assert not verdict["predicts"]
+    assert "one class only" in verdict["text"]
+    warnings = evaluate(FIBE(cv=2), X, ill, site=site % 3, folds="site").warnings
+    assert any("one class only: 2 of 3" in warning for warning in warnings)
+
+
+def test_a_site_of_one_has_no_r2_and_is_said_to_be_unharmonised(study):
+    X, y = study
+    y[0], site = 0.1, np.r_[9, np.arange(47) % 2]
+    run = evaluate(FIBE(cv=2), X, y, site=site, folds=2, repeats=3)
+    assert run.sites["scores"][-1]["performance"]["r2"] is None
+    assert any("not harmonised" in warning for warning in run.warnings)
+
+
+def test_a_model_of_unnamed_columns_tells_confounds_from_features(study):
+    X, y = study
+    sex, site = np.resize(["F", "F", "M"], 48), np.arange(48) % 2
+    model = evaluate(FIBE(cv=2), X, y, confounds=sex, site=site, folds=2).model
+    predicted = model.predict(X, sex, site)
+    assert np.corrcoef(predicted["predicted"], y)[0, 1] > 0.8
+    assert predicted.equals(model.predict(X, sex, site.astype(float)))
+    with pytest.raises(DataError, match="different orders"):
+        model.predict(pd.DataFrame(X), pd.Series(sex)[::-1], site)
+
+
+def test_the_target_is_refused_as_a_feature_and_as_a_confound(study):
+    table = pd.DataFrame(study[0]).add_prefix("x")
+    with pytest.raises(DataError, match="also a column of X"):
+        evaluate(FIBE(), table, table["x0"])
+    with pytest.raises(DataError, match="the target itself"):
+        evaluate(
+            FIBE(), table, np.resize(["a", "b", "c"], 48), confounds=np.resize(["y", "x", "z"], 48)
+        )
