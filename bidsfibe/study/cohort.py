@@ -19,6 +19,7 @@ from bidsfibe.study.design import (
     as_table,
     leave_out,
     read_predictors,
+    staying_together,
 )
 from bidsfibe.study.load import Study
 from bidsfibe.study.measures import identity
@@ -34,6 +35,7 @@ class Cohort:
     X: pd.DataFrame
     confounds: pd.DataFrame
     site: pd.Series | None
+    groups: pd.Series | None
     y: pd.Series | None
     """None if no table has the target, and missing where it is unknown."""
     left_out: pd.DataFrame
@@ -71,7 +73,11 @@ def new_cohort(
         ]
 
     sites = study.find(site_column) if site_column else None
-    design = Design(read(confounds), _respelled(sites, site, known) if sites and site else None)
+    design = Design(
+        read(confounds),
+        _respelled(sites, site, known) if sites and site else None,
+        study.require(settings.groups, "--groups") if settings.groups else None,
+    )
     values = study.measures.values[:, list(columns.values())]
     gaps = design.gaps()
     if columns:
@@ -88,6 +94,7 @@ def new_cohort(
         X=pd.concat([measured, others], axis=1)[[feature.name for feature in features]],
         confounds=as_table(design.confounds, len(rows)),
         site=as_labels(design.site),
+        groups=staying_together(study.ids["participant_id"].iloc[rows], design.groups),
         y=_outcomes(_respelled(observed.take(rows), target, known), task) if observed else None,
         left_out=left_out,
     )

@@ -74,7 +74,8 @@ def _scores(model: TrainedModel, cohort: Cohort, table: pd.DataFrame, seed: int)
         return {"n_scored": 0, "performance": None}
     outputs, predicted = model.outputs(cohort.X, cohort.confounds, cohort.site)
     held_out = HeldOut(rows, np.zeros_like(rows), observed[rows], outputs[rows], predicted[rows])
-    scored = score(held_out, cohort.ids["participant_id"].factorize()[0], seed)
+    units = np.arange(len(table)) if cohort.groups is None else cohort.groups.to_numpy()
+    scored = score(held_out, units, seed)
     coverage = None
     if model.margin is not None:
         coverage = table["observed"].between(table["lower"], table["upper"]).iloc[rows].mean()

@@ -51,6 +51,11 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
         content = saving.digest(questions)
         with open_analysis(settings, runner, content, study.inputs) as folder:
             saving.save_study(folder, study, questions, settings)
+            if design.permutations:
+                logger.info(
+                    "%d permutations follow the nested evaluation, each nearly as much work.",
+                    design.permutations,
+                )
             analyses = analyse(targets, design, runner)
             for question, analysis in zip(questions, analyses, strict=True):
                 saving.save_analysis(folder, question, analysis)
@@ -95,6 +100,8 @@ def _selector(method: str, question: Question, settings: Settings) -> Selector:
     """Give the method each setting that has a parameter's name, where the user made one."""
     selector = _SELECTORS[method]()
     shared = {field.name for field in fields(settings)} & set(selector.get_params())
+    if method == "boruta" and "fibe" in settings.method:
+        shared.remove("max_iter")  # FIBE's few rounds would leave Boruta too few to confirm any.
     given = {name: getattr(settings, name) for name in shared}
     return selector.set_params(
         **{name: value for name, value in given.items() if value not in (None, ())}
