@@ -101,11 +101,15 @@ def test_label_image_region_is_on_the_left_however_it_is_stored(tmp_path, orient
     )
     path = tmp_path / f"tpl-{space}_atlas-blobs_dseg.nii.gz"
     nib.Nifti1Image(labels, affine).as_reoriented(turn).to_filename(path)
-    path.with_name(path.name.replace(".nii.gz", ".tsv")).write_text("index\tname\n1\tA\n2\tB\n")
+    path.with_name(path.name.replace(".nii.gz", ".tsv")).write_text(
+        "index\tname\n1\tA\n2\tLeft B\n"
+    )
 
     maps = draw(tmp_path, {region("blobs", "n/a", "A"): 0.5}, atlas=(str(path),))
 
     [picture] = maps.weights
+    # B lies on the right, but only a template has its midline at x = 0.
+    assert ("such as Left B" in picture.caption) == (space != "Own")
     red = coloured(tmp_path, picture)[0]
     glass, slices = red[:555], red[555:]
     left, coronal, axial, right = np.array_split(glass, 4, axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from scipy import stats
+from scipy.special import stdtrit
 
 from bidsfibe.report import wording
 from bidsfibe.report.saved import Result
@@ -67,7 +67,7 @@ def _fitted_line(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> tuple[np.nda
     slope = centred @ y / (centred @ centred)
     noise = np.sum((y - y.mean() - slope * centred) ** 2) / (len(x) - 2)
     error = np.sqrt(noise * (1 / len(x) + (grid - x.mean()) ** 2 / (centred @ centred)))
-    return y.mean() + slope * (grid - x.mean()), stats.t.ppf(0.975, len(x) - 2) * error
+    return y.mean() + slope * (grid - x.mean()), stdtrit(len(x) - 2, 0.975) * error
 
 
 def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
@@ -77,7 +77,7 @@ def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
     grid, lines = np.linspace(0, 1, 201), []
     for place, name in enumerate(names):
         curves = [
-            _true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), grid)
+            true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), grid)
             for _, fold in predictions.groupby(["repeat", "fold"])
             if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
         ]
@@ -97,10 +97,13 @@ def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
     return Plot("roc", figure_of(axes), "ROC curve", caption)
 
 
-def _true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    from sklearn.metrics import roc_curve
-
-    false_rate, true_rate, _ = roc_curve(cases, chances)
+def true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The ROC curve at these false positive rates, without the seconds of importing sklearn."""
+    thresholds = np.r_[np.inf, np.unique(chances)[::-1]]
+    false_rate, true_rate = (
+        (len(group) - np.searchsorted(np.sort(group), thresholds)) / len(group)
+        for group in (chances[~cases], chances[cases])
+    )
     return np.interp(grid, false_rate, true_rate)
 
 

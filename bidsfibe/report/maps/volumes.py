@@ -56,7 +56,11 @@ class Slices:
     @property
     def caption(self) -> str:
         under = "the MNI152 template" if self._anatomy.fits_template else "the atlas's own extent"
-        return f"A glass brain with every marked region, and axial slices, on {under}."
+        text = f"A glass brain with every marked region, and axial slices, on {under}."
+        if self._anatomy.fits_template and (wrong := self._atlas.wrong_sides):
+            text += f" Check the atlas: {len(wrong)} of its regions, such as {wrong[0]}, are named "
+            text += "for one hemisphere and lie in the other."
+        return text
 
     def holds(self, feature: Feature) -> bool:
         return self._atlas.index_of(feature.region, feature.hemisphere) in self._anatomy.voxels_of
