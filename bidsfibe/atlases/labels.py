@@ -114,9 +114,8 @@ def _cells(lines: list[str], path: Path) -> list[list[str]]:
             # FreeSurfer's LUT mixes tabs and spaces, and names may hold commas.
             if not any(re.match(r"[0-9]+ +\S", row[0]) for row in cells):
                 return cells
-    if 2 * sum(bool(_INDEX.fullmatch(line.split()[0])) for line in lines if line.split()) > len(
-        lines
-    ):
+    numbered = sum(bool(_INDEX.fullmatch(line.split()[0])) for line in lines if line.split())
+    if 2 * numbered > len(lines):
         return [_spaced_cells(line) for line in lines]
     return [[line.strip().strip('"')] for line in lines]
 

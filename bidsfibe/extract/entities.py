@@ -29,18 +29,13 @@ def parse_entities(relative_path: str) -> dict[str, Any]:
     return parse_file_entities(f"/{relative_path}", entities=_entities().values())
 
 
-def matches(entities: dict[str, Any], query: dict[str, Any]) -> bool:
-    """Test a query as pybids does: a list is any of, None is absent, and "*" is present."""
-    return all(_accepts(wanted, entities.get(name)) for name, wanted in query.items())
-
-
 def passes(entities: dict[str, Any], filters: Filters) -> bool:
     """Apply each query to the files of its datatype. A file that lacks an entity passes."""
     for name, query in filters.items():
         datatype = query.get("datatype") or _DATATYPES.get(name.lower())
         if datatype is None or _accepts(datatype, entities.get("datatype", "anat")):
-            present = {key: query[key] for key in query.keys() & entities.keys() - _RAW_ONLY}
-            if not matches(entities, present):
+            present = query.keys() & entities.keys() - _RAW_ONLY
+            if not all(_accepts(query[key], entities[key]) for key in present):
                 return False
     return True
 
@@ -84,6 +79,7 @@ def _entity_name(key: str, path: Path) -> str:
 
 
 def _accepts(wanted: Any, value: Any) -> bool:
+    """Test a value as pybids does: a list is any of, None is absent, and "*" is present."""
     if isinstance(wanted, list | tuple):
         return any(_accepts(one, value) for one in wanted)
     if wanted is None or value is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.entities import matches, parse_entities
+from bidsfibe.extract.entities import parse_entities
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,6 @@ class Derivative:
     producer: str  # in lower case, from dataset_description.json, else the folder's name
     version: str | None
     files: tuple[File, ...]  # in name order, with run-2 before run-10
-
-    def get(self, **query: Any) -> list[File]:
-        """Find files by entity: a list is any of, None is absent, and "*" is present."""
-        return [file for file in self.files if matches(file.entities, query)]
 
     def named(self, pattern: str) -> list[File]:
         """Find files whose path below the root contains a regular expression."""

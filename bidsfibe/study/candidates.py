@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import translate
+from pathlib import Path
 
 import numpy as np
 
@@ -85,7 +86,26 @@ def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Boo
         for source, atlases in offered.items()
         if (rest := [atlas for atlas in atlases if atlas not in taken[source]])
     ]
+    if not offered:
+        notes += _idle_atlases(features, settings)
     return np.array(chosen, dtype=bool), notes
+
+
+def _idle_atlases(features: list[Feature], settings: Settings) -> list[str]:
+    """With only their own tables, users may expect --atlas to choose columns, as it does not."""
+    mapped = {feature.atlas for feature in features}
+    notes = []
+    for text in settings.atlas:
+        if resolve_atlas_name(text):
+            notes.append(
+                f"--atlas {text} chooses no columns of a --features-table; "
+                f"--include '{resolve_atlas_name(text)}_*' does."
+            )
+        elif not lookup.is_table(text) and mapped.isdisjoint(
+            image.name for image in lookup.locate(text, settings)
+        ):
+            notes.append(f"No column is named like a region of --atlas {Path(text).name}.")
+    return notes
 
 
 def _default_atlases(source: str, atlases: Sequence[str]) -> list[str]:

@@ -149,3 +149,14 @@ def test_a_participant_in_two_groups_joins_them(tmp_path):
     groups = question(tmp_path, [table], groups="family").groups
     assert groups[:6].tolist() == [0, 0, 0, 0, 1, 1]
     assert groups.nunique() == N - 1
+
+
+@pytest.mark.parametrize(
+    ("atlas", "note"),
+    [("DK", "--include 'desikan_*' does"), ("brainetome", "No column is named like a region")],
+)
+def test_an_atlas_that_does_nothing_for_own_tables_is_noted(tmp_path, atlas, note):
+    told = studies.settings(tmp_path, atlas=(atlas,), target=("age",))
+    study = load_study(told)
+    assert pose_questions(study, told)[0].X.shape[1] == 3
+    assert note in " ".join(study.notes)
