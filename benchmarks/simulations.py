@@ -41,21 +41,16 @@ def null_study(scenario, seed, n=60, p=12):
     return X, y > np.median(y) if scenario.endswith("classes") else y, design
 
 
-def null_run(scenario, seed, permutations):
+def null_p_value(scenario, seed, permutations):
     X, y, design = null_study(scenario, seed)
     selector = FIBE(cv=3, random_state=seed)  # Three folds at each level cost a third of five.
-    return evaluate(selector, X, y, folds=3, permutations=permutations, **design)
-
-
-def null_p_value(scenario, seed, permutations):
-    return null_run(scenario, seed, permutations).permutation["p_value"]
+    run = evaluate(selector, X, y, folds=3, permutations=permutations, **design)
+    return run.permutation["p_value"]
 
 
 def null_outcomes(scenario, seed):
     """With 19 permutations, p is 0.05 exactly when the real outcome beats them all."""
-    run = null_run(scenario, seed, permutations=19)
-    interval = run.gains["dummy"]["interval"]
-    return run.permutation["p_value"] <= 0.05, run.verdict["predicts"], interval[0] > 0
+    return [null_p_value(scenario, seed, permutations=19) <= 0.05]
 
 
 def coverage_outcomes(n, p, explained, classes, seed):
@@ -68,10 +63,11 @@ def coverage_outcomes(n, p, explained, classes, seed):
     run = evaluate(FIBE(random_state=seed, positive_class=True if classes else None), X[:n], y[:n])
     new = run.model.predict(X[n:])
     low, high = run.intervals[run.statistic]
+    predicts = run.verdict["predicts"]
     if classes:
-        return low <= roc_auc_score(y[n:], new["probability_True"]) <= high, np.nan
+        return low <= roc_auc_score(y[n:], new["probability_True"]) <= high, np.nan, predicts
     inside = np.mean((new["lower"] <= y[n:]) & (y[n:] <= new["upper"]))
-    return low <= r2_score(y[n:], new["predicted"]) <= high, inside
+    return low <= r2_score(y[n:], new["predicted"]) <= high, inside, predicts
 
 
 def main():
@@ -90,14 +86,14 @@ def main():
         print(
             f"{options.studies} null studies a row; the target is {TARGET_FALSE_POSITIVES:.0%}.\n"
         )
-        print("| Null study | p ≤ 0.05 | Verdict, with permutations | Verdict, by interval |")
-        print("|---|---|---|---|")
+        print("| Null study | p ≤ 0.05 |")
+        print("|---|---|")
         for scenario in NULL_SCENARIOS:
             print(f"| {scenario} | {rates(partial(null_outcomes, scenario))} |", flush=True)
     if "coverage" in options.parts:
         print(f"\n{options.studies} studies a row; the target is {TARGET_COVERAGE:.0%}.\n")
-        print("| Score | Rows | Variance explained | Score interval | Prediction interval |")
-        print("|---|---|---|---|---|")
+        print("| Score | Rows | Explained | Score interval | Prediction interval | Found |")
+        print("|---|---|---|---|---|---|")
         for n, p, explained, classes in COVERAGE_SCENARIOS:
             covered = rates(partial(coverage_outcomes, n, p, explained, classes))
             print(f"| {'AUC' if classes else 'R²'} | {n} | {explained} | {covered} |", flush=True)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.evaluation.design import Split
 from bidsfibe.evaluation.predictor import Predictions
 from bidsfibe.selection.scaling import observed_mean
@@ -62,21 +62,18 @@ class HeldOut:
     def _value_scores(self, weights: Floats) -> Scores:
         total, error = weights.sum(axis=1), self.predicted - self.observed
         mse = weights @ error**2 / total
-        variance = (weights * _centred(self.observed, weights) ** 2).sum(axis=1) / total
-        # The mean of equal values is rounded, so their variance is not quite 0.
-        varies = variance > 1e-24 * np.mean(self.observed**2)
+        variance = _spread(self.observed, weights) / total
         pearson, spearman = [], []
         for rows in self._folds():
             pair, w = (self.observed[rows], self.predicted[rows]), weights[:, rows]
             ranks = [_ranks(values, w) for values in pair]
-            # Judged on the ranks, which are exactly constant when the values are.
-            defined = (_spread(ranks[0], w) > 0) & (_spread(ranks[1], w) > 0) & (w.sum(axis=1) > 2)
+            defined = _varies(pair[0], w) & _varies(pair[1], w) & ((w > 0).sum(axis=1) > 2)
             pearson.append(np.where(defined, _correlation(*pair, w), np.nan))
             spearman.append(np.where(defined, _correlation(ranks[0], ranks[1], w), np.nan))
         return {
             "mae": weights @ np.abs(error) / total,
             "mse": mse,
-            "r2": np.where(varies, 1 - mse / variance, np.nan),
+            "r2": np.where(_varies(self.observed, weights), 1 - mse / variance, np.nan),
             "pearson_r": _mean_defined(pearson),
             "spearman_rho": _mean_defined(spearman),
         }
@@ -110,6 +107,11 @@ class HeldOut:
 def _mean_defined(rows: list[Floats] | Floats) -> Floats:
     values = np.array(rows)
     return np.where(np.isnan(values).all(axis=0), np.nan, observed_mean(values))
+
+
+def _varies(values: Floats, weights: Floats) -> Bools:
+    """Exact, where the variance of equal values is only nearly 0."""
+    return ((values != values[weights.argmax(axis=1), None]) & (weights > 0)).any(axis=1)
 
 
 def _centred(values: np.ndarray, weights: Floats) -> Floats:

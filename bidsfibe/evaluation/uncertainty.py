@@ -13,13 +13,6 @@ _RESAMPLES = 1000
 _RESAMPLES_AT_ONCE = 100
 _BOOTSTRAP = 2000
 _CALIBRATION_BINS = 10
-_RANGES = {
-    "mae": (0, np.inf),
-    "mse": (0, np.inf),
-    "r2": (-np.inf, 1),
-    "pearson_r": (-1, 1),
-    "spearman_rho": (-1, 1),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +22,7 @@ class Scored:
     resampled: Scores
 
     def intervals(self) -> dict[str, list[float] | None]:
-        return {
-            name: interval(values.clip(*_RANGES.get(name, (0, 1))))
-            for name, values in self.resampled.items()
-        }
+        return {name: interval(values) for name, values in self.resampled.items()}
 
     def gain_over(self, other: "Scored", statistic: str) -> dict[str, Any]:
         """Both saw the same resamples, so the interval is paired."""
@@ -43,27 +33,20 @@ class Scored:
 
 
 def score(held_out: HeldOut, units: Ints, seed: int, n_train: float = np.inf) -> Scored:
-    """Score the predictions, and again on bootstrap resamples of whole participants or families.
+    """Score the predictions, and again under a Bayesian bootstrap of participants or families.
 
-    Resampling test rows misses how much a model varies with its `n_train` training rows, so the
-    resamples are spread out by Nadeau and Bengio's factor: 1.5 for five folds.
+    Reweighting test rows misses how much a model varies with its `n_train` training rows, so the
+    weights' variance is raised from 1 by Nadeau and Bengio's factor: to 2.25 for five folds.
     """
     rng = np.random.default_rng([seed, _BOOTSTRAP])
     present, unit = np.unique(units[held_out.rows], return_inverse=True)
-    chance = np.full(len(present), 1 / len(present))
+    variance = 1 + len(np.unique(held_out.rows)) / n_train
     batches = [
-        held_out.scores(
-            rng.multinomial(len(present), chance, _RESAMPLES_AT_ONCE)[:, unit].astype(float)
-        )
+        held_out.scores(rng.gamma(1 / variance, size=(_RESAMPLES_AT_ONCE, len(present)))[:, unit])
         for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
     ]
-    performance = held_out.performance()
-    spread = np.sqrt(1 + len(np.unique(held_out.rows)) / n_train)
-    resampled = {
-        name: value + spread * (np.concatenate([batch[name] for batch in batches]) - value)
-        for name, value in performance.items()
-    }
-    return Scored(held_out, performance, resampled)
+    resampled = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    return Scored(held_out, held_out.performance(), resampled)
 
 
 def interval(resampled: Floats) -> list[float] | None:

@@ -40,7 +40,9 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
     elif permuted:
         text = f"Selected features predict {target}: {score}, {_p_text(test)}."
     else:
-        text = f"Selected features predict {target}: {score}, above the dummy baseline."
+        low, high = gains["dummy"]["interval"]
+        gain = f"a gain of {low:.2f} to {high:.2f} over the dummy baseline"
+        text = f"Selected features predict {target}: {score}, {gain}."
     lost = gains["all_features"]["interval"]
     return {
         "predicts": not doubt,
@@ -81,9 +83,6 @@ def cautions(results: dict[str, Any], movable_share: float, tiny_sites: int) -> 
     unscored, n_folds = _one_class_folds(results), len(results["folds"])
     said = {
         "The sample is small, so treat this result as exploratory.": results["exploratory"],
-        "The search stopped at max_features; a higher limit may select more.": (
-            results["search"]["cap_hit"]
-        ),
         f"The AUC leaves out test folds that hold one class only: {unscored} of {n_folds}.": (
             0 < unscored < n_folds
         ),

@@ -54,11 +54,6 @@ class Result:
         """A feature has no one correlation with more than two classes."""
         return len(self["classes"] or ()) <= 2
 
-    @property
-    def warnings(self) -> list[str]:
-        """The search's cap is usually reached, so it is told beside the list and not here."""
-        return [sentence for sentence in self["warnings"] if "max_features" not in sentence]
-
     @cached_property
     def selection(self) -> pd.DataFrame:
         return _read_features(self.folder / "selection.tsv")

@@ -141,7 +141,9 @@ def _announce(results: dict[str, Any]) -> None:
     logger.info("%s: %s", results["method"], results["verdict"]["text"])
     if results["verdict"]["predicts"]:
         selected = results["selected"]
-        logger.info("  %d features, led by %s", len(selected), ", ".join(selected[:5]))
+        logger.info("  Selected: %d, led by %s", len(selected), ", ".join(selected[:5]))
+        if results["search"]["cap_hit"]:
+            logger.info("  A search stopped at --max-features.")
     if results["verdict"]["worse_than_all_features"]:
         logger.info("  Ridge on all features does better.")
     for warning in results["warnings"]:

@@ -146,7 +146,7 @@ def test_an_undefined_score_is_no_verdict(tmp_path):
 
 def test_the_cap_is_a_quiet_note_and_each_ridge_has_its_penalty(tmp_path):
     search = {"cap_hit": True, "hyperparameters": {"ridge": {"alpha": [3.16227766, 100.0]}}}
-    save_result(tmp_path, {Feature("a"): 0.5}, search=search, warnings=["Stopped at max_features."])
+    save_result(tmp_path, {Feature("a"): 0.5}, search=search)
     html = report(tmp_path).read_text()
 
     assert 'class="warnings"' not in html
