@@ -105,7 +105,9 @@ class _Search:
             if match := _FILE_OWNER.fullmatch(name):
                 has_participants = True
                 self._take(root, match[1] or match[2] or match[3], folder, name)
-        for name in filter(GROUP_TABLES.search, names):
+        # Whoever names their tables has passed over the others that lie loose in BIDS_DIR.
+        passed_over = is_bids_dir and self._user_tables
+        for name in () if passed_over else filter(GROUP_TABLES.search, names):
             # pyAFQ's table of everyone repeats the files in its participants' folders.
             if not (has_participants and name == "tract_profiles.csv"):
                 self._take_table(root, folder / name)

@@ -112,3 +112,9 @@ def test_filters(tmp_path, content, passed):
 def test_bad_filter_files(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):
         read_filters(write(tmp_path / "filter.json", text))
+
+
+def test_beside_named_tables_a_loose_one_is_left_alone(tmp_path):
+    write(tmp_path / "nodes.csv", "subjectID,tractID,nodeID,fa\n01,CST_L,0,0.5\n")
+    assert roots(tmp_path) == {"01": ["."]}
+    assert roots(tmp_path, features_table=(tmp_path / "other.csv",)) == {}

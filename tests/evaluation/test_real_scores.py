@@ -1,0 +1,45 @@
+"""Default FIBE, from the files as they are, against an independent prototype on another split."""
+
+import pytest
+
+from bidsfibe import FIBE, evaluate
+from bidsfibe.settings import Settings
+from bidsfibe.study.load import load_study
+from bidsfibe.study.pose import pose_questions
+
+AOMIC = "derivatives/fs_stats/*type-a"
+STUDIES = {
+    "hcp-brainnetome": (["ROI*.csv"], "Meta_test.csv", ["*"]),
+    "nc-abide1": (["stats/*.tsv"], "Phenotypic_V1_0b_preprocessed1.csv", ["*"]),
+    "aomic-piop2": ([f"{AOMIC}parc_*", f"{AOMIC}seg_measure-volume*"], "participants.tsv", ["*"]),
+    "afq-als": (["nodes.csv"], "subjects.csv", ["*_seg?_fa", "*_seg?_md"]),
+}
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize(
+    ("study", "target", "reference", "noise"),
+    [
+        ("hcp-brainnetome", "AgeTag", 0.157, 0.01),
+        ("hcp-brainnetome", "Gender", 0.946, 0.01),
+        ("nc-abide1", "AGE_AT_SCAN", 0.685, 0.01),
+        ("nc-abide1", "DX_GROUP", 0.626, 0.01),
+        ("aomic-piop2", "sex", 0.872, 0.05),
+        ("afq-als", "class", 0.778, 0.1),
+    ],
+)
+def test_default_fibe_reaches_the_reference_score(data, tmp_path, study, target, reference, noise):
+    patterns, phenotype, include = STUDIES[study]
+    settings = Settings(
+        tmp_path,
+        tmp_path,
+        features_table=tuple(
+            path for glob in patterns for path in sorted((data / study).glob(glob))
+        ),
+        phenotype=(data / study / phenotype,),
+        include=tuple(include),
+        target=(target,),
+    )
+    [question] = pose_questions(load_study(settings), settings)
+    run = evaluate(FIBE(positive_class=question.positive_class), question.X, question.y)
+    assert run.performance[run.statistic] == pytest.approx(reference, abs=noise)
