@@ -4,7 +4,6 @@ python -m benchmarks.subsets DATA [--only NAME...] [--repeats 1] [--seed 0] [--j
 """
 
 import argparse
-from functools import cached_property
 from importlib.util import find_spec
 
 import numpy as np
@@ -31,14 +30,8 @@ class Contenders:
 
     def __init__(self, X, y):
         self.X, self.y, self.centred = X, y, y - y.mean()
-
-    @cached_property
-    def full(self):
-        return RidgeCV(ALPHAS).fit(self.X, self.y)
-
-    @cached_property
-    def default(self):
-        return FIBE().fit(self.X, self.y)
+        self.full = RidgeCV(ALPHAS).fit(X, y)
+        self.default = FIBE().fit(X, y)
 
     def ridge(self, features, alpha=None, target=None):
         coef, features = np.zeros(self.X.shape[1]), list(features)
