@@ -20,7 +20,7 @@ RUN apt-get update \
     && pip --python /opt/bidsfibe install --no-cache-dir --no-deps --prefer-binary \
         --requirement /source/requirements.txt \
     && cd /opt/bidsfibe/lib/python3*/site-packages \
-    && find dipy nibabel nilearn numba pandas scipy sklearn -type d -name tests -prune \
+    && find dipy nibabel numba pandas scipy sklearn -type d -name tests -prune \
         -exec rm -r {} +
 COPY pyproject.toml README.md LICENSE deploy/warm_caches.py /source/
 COPY bidsfibe /source/bidsfibe
