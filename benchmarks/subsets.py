@@ -93,7 +93,13 @@ class Contenders:
         from abess import LinearRegression
 
         sizes = range(min(50, len(self.y) // 3))
-        return LinearRegression(support_size=sizes, cv=5).fit(self.X, self.y).coef_
+        # It refuses a column that is constant in one of its folds.
+        varied = np.mean(np.median(self.X, axis=0) != self.X, axis=0) > 0.5
+        coef = np.zeros(self.X.shape[1])
+        coef[varied] = (
+            LinearRegression(support_size=sizes, cv=5).fit(self.X[:, varied], self.y).coef_
+        )
+        return coef
 
     def boruta(self):
         return self.ridge(Boruta().fit(self.X, self.y).selected_)
