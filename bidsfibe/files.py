@@ -1,5 +1,6 @@
 """Write outputs whole or not at all, and keep users' text as text."""
 
+import csv
 import hashlib
 import json
 import math
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # A spreadsheet runs a cell that starts like this; a leading apostrophe stops it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_CELLS_AT_ONCE = 2**20
 
 
 @contextmanager
@@ -46,10 +48,19 @@ def read_json(path: Path) -> Any:
 
 def write_tsv(path: Path, table: "pd.DataFrame") -> None:
     """Write a BIDS table in which no cell is a spreadsheet formula."""
-    text = table.select_dtypes(exclude=["number", "bool"]).astype(object).map(as_cell)
-    safe = table.copy()
-    safe[text.columns] = text
-    write_text(path, safe.rename(columns=as_cell).to_csv(sep="\t", na_rep="n/a", index=False))
+    text = [at for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]
+    step = 1 + _CELLS_AT_ONCE // max(table.shape[1], 1)
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        # On wide tables the csv module is several times quicker than `to_csv`.
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(map(as_cell, table.columns))
+        for start in range(0, len(table), step):
+            part = table.iloc[start : start + step]
+            cells = part.to_numpy(object, copy=True)
+            cells[part.isna().to_numpy()] = "n/a"
+            for at in text:
+                cells[:, at] = [as_cell(cell) for cell in cells[:, at]]
+            writer.writerows(cells.tolist())
 
 
 def read_tsv(path: Path) -> "pd.DataFrame":

@@ -11,7 +11,6 @@ from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.selection.base import Selector, narrow, require_count
-from bidsfibe.selection.importance import boruta_test
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Source
 
@@ -46,6 +45,8 @@ class Boruta(Selector):
         )
 
     def _confirm(self, source: Source) -> tuple[dict[int, float], tuple[int, ...], int]:
+        from bidsfibe.selection.importance import boruta_test  # Numba is slow to import.
+
         training = source()
         if not training.n_features:
             return {}, (), 0
