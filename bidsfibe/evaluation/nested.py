@@ -1,8 +1,7 @@
 """Run a whole pipeline inside each outer training set, and predict the rows it has not seen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,9 +46,9 @@ class Pipeline:
 
     def run_fold_here(self, split: Split) -> FoldRun:
         """`run_fold` as part of one job, where the preprocessing need be fitted only once."""
-        prepared: Callable[[], Prepared] = cache(partial(self.prepare, split.train))
-        selection = run_inline(self.selector.plan(lambda: prepared().training, self.n_classes))
-        return FoldRun(selection, self._predict(prepared(), split.test, selection))
+        prepared = self.prepare(split.train)
+        selection = run_inline(self.selector.plan(lambda: prepared.training, self.n_classes))
+        return FoldRun(selection, self._predict(prepared, split.test, selection))
 
     def prepare(self, rows: Ints) -> Prepared:
         return prepare(self.data(), rows, self.selector.standardize)

@@ -45,11 +45,8 @@ class Bench:
 
     def refit(self, selector: Selector, selections: list[Selection]) -> Plan[Trial]:
         """Test selections that are already made, one for each split."""
-        predict = self.pipeline(selector).predict
-        predictions = yield [
-            partial(predict, *pair) for pair in zip(self.splits, selections, strict=True)
-        ]
-        return Trial((yield from self.score(predictions)), selections)
+        scored = yield from self._test(self.pipeline(selector).predict, selections)
+        return Trial(scored, selections)
 
     def without_selection(self, like: Selector, model: Any) -> Plan[Trial]:
         """Fit `model` to all features, preprocessed, weighted and tuned as `like` would."""
@@ -68,11 +65,7 @@ class Bench:
         return self.on(_no_features).without_selection(like, "ridge")
 
     def with_covariates(self, selector: Selector, selections: list[Selection]) -> Plan[Scored]:
-        predict = self.pipeline(selector).predict_with_covariates
-        predictions = yield [
-            partial(predict, *pair) for pair in zip(self.splits, selections, strict=True)
-        ]
-        return (yield from self.score(predictions))
+        return self._test(self.pipeline(selector).predict_with_covariates, selections)
 
     def covariates_alone(
         self, selector: Selector, selections: list[Selection], ridge: Trial
@@ -96,6 +89,14 @@ class Bench:
     def score(self, predictions: list[Predictions]) -> Plan[Scored]:
         [scored] = yield [partial(self._score, predictions)]
         return scored
+
+    def _test(
+        self, predict: Callable[[Split, Selection], Predictions], selections: list[Selection]
+    ) -> Plan[Scored]:
+        predictions = yield [
+            partial(predict, *pair) for pair in zip(self.splits, selections, strict=True)
+        ]
+        return (yield from self.score(predictions))
 
     def _score(self, predictions: list[Predictions]) -> Scored:
         sample = self.data()
