@@ -50,8 +50,8 @@ class Option:
 
 
 def _participants(text: str) -> list[str]:
-    listing = Path(text)
-    return values.labels("sub-", listing.read_text("utf-8-sig") if listing.is_file() else text)
+    listed = Path(text).read_text("utf-8-sig") if values.is_file(text) else text
+    return values.labels("sub-", listed)
 
 
 # fmt: off

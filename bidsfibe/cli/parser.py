@@ -148,9 +148,11 @@ def _config_entry(key: str, value: Any, folder: Path) -> tuple[str, Any]:
         raise UsageError(f"Unknown setting '{key}'.{did_you_mean(name, [*OPTIONS, *POSITIONALS])}")
 
     def anchored(item: Any) -> Any:
-        beside = values.path(item, folder) if isinstance(item, str) and item.strip() else None
+        if not (isinstance(item, str) and item.strip()):
+            return item
+        beside = values.path(item, folder)
         may_be_file = option.name in ("atlas", "participant_label", "scheduler")
-        is_path = beside and (option.parse is values.path or (may_be_file and beside.is_file()))
+        is_path = option.parse is values.path or (may_be_file and values.is_file(beside))
         return beside if is_path else item
 
     return option.name, _convert(

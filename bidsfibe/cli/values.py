@@ -63,8 +63,12 @@ def path(text: str, folder: Path = Path()) -> Path:
     return (folder / expanded).absolute()
 
 
+def is_file(text: str | Path) -> bool:
+    return os.path.isfile(text)  # noqa: PTH113 (Path's raises on a long list of labels)
+
+
 def atlas(text: str) -> str:
-    return str(path(text)) if path(text).is_file() else text
+    return str(path(text)) if is_file(path(text)) else text
 
 
 def folds(text: str) -> int | str:

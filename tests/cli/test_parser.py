@@ -134,3 +134,11 @@ def test_the_saved_config_gives_the_same_settings(tmp_path_factory, changes):
     original, config = replace(parse(PLACES), **changes), tmp_path_factory.mktemp("c") / "c.toml"
     config.write_text(config_text(original), encoding="utf-8")
     assert parse(["--config", str(config)]) == original
+
+
+def test_a_list_of_labels_may_be_longer_than_a_file_name(tmp_path):
+    labels = tuple(f"{number:04}" for number in range(200))
+    assert parse([*PLACES, "--participant-label", ",".join(labels)]).participant_label == labels
+    config = tmp_path / "run.toml"
+    config.write_text(f'participant_label = "{",".join(labels)}"')
+    assert parse([*PLACES, "--config", str(config)]).participant_label == labels
