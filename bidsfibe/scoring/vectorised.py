@@ -1,24 +1,15 @@
 """Arithmetic that the compiler can vectorise, for the solvers' inner loops."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
 
 from bidsfibe.arrays import Floats
-from bidsfibe.scoring.caching import cached
+from bidsfibe.scoring.compiling import compilers
 
-# Without reference counts a kernel cannot allocate, but compiles and calls faster. `fastmath`
-# assumes finite numbers, so FAR stands in for infinity.
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
-_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-kernel = cached(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-inner: Callable[[Any], Any] = njit(**_INNER)
-inlined: Callable[[Any], Any] = njit(forceinline=True, **_INNER)
-
+# `fastmath` assumes finite numbers, so FAR stands in for infinity.
+kernel, inner, inlined = compilers(fastmath=True)
 FAR = 1e30
 
 _LOG2_E = math.log2(math.e)

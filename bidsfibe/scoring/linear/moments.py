@@ -1,12 +1,11 @@
 """Sums of products over every fold's training rows: all that linear models need of the data."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.scoring.caching import cached
+from bidsfibe.scoring.compiling import compilers
 from bidsfibe.scoring.penalty import ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot
@@ -14,15 +13,7 @@ from bidsfibe.scoring.vectorised import dot
 CACHE_BYTES = 2**28
 
 # Sums keep their order, so copies of a column tie exactly and a replay gives the same bits.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract", "nnan", "nsz"},
-    "no_cfunc_wrapper": True,
-}
-kernel = cached(**_OPTIONS)
-# An inner function allocates nothing, and is quicker to call for not counting references.
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
-inner = njit(**_OPTIONS, **_INNER)
+kernel, inner, _ = compilers(fastmath={"contract", "nnan", "nsz"}, allocates=True)
 
 
 class Moments(NamedTuple):

@@ -26,6 +26,15 @@ class Dual(NamedTuple):
     epsilon: float
 
 
+def regressing(y: Floats, costs: Floats, epsilon: float) -> Dual:
+    return Dual(y, -costs, costs, float(epsilon))
+
+
+def classifying(signs: Floats, costs: Floats) -> Dual:
+    """Part the rows of sign 1 from those of sign -1. Rows of sign 0 take no part."""
+    return Dual(signs, np.minimum(signs * costs, 0), np.maximum(signs * costs, 0), 0.0)
+
+
 def machine_outputs(
     problem: Problem, model: Model, fold: int, decide: Callable[[Dual, Ints], Floats]
 ) -> Floats:
@@ -39,15 +48,13 @@ def machine_outputs(
     rows = np.arange(len(train) + len(test))
     if not problem.n_classes:
         centre = y.mean()
-        dual = Dual(y - centre, -costs, costs, float(model.params["epsilon"]))
+        dual = regressing(y - centre, costs, model.params["epsilon"])
         return centre + decide(dual, rows)[..., None]
     present = np.unique(y)
     pairs = []
     for first, second in combinations(present, 2):
         pair = np.flatnonzero((y == first) | (y == second))
-        signs = np.where(y[pair] == first, 1.0, -1.0)
-        limits = signs * costs[pair]
-        dual = Dual(signs, np.minimum(limits, 0), np.maximum(limits, 0), 0.0)
+        dual = classifying(np.where(y[pair] == first, 1.0, -1.0), costs[pair])
         pairs.append(decide(dual, np.concatenate([pair, rows[len(train) :]])))
     outputs = np.zeros((*pairs[0].shape, problem.n_classes))
     outputs[..., present] = from_pairs(np.stack(pairs, axis=-1), len(present))

@@ -1,8 +1,8 @@
 """Sequential minimal optimisation for the RBF kernel, in single precision.
 
 Pairs are chosen by second-order gain (Fan, Chen and Lin 2005), and the stopping rule is LIBSVM's.
-Rows are sorted by their distance from the subset's margin, so that a variant's steps need only the
-front of each array. The front grows until no row behind it violates the stopping rule.
+Steps touch only the front of each array, which should hold the rows near the margin. The front
+grows until no row behind it violates the stopping rule.
 """
 
 from typing import NamedTuple
@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bidsfibe.arrays import Bools, Floats
-from bidsfibe.scoring.distances import measure_distances, sharing_distances
 from bidsfibe.scoring.svm.dual import Dual, rise_and_fall, stretch
-from bidsfibe.scoring.swaps import Swaps
 from bidsfibe.scoring.vectorised import FAR, assign, decay32, inlined, inner, kernel
 
 Singles = NDArray[np.float32]
@@ -50,39 +48,25 @@ class Machine(NamedTuple):
     fall: Singles
 
 
-def rbf_decisions(dual: Dual, swaps: Swaps, gammas: Floats) -> Floats:
-    """Return shape (1 + variants, test rows), starting each variant from the subset's solution."""
-    n_train, n_rows = len(dual.y), swaps.columns.shape[1]
-    gram, machine = _allocate(n_train, n_rows)
+class Solver:
+    """Working memory for machines on the same rows. Fill in `distances` before a fit."""
 
-    def fit(dual: Dual, extra: Floats, gammas: Floats, start: Floats, front: int) -> Floats:
-        fitted = np.empty((len(extra), n_rows))
-        _sweep(dual, gram, machine, extra, gammas, start, front, fitted)
+    def __init__(self, n_train: int, n_rows: int) -> None:
+        height = -(-n_train // LANES) * LANES
+        width = max(height, -(-n_rows // 8) * 8)
+        self.distances, values = np.empty((2, n_train, width), np.float32)
+        column, residuals = np.zeros((2, width), np.float32)
+        rise, fall = np.full((2, height), [[-FAR], [FAR]], np.float32)
+        self.coefficients = np.zeros(n_train)  # of the last fit
+        ready, gamma = np.zeros(n_train, bool), np.zeros(1, np.float32)
+        self._gram = Kernel(self.distances, values, ready, column, gamma)
+        self._machine = Machine(self.coefficients, np.zeros(n_train), residuals, rise, fall)
+
+    def fit(self, dual: Dual, extra: Floats, gammas: Floats, start: Floats, front: int) -> Floats:
+        """Fit with each extra column. Return each row's decision value less its target."""
+        fitted = np.empty(extra.shape)
+        _sweep(dual, self._gram, self._machine, extra, gammas, start, front, fitted)
         return fitted
-
-    measure_distances(swaps.columns, gram.distances)
-    own = fit(dual, swaps.columns[-1:], gammas[:1], np.zeros(n_train), n_train)[0]
-    slack = abs(abs(own[:n_train]) - dual.epsilon)
-    order = np.argsort(slack, kind="stable")
-    front = np.count_nonzero(slack < GAP) + n_train // 5
-    start = machine.coefficients[order]
-    dual = Dual(dual.y[order], dual.lower[order], dual.upper[order], dual.epsilon)
-    swaps = swaps.centred(n_train, np.append(order, np.arange(n_train, n_rows)))
-    decisions = np.tile(own[n_train:], (len(gammas), 1))
-    for group in sharing_distances(swaps, gram.distances):
-        fitted = fit(dual, swaps.replacements[group], gammas[1 + group], start, int(front))
-        decisions[1 + group] = fitted[:, n_train:]
-    return decisions
-
-
-def _allocate(n_train: int, n_rows: int) -> tuple[Kernel, Machine]:
-    height = -(-n_train // LANES) * LANES
-    width = max(height, -(-n_rows // 8) * 8)
-    distances, values = np.empty((2, n_train, width), np.float32)
-    column, residuals = np.zeros((2, width), np.float32)
-    rise, fall = np.full((2, height), [[-FAR], [FAR]], np.float32)
-    gram = Kernel(distances, values, np.zeros(n_train, bool), column, np.zeros(1, np.float32))
-    return gram, Machine(np.zeros(n_train), np.zeros(n_train), residuals, rise, fall)
 
 
 @kernel
@@ -96,7 +80,6 @@ def _sweep(
     front: int,
     fitted: Floats,
 ) -> None:
-    """Fit with each extra column. Write each row's decision value less its target."""
     for index in range(len(extra)):
         gram.gamma[0] = gammas[index]
         assign(gram.column[: extra.shape[1]], extra[index])

@@ -1,24 +1,18 @@
 """The data that the tree kernels share, and how they are compiled."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.scoring.caching import cached
+from bidsfibe.scoring.compiling import compilers
 
 Rows = NDArray[np.uint32]
 """Unsigned, which spares every look-up the test for a negative index."""
 Tags = NDArray[np.uint64]
 
-# Kernels allocate nothing, so they can do without reference counts, which would cost more than
-# the work on a small node.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel = cached(nogil=True, **_OPTIONS)
-_INLINED: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-inlined = njit(**_INLINED)
+kernel, _, inlined = compilers(fastmath=False)
 
 
 class Table(NamedTuple):

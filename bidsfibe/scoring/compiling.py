@@ -1,0 +1,39 @@
+"""How Numba compiles the scorers' kernels, and keeps them on disk."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from numba import njit
+
+Decorator = Callable[[Any], Any]
+
+
+def compilers(
+    fastmath: bool | set[str], allocates: bool = False
+) -> tuple[Decorator, Decorator, Decorator]:
+    """Return decorators for a kernel that Python calls, an inner function and an inlined one.
+
+    Code that allocates nothing needs no reference counts, which cost more than the work on a few
+    rows. Only kernels may allocate.
+    """
+    options = {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
+    outer: dict[str, Any] = options | {"_nrt": allocates, "cache": True, "nogil": True}
+    inner: dict[str, Any] = options | {"_nrt": False, "no_cpython_wrapper": True}
+
+    def kernel(function: Any) -> Any:
+        # Numba's cache watches only the kernel's own file, and not what the kernel calls.
+        function.__qualname__ += f"_{_fingerprint(Path(inspect.getfile(function)).parent):x}"
+        return njit(**outer)(function)
+
+    return kernel, njit(**inner), njit(forceinline=True, **inner)
+
+
+@cache
+def _fingerprint(family: Path) -> int:
+    """Cover a family's folder, and the modules here that all families share."""
+    paths = sorted({*family.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return crc32(b"".join(path.read_bytes() for path in paths))
