@@ -1,75 +1,113 @@
-"""Look for slow corners: every model and method, at a usual size and at ten times the rows.
+"""Look for slow corners: every model and method, from Python and from the command line.
 
-python -m benchmarks.corners [NAME ...]
+    python -m benchmarks.corners SCRATCH [NAME ...]
 
-A model's time is one step of FVS from Python: ranking, one sweep and tuning again. Models that are
-refitted get a twentieth of the candidates.
+Each runs on a usual table, on ten times its rows and on ten times its columns. Times are CPU
+seconds on one core, with kernels compiled. The command's include its start and its report.
 """
 
+import argparse
+import os
+import shutil
+import subprocess
 import sys
-import tempfile
-import time
-from functools import partial
+from pathlib import Path
 
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.studies import planted
+from benchmarks.sweep_peers import timed
+from benchmarks.whole_runs import write_planted
 from bidsfibe import FIBE, FVS, Boruta, TrainedModel, evaluate
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.scoring.registry import FAST_SCORERS
 
-ROWS, COLUMNS = (100, 1000), 100
-
-
-def one_step(model, X, y):
-    X = X if model in FAST_SCORERS else X[:, : COLUMNS // 20]
-    FVS(model=model, max_features=1).fit(X, y if "regression" in RECIPES[model] else y > 0)
-
-
-def with_design(X, y):
-    rows = range(len(y))
-    site, groups = [row % 4 for row in rows], [row // 2 for row in rows]
-    evaluate(FIBE(), X[:, 1:], y, site=site, groups=groups, confounds=X[:, 0])
-
-
-def save_and_apply(X, y):
-    with tempfile.TemporaryDirectory() as folder:
-        evaluate(FIBE(max_features=3), X, y).model.save(folder)
-        TrainedModel.load(folder).predict(X)
-
-
+SIZES = ((100, 100), (1000, 100), (100, 1000))
+SEED = 11
+SELECTORS = {"fibe": FIBE, "fvs": FVS, "boruta": Boruta}
+CLASSES = {"target": "ill"}
+# A model is tuned on all features, then takes three steps, on one split and again on all rows.
+THREE_STEPS = {"method": "fvs", "max_features": 3, "holdout": 0.2}
 CORNERS = {
-    **{model: partial(one_step, model) for model in RECIPES},
-    "FIBE": lambda X, y: FIBE().fit(X, y),
-    "FIBE-first": lambda X, y: FIBE(step="first").fit(X, y),
-    "FIBE-two-stage": lambda X, y: FIBE(voting="two-stage-weighted").fit(X, y),
-    "FIBE-auc": lambda X, y: FIBE(metric="auc").fit(X, y > 0),
-    "FIBE-spearman": lambda X, y: FIBE(metric="spearman").fit(X, y),
-    "FIBE-laplacian": lambda X, y: FIBE(prescreen="laplacian", prescreen_size=20).fit(X, y),
-    "FVS": lambda X, y: FVS().fit(X, y),
-    "Boruta": lambda X, y: Boruta().fit(X, y),
-    "evaluate": lambda X, y: evaluate(FIBE(), X, y),
-    "evaluate-design": with_design,
-    "save-and-apply": save_and_apply,
+    **{
+        model: THREE_STEPS | {"model": model} | ({} if "regression" in tasks else CLASSES)
+        for model, tasks in RECIPES.items()
+    },
+    "fibe": {},
+    "fibe-classes": CLASSES,
+    "fibe-first": {"step": "first"},
+    "fibe-two-stage": {"voting": "two-stage-weighted"},
+    "fibe-auc": {"metric": "auc"} | CLASSES,
+    "fibe-spearman": {"metric": "spearman"},
+    "fvs": {"method": "fvs"},
+    "fvs-classes": {"method": "fvs"} | CLASSES,
+    "boruta": {"method": "boruta"},
+    **{
+        f"{screen}-prescreen": {"prescreen": screen, "prescreen_size": 20}
+        for screen in ("univariate", "laplacian", "boruta")
+    },
+    "design": {"site": "scanner", "groups": "family", "confounds": "motion"},
+    "permutations": {"permutations": 20},
+    "published-protocol": {"published_protocol": True},
 }
 
 
-def cpu_seconds(work, n, seed):
-    X, y = planted(n, COLUMNS, 5, seed)
-    start = time.process_time()
-    work(X, y)
-    return time.process_time() - start
+def from_python(settings, X, people):
+    settings = dict(settings)
+    selector, y = SELECTORS[settings.pop("method")](), people[settings.pop("target")]
+    selector.set_params(**{key: settings.pop(key) for key in settings.keys() & vars(selector)})
+    columns = {key: people[settings[key]] for key in settings.keys() & CORNERS["design"]}
+    return evaluate(selector, X, y, **settings | columns)
+
+
+def from_command_line(settings, tables, out):
+    """Return the command's CPU seconds."""
+    flags = [
+        part
+        for key, value in settings.items()
+        for part in ([f"--{key}"] if value is True else [f"--{key}", str(value)])
+    ]
+    shutil.rmtree(out, ignore_errors=True)
+    command = [sys.executable, "-m", "bidsfibe", out.parent, out, "group", "--nprocs", "1"]
+    before = os.times()
+    done = subprocess.run([*command, *tables, *flags], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def read(tables):
+    return (pd.read_csv(path, index_col=0) for path in tables[1::2])
+
+
+def measure(name, size, scratch):
+    """Return the seconds from Python, and from the command line."""
+    tables = write_planted(scratch, *size, SEED)
+    X, people = read(tables)
+    settings = {"method": "fibe", "target": "score"} | CORNERS.get(name, {})
+    if name != "apply":
+        seconds, _ = timed(lambda: from_python(settings, X, people))
+        return seconds, from_command_line(settings, tables, scratch / "out")
+    from_command_line(settings, write_planted(scratch, *size, SEED + 1), scratch / "trained")
+    model = scratch / "trained/group/main/score/fibe/model"
+    seconds, _ = timed(lambda: TrainedModel.load(model).predict(X))
+    return seconds, from_command_line({"apply": model}, tables, scratch / "out")
 
 
 def main():
-    print(f"CPU seconds with {COLUMNS} features.\n")
-    print(f"| | {ROWS[0]} rows | {ROWS[1]} rows | Ratio |\n|---|--:|--:|--:|")
-    for name in sys.argv[1:] or CORNERS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("names", nargs="*")
+    options = parser.parse_args()
+    options.scratch.mkdir(parents=True, exist_ok=True)
+    small = list(read(write_planted(options.scratch, 40, 8, SEED)))
+    print("| Python; command | " + " | ".join(f"{n:,} × {p:,}" for n, p in SIZES) + " |")
+    print("|---|" + "--:|" * len(SIZES))
+    for name in options.names or [*CORNERS, "apply"]:
         with threadpool_limits(1):
-            if name in FAST_SCORERS or name not in RECIPES:
-                cpu_seconds(CORNERS[name], 30, seed=0)  # loads the kernels
-            usual, large = (cpu_seconds(CORNERS[name], n, seed=7) for n in ROWS)
-        print(f"| {name} | {usual:.2f} | {large:.2f} | {large / usual:.1f} |", flush=True)
+            settings = {"method": "fibe", "target": "score"} | CORNERS.get(name, {})
+            from_python(settings, *small)  # loads the kernels
+            pairs = [measure(name, size, options.scratch) for size in SIZES]
+        print(f"| {name} | " + " | ".join(f"{a:.1f}; {b:.1f}" for a, b in pairs) + " |", flush=True)
 
 
 if __name__ == "__main__":

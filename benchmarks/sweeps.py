@@ -1,6 +1,6 @@
 """Time forward selection to 16 features, with 5 folds and fixed settings, on one thread.
 
-    python -m benchmarks.sweeps [MODEL ...] [--data HCP_FOLDER] [--peers PYTHON]
+    python -m benchmarks.sweeps [MODEL ...] [--data DATA] [--peers PYTHON]
 
 Peers would take hours, so they are timed on a sample of their fits and extrapolated. So is a
 bidsfibe row that would take longer than --seconds; it is marked with ~. --peers names the Python
@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.stats import zscore
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
+from benchmarks import studies
 from benchmarks.sweep_peers import bare_loop, selector, timed
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
@@ -40,6 +40,7 @@ TARGETS = {  # times faster than the bare loop, on the small table and on the la
     "forest": (250, 40),
     "consensus": (200, 20),
     **dict.fromkeys(["tree", "extra-trees", "kernel-ridge", "gaussian-process", "naive-bayes"]),
+    **dict.fromkeys(["gradient-boosting", "xgboost", "adaboost-tree", "adaboost-svm", "sgd"]),
 }
 FOREST_CLASSIFIER_TARGETS = (80, 15)
 INTELEX_TARGET, INTELEX_TARGET_SMALL_CONSENSUS = 2, 10
@@ -60,20 +61,14 @@ class Row:
 
 
 def synthetic(rows, columns):
-    """Columns that share a few factors, as brain measures do, and a target made of ten."""
-    rng = np.random.default_rng(0)
-    shared = rng.normal(size=(rows, 5)) @ rng.normal(0.2, 0.3, size=(5, columns))
-    X = shared + rng.normal(size=(rows, columns))
-    y = zscore(X[:, rng.choice(columns, 10, replace=False)] @ rng.normal(size=10))
-    y += rng.normal(size=rows)
+    X, y = studies.planted(rows, columns, 10, seed=0)
     return X, y, (y > np.median(y)).astype(np.intp)
 
 
-def hcp(folder):
-    regions = pd.read_csv(folder / "ROI_catROI_bna_Vgm.csv", index_col=0)
-    people = pd.read_csv(folder / "Meta_test.csv", index_col="Subject").loc[regions.index]
+def hcp(data):
+    X, people = studies.hcp(data)
     sex = (people["Gender"] == "M").to_numpy(np.intp)
-    return regions.to_numpy(), people["AgeTag"].to_numpy(float), sex
+    return X.to_numpy(), people["AgeTag"].to_numpy(float), sex
 
 
 def problem_for(table, task):
@@ -196,7 +191,7 @@ def parse_arguments():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(TARGETS))
-    parser.add_argument("--data", type=Path, help="the HCP Brainnetome tables (default: synthetic)")
+    parser.add_argument("--data", type=Path, help="the public studies (default: synthetic)")
     parser.add_argument("--peers", metavar="PYTHON", help="an environment with the other peers")
     parser.add_argument("--table", choices=["small", "large"], help="default: both")
     parser.add_argument("--classification", action="store_true", help="where a model does both")

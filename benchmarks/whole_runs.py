@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 
@@ -22,14 +23,18 @@ SELECTION_ALONE = (
 )
 
 
-def write_planted(folder, n, p):
+def write_planted(folder, n, p, seed=0):
     """Return the options that read a synthetic study of that size, with the target `score`."""
-    features, outcomes = folder / f"features-{n}x{p}.csv", folder / f"outcomes-{n}x{p}.csv"
+    features, outcomes = (
+        folder / f"{kind}-{n}x{p}-{seed}.csv" for kind in ("features", "outcomes")
+    )
     if not outcomes.exists():
-        X, y = planted(n, p, 5, seed=0)
+        X, y = planted(n, p, 5, seed)
         ids = pd.Index([f"sub-{row:05}" for row in range(n)], name="participant_id")
         pd.DataFrame(X, ids).add_prefix("region").to_csv(features, float_format="%.5f")
-        pd.DataFrame({"score": y, "ill": y > 0}, ids).to_csv(outcomes)
+        rows = np.arange(n)
+        design = {"scanner": rows % 4, "family": rows // 2, "motion": X[:, -3:].sum(axis=1)}
+        pd.DataFrame({"score": y, "ill": y > 0, **design}, ids).to_csv(outcomes)
     return ["--features-table", features, "--phenotype", outcomes]
 
 
