@@ -25,6 +25,7 @@ _MAX_B0 = 100
 _MAX_B = 1500  # beyond it the signal no longer decays as a tensor's does
 _SHELL_WIDTH = 100
 _BATCH = 10_000
+_MAX_WEIGHT_RATIO = 1000
 
 
 def read(
@@ -83,7 +84,10 @@ class _Series:
         used = self._tensor_volumes(bvals)
         with reading(self._gradient_files[1]):
             table = gradient_table(bvals[used], bvecs=bvecs[used], b0_threshold=_MAX_B0)
-        model, signal = TensorModel(table, fit_method="WLS"), self._signal(used)
+        model = TensorModel(table, fit_method=_weighted_least_squares)
+        if np.linalg.matrix_rank(model.design_matrix, rtol=1e-8) < model.design_matrix.shape[1]:
+            raise DataError(f"{self._gradient_files[1]} has too few directions for a tensor.")
+        signal = self._signal(used)
         scalars = np.zeros((len(_MEASURES), signal.shape[1]), np.float32)
         measured = np.flatnonzero(signal[table.b0s_mask].sum(axis=0) > 0)
         for start in range(0, len(measured), _BATCH):
@@ -124,3 +128,23 @@ class _Series:
             if is_used:
                 next(rows)[:] = np.nan_to_num(volume.data.T[self._brain.T], posinf=0, neginf=0)
         return signal
+
+
+def _weighted_least_squares(
+    design: np.ndarray, signal: np.ndarray, **options: object
+) -> tuple[np.ndarray, None]:
+    """Give DIPY's WLS fit through the normal equations, which spares it an SVD for each voxel."""
+    from dipy.reconst.dti import eig_from_lo_tri, wls_fit_tensor
+
+    logs, terms = np.log(signal), design.shape[1]
+    predicted = logs @ np.linalg.pinv(design).T @ design.T
+    # The normal equations lose digits where a few volumes have all of the weight.
+    uneven = np.ptp(predicted, axis=1) > np.log(_MAX_WEIGHT_RATIO)
+    weights = np.exp(2 * predicted[~uneven])
+    products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+    left, right = weights @ products, (weights * logs[~uneven]) @ design
+    tensors = np.empty((len(signal), terms))
+    tensors[~uneven] = np.linalg.solve(left.reshape(-1, terms, terms), right[..., None])[..., 0]
+    if uneven.any():
+        tensors[uneven], _ = wls_fit_tensor(design, signal[uneven], return_lower_triangular=True)
+    return eig_from_lo_tri(tensors, min_diffusivity=1e-6 / -design.min()), None
