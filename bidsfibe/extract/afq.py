@@ -1,14 +1,15 @@
 """pyAFQ and AFQ-Browser: tract profiles, in a file for each scan or in one for everybody."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.delimited import MAX_MEGABYTES, read_delimited
+from bidsfibe.extract.delimited import AS_WRITTEN, check_text, not_text, require_columns
 from bidsfibe.extract.inputs import (
     Derivative,
     Participant,
@@ -21,15 +22,17 @@ from bidsfibe.extract.profiles import (
     SESSION,
     SUBJECT,
     TRACT,
+    Summary,
     profile_features,
     profile_records,
 )
 from bidsfibe.extract.readers import GROUP_TABLES, READERS
-from bidsfibe.extract.records import Extraction, Record
-from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.extract.records import Extraction
+from bidsfibe.extract.study_tables import listed_subjects, study_table
+from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
 
-_TEXT = dict.fromkeys((SUBJECT, SESSION, TRACT), str)
+MAX_MEGABYTES = 2048
 _KEY = re.compile(f"{SUBJECT}|{TRACT}", re.IGNORECASE)
 
 
@@ -38,56 +41,69 @@ def read(
 ) -> Iterator[Extraction]:
     for file in derivative.named(READERS["afq"]):
         if GROUP_TABLES.search(file.name):
-            for session, records in _scans_of(participant.label, file.path):
-                yield Extraction("afq", session, records, [file.path])
+            study = study_table([file.path], _everybody, settings.scratch)
+            for session, records in study.scans_of(participant.label):
+                yield Extraction("afq", session, records, [file.path], checksums=study.checksums)
         else:
-            table = read_delimited(file.path, (TRACT, NODE), dtype=_TEXT)
-            table = table.drop(columns=SESSION, errors="ignore")
-            values, features = _summarise(table.assign(**{SUBJECT: participant.label}), file.path)
-            records = profile_records(values.iloc[0], features)
+            table = _profiles(file.path, (TRACT, NODE)).drop(columns=SESSION, errors="ignore")
+            values, features = _summarise(table.assign(**{SUBJECT: 0}), file.path)
+            records = profile_records(values.to_numpy()[0], features.values())
             yield Extraction("afq", file.session, records, [file.path])
 
 
-def subjects_in(path: Path) -> list[str]:
+def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
+    return listed_subjects(path, _subjects, scratch)
+
+
+def _subjects(path: Path) -> list[str]:
     check_size(path, MAX_MEGABYTES)
-    try:
-        # By part of a name, since a table with other delimiters is read as one column.
-        table = pd.read_csv(path, usecols=lambda name: bool(_KEY.search(name)), dtype=str)
-    except ValueError as error:
-        raise cut_short(path) from error
+    # By part of a name, since a table with other delimiters is read as one column.
+    table = _read_csv(path, usecols=lambda name: bool(_KEY.search(name)))
     if table.columns.empty:  # another program's nodes.csv, such as a connectome's
         return []
     if SUBJECT not in table or table[SUBJECT].isna().all():
-        raise DataError(
-            f"{path} has no ids in a column {SUBJECT}. Use the file as its pipeline wrote it, or "
-            "give an edited one to --features-table."
-        )
+        raise DataError(f"{path} has no ids in a column {SUBJECT}. {AS_WRITTEN}")
     return list(table[SUBJECT].dropna().unique())
 
 
-def _scans_of(label: str, path: Path) -> Iterator[tuple[str | None, list[Record]]]:
-    values, features, rows = _everybody(path, path.stat().st_mtime_ns)
-    for row in rows.get(label, ()):
-        session = values.index[row][1] if values.index.nlevels > 1 else NOT_APPLICABLE
-        session = participant_label(session.removeprefix("ses-").replace(NOT_APPLICABLE, ""))
-        yield session or None, profile_records(values.iloc[row], features)
+def _everybody(paths: Sequence[Path]) -> Summary:
+    values, features = _summarise(_profiles(paths[0], (SUBJECT, TRACT, NODE)), paths[0])
+    scans = (key if isinstance(key, tuple) else (key, "") for key in values.index)
+    named = [
+        (subject, participant_label(session.removeprefix("ses-").replace(NOT_APPLICABLE, "")))
+        for subject, session in scans
+    ]
+    return values.set_axis(named), features
 
 
-@lru_cache(maxsize=2)
-def _everybody(
-    path: Path, modified: int
-) -> tuple[pd.DataFrame, dict[str, Feature], dict[str, list[int]]]:
-    """Summarise a study's table once in each worker, and say which rows are whose."""
-    table = read_delimited(path, (SUBJECT, TRACT, NODE), dtype=_TEXT)
-    values, features = _summarise(table, path)
-    rows: dict[str, list[int]] = {}
-    for row, subject in enumerate(values.index.get_level_values(0)):
-        rows.setdefault(participant_label(subject), []).append(row)
-    return values, features, rows
+def _profiles(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    check_text(path, MAX_MEGABYTES)
+    table = _read_csv(path)
+    require_columns(list(table), required, path)
+    return table.dropna(how="all")
 
 
-def _summarise(table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, dict[str, Feature]]:
+def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
+    names = dict.fromkeys((SUBJECT, SESSION, TRACT), str)  # ids keep their zeros
     try:
-        return profile_features(table)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # a row with surplus cells
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a word is named later
+            return pd.read_csv(path, index_col=False, dtype=names, **options)
+    except UnicodeError as error:
+        raise not_text(path) from error
+    except (ValueError, pd.errors.ParserWarning) as error:
+        raise cut_short(path) from error
+
+
+def _summarise(table: pd.DataFrame, path: Path) -> Summary:
+    try:
+        summary = profile_features(table)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+    # AFQ gives every profile the same nodes, so this is a file cut at the end of a line.
+    scans = [key for key in (SUBJECT, SESSION, TRACT) if key in table]
+    *others, last = table.groupby(scans, sort=False, dropna=False).size()
+    if len(others) > 1 and last < min(others) == max(others):
+        raise cut_short(path)
+    return summary

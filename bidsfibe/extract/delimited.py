@@ -1,43 +1,66 @@
-"""Read the CSV and TSV files that diffusion pipelines write."""
+"""Read the text tables that diffusion pipelines write, and refuse those that are not whole."""
 
-import os
+import csv
+import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from bidsfibe.errors import DataError
 from bidsfibe.extract.inputs import check_size, cut_short
 
-MAX_MEGABYTES = 2048
+MAX_MEGABYTES = 100
+AS_WRITTEN = "Use the file as its pipeline wrote it, or give an edited one to --features-table."
+_MISSING = ("", "n/a", "NA")
 
 
-def read_delimited(path: Path, required: Sequence[str] = (), **options: Any) -> pd.DataFrame:
-    """Read a whole table. The options are those of `pandas.read_csv`."""
-    check_size(path, MAX_MEGABYTES)
+def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> None:
+    """Half a number would still read as a number, and a failed copy may leave zero bytes."""
+    check_size(path, max_megabytes)
     with path.open("rb") as stream:
-        stream.seek(-1, os.SEEK_END)
-        if stream.read() not in b"\r\n\0":  # half a number would still read as a number
-            raise DataError(f"{path} ends in the middle of a line, so it may be cut short.")
-    options.setdefault("sep", "\t" if path.suffix == ".tsv" else ",")
+        for block in iter(lambda: stream.read(2**20), b""):
+            if b"\0" in block:
+                raise not_text(path)
+    if not block.endswith((b"\n", b"\r")):
+        raise DataError(f"{path} ends in the middle of a line, so it may be cut short.")
+
+
+def not_text(path: Path) -> DataError:
+    return DataError(f"{path} is damaged, or is not UTF-8 text. {AS_WRITTEN}")
+
+
+def read_text(path: Path) -> str:
+    check_text(path)
     try:
-        table = pd.read_csv(path, index_col=False, low_memory=False, **options)
+        return path.read_text("utf-8-sig")
     except UnicodeError as error:
-        raise DataError(f"{path} is not UTF-8 text, as its pipeline writes it.") from error
-    except ValueError as error:
-        raise cut_short(path) from error
-    if missing := [column for column in required if column not in table]:
-        raise DataError(
-            f"{path} has no column {missing[0]}. Use the file as its pipeline wrote it."
-        )
-    if table.empty:
-        raise cut_short(path)
-    return table.dropna(how="all") if required else table
+        raise not_text(path) from error
 
 
-def numbers(column: pd.Series, path: Path) -> pd.Series:
+def require_columns(header: Sequence[str], required: Sequence[str], path: Path) -> None:
+    for column in required:
+        if column not in header:
+            raise DataError(f"{path} has no column {column}. {AS_WRITTEN}")
+
+
+def read_rows(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
+    text = io.StringIO(read_text(path))
     try:
-        return column.astype(float)
+        lines = csv.reader(text, delimiter="\t" if path.suffix == ".tsv" else ",", strict=True)
+        header, *rows = [[cell.strip() for cell in row] for row in lines if any(row)]
+    except (csv.Error, ValueError) as error:
+        raise cut_short(path) from error
+    require_columns(header, required, path)
+    if not rows or any(len(row) != len(header) for row in rows):
+        raise cut_short(path)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def number(row: dict[str, str], column: str, path: Path) -> float:
+    try:
+        return math.nan if row[column] in _MISSING else float(row[column])
     except ValueError as error:
-        raise DataError(f"{path}, column {column.name}: {error}.") from error
+        raise DataError(
+            f"{path}: column {column} holds '{row[column][:40]}', which is not a number. "
+            f"{AS_WRITTEN}"
+        ) from error

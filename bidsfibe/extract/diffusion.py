@@ -10,7 +10,7 @@ from bidsfibe.errors import DataError
 from bidsfibe.extract.inputs import Derivative, File, Participant
 from bidsfibe.extract.readers import READERS
 from bidsfibe.extract.records import Extraction
-from bidsfibe.extract.units import scalar_measure
+from bidsfibe.extract.units import MAY_BE_ZERO, describes_tissue, scalar_measure
 from bidsfibe.extract.voxels.measure import measure
 from bidsfibe.extract.voxels.scans import NIFTI, Kind, Map, group_scans
 from bidsfibe.settings import Settings
@@ -18,9 +18,6 @@ from bidsfibe.settings import Settings
 _TENSOR_SCALARS = ("fa", "md", "ad", "rd")
 _TENSOR_MODELS = ("tensor", "dti", "gqi", "gqiscalar")  # DSI Studio fits a tensor beside its GQI
 _RENAMED = {"l1": "ad", "fa0": "qa"}
-# Tensor elements, directions, fit errors and masks describe the scan and not the tissue.
-_NO_MEASURE = re.compile(r"t[xyz]{2}|rd[12]|fa[1-9]|ha|am|n?rmse|s0|norm|inliermask|tensor|l[23]")
-_MAY_BE_ZERO = ("isovf", "fiso", "fw")
 
 
 def read(
@@ -37,13 +34,13 @@ def find_maps(derivative: Derivative) -> Iterator[Map]:
     for name, file in sorted(named, key=lambda pair: pair[0] != "fa"):
         if name == "l2":
             yield from _radial_diffusivity(file, derivative)
-        elif name and not _NO_MEASURE.fullmatch(name) and is_scalar(open_image(file.path)):
+        elif name and describes_tissue(name) and is_scalar(open_image(file.path)):
             yield scalar_map(file, name)
 
 
 def scalar_map(file: File, name: str) -> Map:
     measure, unit = scalar_measure(name)
-    return Map(file, measure, Kind.FRACTION if name in _MAY_BE_ZERO else Kind.SCALAR, unit)
+    return Map(file, measure, Kind.FRACTION if name in MAY_BE_ZERO else Kind.SCALAR, unit)
 
 
 def _scalar_name(file: File) -> str | None:

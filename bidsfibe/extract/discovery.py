@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from bidsfibe.errors import DataError, InvalidDatasetError, MissingInputError
@@ -33,7 +33,13 @@ _FILE_OWNER = re.compile(
     r".*?sub-([a-zA-Z0-9+]+)[_.].*|cat(?:ROIs?)?_(?!avg_)(.+)\.xml|mwp1(?!avg_)(.+)\.nii(?:\.gz)?"
 )
 _FOLDER_OWNER = re.compile(r"(.+?)(_[a-z]+-.*|_T1w.*|_base|_template|\.long\..*)?")
-_SUBJECT_MARKS = ("stats/aseg.stats", "stats/lh.aparc.stats", "stats/aseg+DKT.stats", "dpath")
+_SUBJECT_MARKS = (
+    "stats/aseg.stats",
+    "stats/lh.aparc.stats",
+    "stats/aseg+DKT.stats",
+    "stats/aseg+DKT.VINN.stats",
+    "dpath",
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,8 @@ class _Search:
         self._wanted = set(settings.participant_label)
         self._user_tables = {path.resolve() for path in settings.features_table}
         self._visited = {settings.scratch.resolve()}
+        self._scratch = settings.scratch
+        self._wanted_in = cache(self._wanted_among)  # TRACULA's many tables list the same people
         self._spellings: dict[tuple[Path, str], str] = {}
 
     def visit(self, folder: Path, depth: int, is_bids_dir: bool = False) -> None:
@@ -145,12 +153,16 @@ class _Search:
         if table.resolve() in self._user_tables:
             return
         try:
-            subjects = subjects_in_table(table)
+            subjects = subjects_in_table(table, self._scratch)
         except DataError as error:
             self._faults.append(error)
             return
-        for subject in subjects:
-            self._take(root, subject, table.parent, table.name)
+        folder = table.parent
+        for subject in self._wanted_in(subjects):
+            self._take(root, subject, folder, table.name)
+
+    def _wanted_among(self, subjects: tuple[str, ...]) -> list[str]:
+        return [subject for subject in subjects if self._is_wanted(participant_label(subject))]
 
     def _take(self, root: Path, owner: str, folder: Path, name: str) -> None:
         label = participant_label(owner)

@@ -4,6 +4,7 @@ pybids parses one name at a time here. Its index of a whole dataset would take m
 study, in each of many participant jobs.
 """
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ from bidsfibe.files import read_json
 
 # Entities that pipelines write and pybids lacks. Without them, FA and MD maps look the same.
 _ADDED = ("param", "mdp", "mfp", "fit", "cohort", "stat", "scale", "bundles", "bundle")
-_PATTERNS = {name: rf"[_/]{name}-([a-zA-Z0-9+]+)" for name in _ADDED} | {
-    # fMRIPrep calls anatomy merged from several sessions ses-a-b, which is not session a.
-    "session": r"[_/]ses-([a-zA-Z0-9+]+)(?![a-zA-Z0-9+-])",
-}
+# fMRIPrep calls anatomy merged from several sessions ses-a-b, which is not session a.
+_SESSION = r"[_/]ses-([a-zA-Z0-9+]+)(?![a-zA-Z0-9+-])"
+_PATTERNS = {name: rf"[_/]{name}-([a-zA-Z0-9+]+)" for name in _ADDED} | {"session": _SESSION}
 
 Filters = dict[str, dict[str, Any]]
 """The content of --bids-filter-file: named queries, each from entity to the values it accepts."""
@@ -27,6 +27,12 @@ def parse_entities(relative_path: str) -> dict[str, Any]:
     from bids.layout import parse_file_entities
 
     return parse_file_entities(f"/{relative_path}", entities=_entities().values())
+
+
+def session_in(name: str) -> str | None:
+    """Find the session without pybids, whose import takes longer than most participants do."""
+    session = re.search(_SESSION, f"/{name}")
+    return session[1] if session else None
 
 
 def passes(entities: dict[str, Any], filters: Filters) -> bool:

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from bidsfibe.atlases.names import UNITS, describe_total, split_hemisphere
 from bidsfibe.atlases.regions import ANNOTS, NOT_IN_DKT, REGIONS
+from bidsfibe.extract.entities import session_in
 from bidsfibe.extract.freesurfer_stats import Stats, read_stats
-from bidsfibe.extract.inputs import Derivative, File, Participant, cut_short
+from bidsfibe.extract.inputs import Derivative, Participant, cut_short
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.settings import Settings
 
 # For each table, the files that may hold it, in order of preference.
 _SEGMENTATIONS = {
-    "aseg": ("aseg", "aseg+DKT"),
+    "aseg": ("aseg", "aseg+DKT.VINN", "aseg+DKT"),  # FastSurfer links the last to the second
     "wmparc": ("wmparc", "wmparc.DKTatlas.mapped"),
 }
 # Each parcellation's file has slightly different totals, and the first one's are kept.
@@ -59,7 +60,7 @@ def _folders_by_session(derivative: Derivative) -> dict[str | None, list[str]]:
     by_session: dict[str | None, list[str]] = {}
     for folder in sorted(folders, key=lambda name: (name not in finished, ".long." not in name)):
         if folder not in templates or ".long." in folder:
-            by_session.setdefault(File(derivative.root, folder).session, []).append(folder)
+            by_session.setdefault(session_in(folder), []).append(folder)
     if len(by_session) > 1:  # a template again, in a copy that lacks base-tps
         by_session.pop(None, None)
     return by_session

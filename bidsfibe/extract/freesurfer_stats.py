@@ -42,7 +42,8 @@ def read_stats(path: Path) -> Stats:
     except (IndexError, ValueError) as error:
         raise cut_short(path) from error
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    return Stats(path, measures, _version(header.get("cvs_version", "")), columns)
+    version = header.get("FastSurfer_version") or _version(header.get("cvs_version", ""))
+    return Stats(path, measures, version, columns)
 
 
 def _measure(text: str) -> tuple[str, float]:

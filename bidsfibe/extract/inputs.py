@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.entities import parse_entities
+from bidsfibe.extract.entities import session_in
 
 
 @dataclass(frozen=True)
@@ -24,13 +23,8 @@ class File:
         return self.relative.rpartition("/")[2]
 
     @cached_property
-    def entities(self) -> dict[str, Any]:
-        return parse_entities(self.relative)
-
-    @property
     def session(self) -> str | None:
-        # Most FreeSurfer studies have no sessions, and then need not load pybids.
-        return self.entities.get("session") if "ses-" in self.relative else None
+        return session_in(self.relative)
 
 
 @dataclass(frozen=True)

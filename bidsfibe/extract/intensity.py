@@ -17,7 +17,7 @@ def read(
     derivative: Derivative, participant: Participant, settings: Settings
 ) -> Iterator[Extraction]:
     maps = (
-        Map(file, file.entities["suffix"].lower(), Kind.INTENSITY)
+        Map(file, "t1w" if "_desc-preproc_T1w." in file.name else "t2w", Kind.INTENSITY)
         for file in derivative.named(READERS["intensity"])
         if space_of(derivative, file) in OWN_SPACES
     )

@@ -1,16 +1,15 @@
 """Write a participant's tables and sidecars, and move aside what they would replace."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from bidsfibe import __version__
 from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.state import checksum
 from bidsfibe.extract.tables import FORMAT_VERSION, format_table
 from bidsfibe.files import atomic, write_json, write_text
 
@@ -63,14 +62,14 @@ def _sidecar(extractions: Sequence[Extraction]) -> dict[str, Any]:
     versions: dict[str, set[str]] = {}
     for one in used:
         versions.setdefault(one.source, set()).add(one.version or "unknown")
-    inputs = dict.fromkeys(path for one in used for path in one.files)
+    inputs = {path: one.checksums.get(path) for one in used for path in one.files}
     return {
         **{column: {"Description": text} for column, text in _COLUMNS.items()},
         "FormatVersion": FORMAT_VERSION,
         "SoftwareVersion": __version__,
         "Producers": {source: ", ".join(sorted(found)) for source, found in versions.items()},
         "Inputs": [
-            {"Path": path, "SHA256": _checksum(path, path.stat().st_mtime_ns)} for path in inputs
+            {"Path": path, "SHA256": known or checksum(path)} for path, known in inputs.items()
         ],
         "Atlases": [summary for one in used for summary in _summaries(one)],
         "Notes": list(dict.fromkeys(note for one in extractions for note in one.notes)),
@@ -103,9 +102,3 @@ def _write_figures(table: Path, extractions: Sequence[Extraction]) -> list[dict[
             scratch.write_bytes(png)
         figures.append({"Caption": caption, "Path": name})
     return figures
-
-
-@lru_cache(maxsize=256)  # a study's table is the input of every participant
-def _checksum(path: Path, modified: int) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

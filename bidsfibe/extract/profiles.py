@@ -1,6 +1,7 @@
 """Turn along-tract profiles into features: the mean of each tract, and of each fifth of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,16 @@ from bidsfibe.atlases.tracts import TRACTS, split_tract
 from bidsfibe.errors import DataError
 from bidsfibe.extract.records import Record
 from bidsfibe.extract.units import DIFFUSIVITY, diffusivity_scale, scalar_measure
-from bidsfibe.features import Feature, feature_name
+from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 
 SEGMENTS = 5
 SUBJECT, SESSION, TRACT, NODE = "subjectID", "sessionID", "tractID", "nodeID"
 _KEYS = {key.lower(): key for key in (SUBJECT, SESSION, TRACT, NODE)}
 _MISSING = ["", "n/a", "na", "nan", "null", "#n/a"]
+_NO_SESSION = "unknown"  # pyAFQ's word
+
+Summary = tuple[pd.DataFrame, dict[str, Feature]]
+"""Values with one row a subject (and session), and what each column holds."""
 
 
 def is_profile_table(columns: Iterable[str]) -> bool:
@@ -26,35 +31,41 @@ def key_column(column: str) -> str:
     return _KEYS.get(str(column).strip().lower(), column)
 
 
-def profile_features(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Feature]]:
-    """Summarise a table with one row a node. The result has one row a subject (and session)."""
-    table = table.rename(columns=key_column).dropna(how="all").reset_index(drop=True)
-    scans = _scans(table)
-    nodes = _nodes(table, scans)
-    scalars = _scalars(table, scans)
-    by_tract = nodes.groupby("tract")["node"]
-    first, last = by_tract.transform("min"), by_tract.transform("max")
-    segment = ((nodes["node"] - first) * SEGMENTS // (last - first + 1) + 1).astype(int)
-    means = pd.concat(
-        [
-            scalars.groupby([*scans, nodes["tract"], part.rename("segment")]).mean()
-            for part in (segment * 0, segment)
-        ]
-    )
-    wide = means.unstack(["tract", "segment"]).sort_index(axis="columns")
-    features = [_feature(*column) for column in wide.columns]
-    wide.columns = pd.Index([feature.name for feature in features])
-    return wide, {feature.name: feature for feature in features}
+def profile_features(table: pd.DataFrame) -> Summary:
+    """Summarise a table with one row a node."""
+    table = table.rename(columns=key_column).dropna(how="all")
+    _check_keys(table)
+    scan, scans = _scans(table)
+    tract, tracts = _codes(table[TRACT], lambda name: " ".join(split_tract(name)))
+    node = _nodes(table, scan * len(tracts) + tract)
+    scalars = _scalars(table, scan)
+    # A part is a whole tract, or one of its segments.
+    whole, width = tract * (SEGMENTS + 1), len(tracts) * (SEGMENTS + 1)
+    means = np.full((len(scans), len(scalars.columns), width), np.nan)
+    exists = np.zeros(width, bool)
+    for part in (whole, whole + _segments(node, tract)):
+        found = scalars.groupby(scan * width + part).mean()
+        rows, parts = np.divmod(found.index.to_numpy(), width)
+        means[rows, :, parts], exists[parts] = found.to_numpy(), True
+    features = [
+        _feature(scalar, tracts[part // (SEGMENTS + 1)], part % (SEGMENTS + 1))
+        for scalar in scalars
+        for part in np.flatnonzero(exists).tolist()
+    ]
+    names = [feature.name for feature in features]
+    wide = pd.DataFrame(means[..., exists].reshape(len(scans), -1), scans, names)
+    return wide, dict(zip(names, features, strict=True))
 
 
-def profile_records(values: pd.Series, features: dict[str, Feature]) -> list[Record]:
+def profile_records(values: np.ndarray, features: Iterable[Feature]) -> list[Record]:
     """Turn one row of `profile_features` into records."""
     return [
         Record(TRACTS, feature.hemisphere, feature.region, feature.measure, value, feature.unit)
-        for feature, value in zip(features.values(), values.tolist(), strict=True)
+        for feature, value in zip(features, values.tolist(), strict=True)
     ]
 
 
+@lru_cache(maxsize=16384)
 def _feature(scalar: str, tract: str, segment: int) -> Feature:
     hemisphere, _, region = tract.partition(" ")
     region += f"_seg{segment}" if segment else ""
@@ -63,7 +74,7 @@ def _feature(scalar: str, tract: str, segment: int) -> Feature:
     return Feature(name, "table", TRACTS, hemisphere, region, measure, unit)
 
 
-def _scans(table: pd.DataFrame) -> list[pd.Series]:
+def _check_keys(table: pd.DataFrame) -> None:
     for column in (SUBJECT, TRACT, NODE):
         if list(table.columns).count(column) != 1:
             raise DataError(f"Tract profiles need one column named {column}.")
@@ -71,58 +82,89 @@ def _scans(table: pd.DataFrame) -> list[pd.Series]:
             raise DataError(f"Some rows of the tract profiles have no {column}.")
     if table.empty:
         raise DataError("The tract profiles have no rows.")
-    scans = [table[SUBJECT].astype(str).str.strip()]
+
+
+def _codes(column: pd.Series, spell: Callable[[str], str]) -> tuple[np.ndarray, list[str]]:
+    """Give each row's place among the sorted names. A missing name is spelled from ""."""
+    codes, written = pd.factorize(column, use_na_sentinel=False)
+    spelled = [spell("" if pd.isna(name) else str(name).strip()) for name in written]
+    names, places = np.unique(spelled, return_inverse=True)
+    return places[codes], names.tolist()
+
+
+def _scans(table: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+    subject, subjects = _codes(table[SUBJECT], str)
     if SESSION in table:
-        sessions = table[SESSION].fillna("unknown").astype(str).str.strip()
-        if (sessions != "unknown").any():  # pyAFQ's word for a study without sessions
-            scans.append(sessions.replace("unknown", "n/a"))
-    return scans
+        session, sessions = _codes(
+            table[SESSION], lambda name: NOT_APPLICABLE if name in ("", _NO_SESSION) else name
+        )
+        if sessions != [NOT_APPLICABLE]:
+            scan, pairs = pd.factorize(subject * len(sessions) + session, sort=True)
+            codes = np.divmod(pairs, len(sessions))
+            return scan, pd.MultiIndex([subjects, sessions], codes, names=[SUBJECT, SESSION])
+    return subject, pd.Index(subjects, name=SUBJECT)
 
 
-def _nodes(table: pd.DataFrame, scans: list[pd.Series]) -> pd.DataFrame:
-    names = {name: " ".join(split_tract(str(name))) for name in table[TRACT].unique()}
-    nodes = pd.DataFrame({"tract": table[TRACT].map(names), "node": _numbers(table[NODE])})
-    if nodes["node"].isna().any():
+def _nodes(table: pd.DataFrame, profile: np.ndarray) -> np.ndarray:
+    node = _numbers(table[NODE])
+    if np.isnan(node).any():
         raise DataError(f"Some rows of the tract profiles have no {NODE}.")
-    repeated = pd.concat([*scans, nodes], axis="columns").duplicated()
+    codes, distinct = pd.factorize(node)
+    repeated = pd.Index(profile * len(distinct) + codes).duplicated()
     if repeated.any():
         row = table[repeated].iloc[0]
         raise DataError(
             f"Node {row[NODE]} of '{row[TRACT]}' is listed twice for '{row[SUBJECT]}'. "
             f"Keep one run, or tell the scans apart in a {SESSION} column."
         )
-    return nodes
+    return node
 
 
-def _scalars(table: pd.DataFrame, scans: list[pd.Series]) -> pd.DataFrame:
+def _segments(node: np.ndarray, tract: np.ndarray) -> np.ndarray:
+    first, last = (np.full(tract.max() + 1, bound) for bound in (np.inf, -np.inf))
+    np.minimum.at(first, tract, node)
+    np.maximum.at(last, tract, node)
+    return ((node - first[tract]) * SEGMENTS // (last - first + 1)[tract] + 1).astype(int)
+
+
+def _scalars(table: pd.DataFrame, scan: np.ndarray) -> pd.DataFrame:
     scalars = {}
-    for name, column in table.drop(columns=list(_KEYS.values()), errors="ignore").items():
+    for name, column in table.items():
         measure, unit = scalar_measure(str(name))
-        if not measure or measure == "index" or measure.startswith("unnamed"):
+        if name in _KEYS.values() or measure in ("", "index") or measure.startswith("unnamed"):
             continue
         # An age or a diagnosis merged into the table describes the person, not the tract.
-        if (column.groupby(scans).nunique() <= 1).all():
+        if not _varies(column, scan):
             continue
         if measure in scalars:
             raise DataError(f"Two columns of the tract profiles hold '{measure}'. Keep one.")
         values = _numbers(column)
         if unit == DIFFUSIVITY or "fa" in measure.split("_"):
-            values = values.where(values > 0)
+            values[values <= 0] = np.nan
         if unit == DIFFUSIVITY:
-            values = values * values.groupby(scans).transform(diffusivity_scale)
+            medians = pd.Series(values).groupby(scan).median()
+            values *= np.array([diffusivity_scale(median) for median in medians])[scan]
         scalars[measure] = values
     if not scalars:
         raise DataError("The tract profiles have no column of values, such as fa.")
-    return pd.DataFrame(scalars)
+    return pd.DataFrame(dict(sorted(scalars.items())), copy=False)
 
 
-def _numbers(column: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(column, errors="coerce").astype(float)
-    words = column[numbers.isna()].dropna().astype(str).str.strip()
-    words = words[~words.str.lower().isin(_MISSING)]
-    if len(words):
-        raise DataError(
-            f"Column '{column.name}' of the tract profiles holds '{words.iloc[0]}', which is not "
-            "a number. Correct it or leave it blank."
-        )
-    return numbers.where(np.isfinite(numbers))
+def _varies(column: pd.Series, scan: np.ndarray) -> bool:
+    """Test whether any scan has two different values."""
+    present = column.notna().to_numpy()
+    cells, scan = column.to_numpy()[present], scan[present]
+    one_each = np.empty(scan.max(initial=0) + 1, cells.dtype)
+    one_each[scan] = cells
+    return bool((cells != one_each[scan]).any())
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    for word in column[np.isnan(numbers)].dropna().unique():
+        if str(word).strip().lower() not in _MISSING:
+            raise DataError(
+                f"Column '{column.name}' of the tract profiles holds '{str(word).strip()}', which "
+                "is not a number. Correct it or leave it blank."
+            )
+    return np.where(np.isfinite(numbers), numbers, np.nan)

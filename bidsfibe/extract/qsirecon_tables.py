@@ -1,17 +1,23 @@
 """QSIRecon's tables: scalars by bundle and by parcel, and DSI Studio's bundle statistics."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
+from typing import NamedTuple
 
 from bidsfibe.atlases.labels import hemisphere_of
+from bidsfibe.atlases.lookup import name_entities
 from bidsfibe.atlases.tracts import TRACTS, split_tract
-from bidsfibe.extract.delimited import numbers, read_delimited
+from bidsfibe.extract.delimited import number, read_rows
 from bidsfibe.extract.inputs import Derivative, File, Participant
 from bidsfibe.extract.records import MIN_COVERAGE, Extraction, Record
-from bidsfibe.extract.units import DIFFUSIVITY, diffusivity_scale, scalar_measure
+from bidsfibe.extract.units import (
+    DIFFUSIVITY,
+    MAY_BE_ZERO,
+    describes_tissue,
+    diffusivity_scale,
+    scalar_measure,
+)
 from bidsfibe.settings import Settings
 
 _SHAPES = {
@@ -22,64 +28,83 @@ _SHAPES = {
 _BUNDLE_SCALARS = ("dti_fa", "fa", "md", "ad", "rd", "qa", "gfa", "iso")
 
 
+class _Cell(NamedTuple):
+    region: str
+    scalar: str
+    value: float
+    coverage: float = math.nan
+
+
 def read(
     derivative: Derivative, participant: Participant, settings: Settings
 ) -> Iterator[Extraction]:
     for file in derivative.named(r"_scalarstats\.tsv$"):
-        atlas = file.entities.get("segmentation") or file.entities.get("atlas")
-        rows = _parcel_rows(file.path) if atlas else _bundle_rows(file.path)
-        yield _extraction(file, atlas or TRACTS, rows)
+        entities = name_entities(file.path)
+        atlas = entities.get("seg") or entities.get("atlas")
+        cells = _parcel_cells(file.path) if atlas else _bundle_cells(file.path)
+        yield _extraction(file, atlas or TRACTS, cells)
     for file in derivative.named(r"_bundlestats\.csv$"):
-        yield _extraction(file, TRACTS, _dsi_studio_rows(file.path))
+        yield _extraction(file, TRACTS, _dsi_studio_cells(file.path))
 
 
-def _bundle_rows(path: Path) -> pd.DataFrame:
-    table = read_delimited(path, ("bundle", "variable_name", "masked_mean", "zero_proportion"))
-    return pd.DataFrame(
-        {
-            "region": table["bundle"],
-            "scalar": table["variable_name"],
-            "value": numbers(table["masked_mean"], path),  # the plain mean includes zeros
-            "coverage": 1 - numbers(table["zero_proportion"], path),
-        }
-    )
+def _bundle_cells(path: Path) -> Iterator[_Cell]:
+    rows = read_rows(path, ("bundle", "variable_name", "masked_mean", "zero_proportion"))
+    shares = [1 - number(row, "zero_proportion", path) for row in rows]
+    fitted: dict[str, float] = {}  # the share of a bundle in which any map has data
+    for row, share in zip(rows, shares, strict=True):
+        fitted[row["bundle"]] = max(fitted.get(row["bundle"], 0), share)
+    for row, share in zip(rows, shares, strict=True):
+        bundle, scalar = row["bundle"], row["variable_name"]
+        value = number(row, "masked_mean", path)  # the plain mean includes voxels without data
+        if scalar in MAY_BE_ZERO and fitted[bundle]:  # put the true zeros back
+            value, share = value * share / fitted[bundle] if share else 0, fitted[bundle]
+        yield _Cell(bundle, scalar, value, share)
 
 
-def _parcel_rows(path: Path) -> pd.DataFrame:
-    table = read_delimited(path, ("node", "scalar", "mean"), dtype={"node": str, "scalar": str})
-    rows = table[["node", "scalar"]].set_axis(["region", "scalar"], axis="columns")
-    rows["value"] = numbers(table["mean"], path)
-    is_coverage = rows["scalar"] == "coverage"
-    rows["coverage"] = rows["region"].map(rows[is_coverage].groupby("region")["value"].min())
-    if "qsirecon_suffix" in table:  # these rows name no model, and kurtosis MD is not tensor MD
-        is_kurtosis = table["qsirecon_suffix"].astype(str).str.contains("DKI", case=False)
-        rows.loc[is_kurtosis, "scalar"] = "dki_" + rows["scalar"].str.removeprefix("dki_")
-    return rows[~is_coverage]
+def _parcel_cells(path: Path) -> Iterator[_Cell]:
+    rows = read_rows(path, ("node", "scalar", "mean"))
+    shares = {row["node"]: number(row, "mean", path) for row in rows if row["scalar"] == "coverage"}
+    for row in rows:
+        node, scalar = row["node"], row["scalar"]
+        if scalar != "coverage":
+            # These rows name no model, and kurtosis MD is not tensor MD.
+            if "dki" in row.get("qsirecon_suffix", "").lower():
+                scalar = f"dki_{scalar.removeprefix('dki_')}"
+            yield _Cell(node, scalar, number(row, "mean", path), shares.get(node, math.nan))
 
 
-def _dsi_studio_rows(path: Path) -> pd.DataFrame:
-    table = read_delimited(path, ("bundle_name",)).set_index("bundle_name")
-    known = table[[name for name in table if name in _SHAPES or name in _BUNDLE_SCALARS]]
-    wide = known.apply(numbers, path=path).rename_axis("region").reset_index()
-    return wide.melt("region", var_name="scalar").assign(coverage=np.nan)
+def _dsi_studio_cells(path: Path) -> Iterator[_Cell]:
+    for row in read_rows(path, ("bundle_name",)):
+        for column in row:
+            if column in _SHAPES or column in _BUNDLE_SCALARS:
+                yield _Cell(row["bundle_name"], column, number(row, column, path))
 
 
-def _extraction(file: File, atlas: str, rows: pd.DataFrame) -> Extraction:
+def _extraction(file: File, atlas: str, cells: Iterable[_Cell]) -> Extraction:
     extraction = Extraction("qsirecon", file.session, [], [file.path])
-    rows = rows.dropna(subset=["region", "scalar"]).astype({"region": str, "scalar": str})
+    scalars: dict[str, list[_Cell]] = {}
+    for cell in cells:
+        if cell.region and cell.scalar:
+            scalars.setdefault(cell.scalar, []).append(cell)
+    names = {cell.region for found in scalars.values() for cell in found}
+    places = {n: split_tract(n) if atlas == TRACTS else (hemisphere_of(n), n) for n in names}
     measures = set()
-    for scalar, part in rows.groupby("scalar", sort=False):
-        measure, unit = _SHAPES.get(str(scalar)) or scalar_measure(str(scalar))
-        if part["region"].duplicated().any() or measure in measures:
+    for scalar, found in scalars.items():
+        measure, unit = _SHAPES.get(scalar) or scalar_measure(scalar)
+        if not describes_tissue(measure):
+            continue
+        if len({cell.region for cell in found}) < len(found) or measure in measures:
             extraction.notes.append(
                 f"Left out '{scalar}' of {file.name}, which lists several maps under that name."
             )
             continue
         measures.add(measure)
-        values = part["value"].mask(part["coverage"] < MIN_COVERAGE)
+        values = [math.nan if cell.coverage < MIN_COVERAGE else cell.value for cell in found]
         if unit == DIFFUSIVITY:
-            values = values.where(values > 0) * diffusivity_scale(values)
-        for name, value, coverage in zip(part["region"], values, part["coverage"], strict=True):
-            side, region = split_tract(name) if atlas == TRACTS else (hemisphere_of(name), name)
-            extraction.records.append(Record(atlas, side, region, measure, value, unit, coverage))
+            scale = diffusivity_scale(values)
+            values = [value * scale if value > 0 else math.nan for value in values]
+        extraction.records += (
+            Record(atlas, *places[cell.region], measure, value, unit, cell.coverage)
+            for cell, value in zip(found, values, strict=True)
+        )
     return extraction

@@ -45,9 +45,9 @@ GROUP_TABLES = re.compile(r"^(nodes|tract_profiles)\.csv$|\.avg\d+_\w+\.(FA|MD|A
 """Names of the files that hold all participants."""
 
 
-def subjects_in_table(path: Path) -> list[str]:
+def subjects_in_table(path: Path, scratch: Path) -> tuple[str, ...]:
     reader = "afq" if path.suffix == ".csv" else "tracula"
-    return import_module(f"bidsfibe.extract.{reader}").subjects_in(path)
+    return import_module(f"bidsfibe.extract.{reader}").subjects_in(path, scratch)
 
 
 def load_reader(name: str) -> Reader:

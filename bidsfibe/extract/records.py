@@ -45,5 +45,6 @@ class Extraction:
     version: str | None = None  # where the files know better than the derivative's description
     notes: list[str] = field(default_factory=list)  # sentences for the log and the page
     previews: list[Preview] = field(default_factory=list)
+    checksums: dict[Path, str] = field(default_factory=dict)  # of those files, where known
     # Atlas to why it does not fit these maps. The participant fails unless it fits another.
     refusals: dict[str, str] = field(default_factory=dict)

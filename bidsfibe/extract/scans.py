@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.entities import Filters, passes
+from bidsfibe.extract.entities import Filters, parse_entities, passes
 from bidsfibe.extract.inputs import Derivative, Participant
 from bidsfibe.extract.readers import READERS, load_reader
 from bidsfibe.extract.records import Extraction, Record
@@ -40,7 +40,7 @@ def _filtered(derivative: Derivative, sessions: Sequence[str], filters: Filters)
         file
         for file in derivative.files
         if (not sessions or file.session in (None, *sessions))
-        and (not filters or passes(file.entities, filters))
+        and (not filters or passes(parse_entities(file.relative), filters))
     )
     return replace(derivative, files=tuple(files))
 

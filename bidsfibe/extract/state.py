@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -78,10 +79,28 @@ def _atlas_keys(recipe: Recipe) -> set[tuple[str, str | None]]:
 
 def fingerprint(participant: Participant, *context: object) -> str:
     """Digest the name, size and time of every file, which takes no reading of any."""
-    lines = [repr(context)]
+    lines = [repr((*context, software_digest()))]
     for derivative in participant.derivatives:
         lines.append(f"{derivative.version}")
         for file in derivative.files:
             status = file.path.stat()
             lines.append(f"{file.relative} {status.st_size} {status.st_mtime_ns}")
     return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()
+
+
+@cache
+def software_digest() -> str:
+    """Digest the code that decides the values, which may change within a version number."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("extract/**/*.py"), *package.glob("atlases/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def checksum(path: Path) -> str:
+    return _checksum(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=256)  # an atlas is an input of every participant
+def _checksum(path: Path, modified: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,101 +1,153 @@
 """TRACULA: the study's along-tract tables, or else each subject's own path statistics."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.delimited import MAX_MEGABYTES, numbers, read_delimited
-from bidsfibe.extract.inputs import (
-    Derivative,
-    File,
-    Participant,
-    check_size,
-    cut_short,
-    participant_label,
+from bidsfibe.extract.delimited import AS_WRITTEN, MAX_MEGABYTES, read_text, require_columns
+from bidsfibe.extract.entities import session_in
+from bidsfibe.extract.inputs import Derivative, Participant, check_size, cut_short
+from bidsfibe.extract.profiles import (
+    NODE,
+    SUBJECT,
+    TRACT,
+    Summary,
+    profile_features,
+    profile_records,
 )
-from bidsfibe.extract.profiles import NODE, SUBJECT, TRACT, profile_features, profile_records
-from bidsfibe.extract.readers import GROUP_TABLES
 from bidsfibe.extract.records import Extraction
+from bidsfibe.extract.study_tables import study_table
 from bidsfibe.settings import Settings
 
 _SCALARS = ["FA", "MD", "AD", "RD"]
-_TRACT = re.compile(r"(.+?)[._]avg\d+_.*")
+# A run is a training set and a registration, as in avg33_mni_bbr.
+_STUDY_FILE = re.compile(r"(?P<tract>[^/]+)\.(?P<run>avg\d+_\w+)\.(?P<scalar>FA|MD|AD|RD)\.txt$")
+_OWN_FILE = re.compile(
+    r"(?P<folder>.*)dpath/(?P<tract>[^/]+?)(?P<run>[._]avg\d+_[^/]*)?/pathstats\.byvoxel\.txt$"
+)
 _VALUE = re.compile(r"NaN|0|[0-9]\.[0-9e-]+")
+_ID = re.compile(r"[^,;\"\0\ufffd]+")
 
 
 def read(
     derivative: Derivative, participant: Participant, settings: Settings
 ) -> Iterator[Extraction]:
-    tables = [file.path for file in derivative.named(r"\.txt$") if GROUP_TABLES.search(file.name)]
-    for subject in _subjects_of(participant.label, tables):
-        session = File(derivative.root, subject).session
-        yield _extraction(_aligned_profiles(subject, tables), session, tables)
-    if tables:
-        return
-    folders: dict[str, list[File]] = {}
-    for file in derivative.named(r"dpath/[^/]+/pathstats\.byvoxel\.txt$"):
-        folders.setdefault(file.relative.rpartition("dpath/")[0], []).append(file)
-    for folder in sorted(folders, key=lambda name: ".long." not in name):
-        paths = [file.path for file in folders[folder]]
-        profiles = pd.concat(_own_profile(path).assign(**{SUBJECT: folder}) for path in paths)
-        extraction = _extraction(profiles, folders[folder][0].session, paths)
-        # Only the study's tables put the same position at the same place in everybody.
-        extraction.records = [row for row in extraction.records if "_seg" not in row.region]
-        yield extraction
+    runs: dict[str, dict[str, list[Path]]] = {}
+    for file in derivative.files:
+        if match := _STUDY_FILE.match(file.name):
+            runs.setdefault(match["run"], {}).setdefault(match["tract"], []).append(file.path)
+    for tracts in runs.values():
+        yield from _aligned(list(tracts.values()), participant.label, settings.scratch)
+    if not runs:
+        yield from _unaligned(derivative)
 
 
-def subjects_in(path: Path) -> list[str]:
+def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
     check_size(path, MAX_MEGABYTES)
-    subjects = _header(path)
-    if all(map(_VALUE.fullmatch, subjects)):
-        raise DataError(f"{path} has no ids in its first line. Use the file as TRACULA wrote it.")
-    return list(dict.fromkeys(map(_owner, subjects)))
-
-
-def _header(path: Path) -> list[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.readline(2**22).split()
+        owners = _owners(stream.readline(2**22))
+    if not owners:
+        raise DataError(f"{path} has no ids between spaces in its first line. {AS_WRITTEN}")
+    return owners
+
+
+@lru_cache(maxsize=4)  # most of a study's tables start with the same line
+def _owners(header: str) -> tuple[str, ...]:
+    subjects = header.split()
+    if all(map(_VALUE.fullmatch, subjects)) or not all(map(_ID.fullmatch, subjects)):
+        return ()
+    return tuple(dict.fromkeys(map(_owner, subjects)))
 
 
 def _owner(subject: str) -> str:
     return re.sub(r"(_ses-|\.long\.).*", "", subject)
 
 
-def _subjects_of(label: str, tables: list[Path]) -> list[str]:
-    subjects = dict.fromkeys(subject for table in tables for subject in _header(table))
-    return [subject for subject in subjects if participant_label(_owner(subject)) == label]
+def _aligned(tracts: list[list[Path]], label: str, scratch: Path) -> Iterator[Extraction]:
+    """Gather the first scan of each session from the tables of all tracts."""
+    sessions: dict[str | None, Extraction] = {}
+    for paths in tracts:
+        study = study_table(paths, _one_tract, scratch)
+        scans = study.scans_of(label)
+        for session, count in Counter(session for session, _ in scans).items():
+            into = sessions.setdefault(session, Extraction("tracula", session, [], []))
+            into.records += next(records for one, records in scans if one == session)
+            into.files += paths
+            into.checksums |= study.checksums
+            if count > 1:
+                into.notes.append(f"TRACULA's tables list {count} runs of a scan. Used the first.")
+    for extraction in sessions.values():
+        extraction.records.sort(key=lambda r: (r.measure, r.hemisphere, r.region.split("_")[0]))
+        yield extraction
 
 
-@lru_cache(maxsize=256)
-def _table(path: Path, modified: int) -> pd.DataFrame:
-    return read_delimited(path, sep=r"\s+")
-
-
-def _aligned_profiles(subject: str, tables: list[Path]) -> pd.DataFrame:
-    tracts: dict[str, dict[str, pd.Series]] = {}
-    for path in tables:
-        table = _table(path, path.stat().st_mtime_ns)
-        if subject in table:
-            scalar = path.suffixes[-2].lstrip(".")
-            tracts.setdefault(_TRACT.sub(r"\1", path.name), {})[scalar] = numbers(
-                table[subject], path
+def _one_tract(paths: Sequence[Path]) -> Summary:
+    """Summarise a tract's tables, which have one column a subject and one row a node."""
+    tables = [_table(read_text(path), path) for path in paths]
+    subjects, first = max(tables, key=lambda table: len(table[1]))
+    columns = {}
+    for path, (header, values) in zip(paths, tables, strict=True):
+        if header != subjects or values.shape != first.shape:
+            raise DataError(
+                f"{path} has other subjects or fewer rows than the other tables of its tract. "
+                "Copy them again, or run the pipeline again."
             )
-    profiles = {tract: pd.DataFrame(scalars) for tract, scalars in tracts.items()}
-    return pd.concat(profiles, names=[TRACT, NODE]).reset_index().assign(**{SUBJECT: subject})
+        columns[path.suffixes[-2]] = values.ravel()
+    node, column = np.indices(first.shape).reshape(2, -1)
+    tract = _STUDY_FILE.sub(r"\g<tract>", paths[0].name)
+    wide, features = _summarise({SUBJECT: column, TRACT: tract, NODE: node} | columns, paths[0])
+    scans = [(_owner(subject), session_in(subject) or "") for subject in subjects]
+    return wide.loc[list(map(str, range(len(subjects))))].set_axis(scans), features
 
 
-def _own_profile(path: Path) -> pd.DataFrame:
-    table = read_delimited(path, _SCALARS, sep=r"\s+", comment="#")
-    if b"# pathway end" not in path.read_bytes():
+def _unaligned(derivative: Derivative) -> Iterator[Extraction]:
+    runs: dict[tuple[str, str], dict[Path, str]] = {}
+    for file in derivative.files:
+        if match := _OWN_FILE.match(file.relative):
+            runs.setdefault((match["folder"], match["run"]), {})[file.path] = match["tract"]
+    for (folder, _), tracts in sorted(runs.items(), key=lambda run: ".long." not in run[0][0]):
+        paths = list(tracts)
+        profiles = list(map(_own_profile, paths))
+        columns = dict(zip(_SCALARS, np.vstack(profiles).T, strict=True))
+        columns[TRACT] = np.repeat(list(tracts.values()), list(map(len, profiles)))
+        columns[NODE] = np.concatenate([np.arange(len(profile)) for profile in profiles])
+        wide, features = _summarise(columns | {SUBJECT: 0}, paths[0])
+        records = profile_records(wide.to_numpy()[0], features.values())
+        # Only the study's tables put the same position at the same place in everybody.
+        whole = [record for record in records if "_seg" not in record.region]
+        yield Extraction("tracula", session_in(folder), whole, paths)
+
+
+def _own_profile(path: Path) -> np.ndarray:
+    text = read_text(path)
+    if "# pathway end" not in text:
         raise cut_short(path)
-    profile = table[_SCALARS].apply(numbers, path=path).rename_axis(NODE).reset_index()
-    return profile.assign(**{TRACT: _TRACT.sub(r"\1", path.parent.name)})
+    header, values = _table(text, path)
+    require_columns(header, _SCALARS, path)
+    return values[:, [header.index(scalar) for scalar in _SCALARS]]
 
 
-def _extraction(profiles: pd.DataFrame, session: str | None, files: list[Path]) -> Extraction:
-    values, features = profile_features(profiles)
-    return Extraction("tracula", session, profile_records(values.iloc[0], features), files)
+def _table(text: str, path: Path) -> tuple[list[str], np.ndarray]:
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    if len(lines) < 2:
+        raise cut_short(path)
+    try:
+        header, values = lines[0].split(), np.loadtxt(lines[1:], ndmin=2)
+    except ValueError as error:
+        raise DataError(f"{path} is not a whole table of numbers. {AS_WRITTEN}") from error
+    if values.shape[1] != len(header):
+        raise cut_short(path)
+    return header, values
+
+
+def _summarise(columns: dict, path: Path) -> Summary:
+    try:
+        return profile_features(pd.DataFrame(columns))
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error

@@ -9,6 +9,17 @@ from bidsfibe.features import NOT_APPLICABLE
 
 DIFFUSIVITY = "mm²/s"
 _TYPICAL_DIFFUSIVITY = 0.0008
+# Tensor elements, directions, fit errors, noise and masks describe the scan and not the tissue.
+_NO_MEASURE = re.compile(
+    r"t[xyz]{2}|rd[12]|fa[1-9]|l[23]|ha|am|s0|tensor|directions?|mapcoeffs|n?rmse|norm|inliermask"
+    r"|noise\w*|(b0t)?snr|cnr|jacobian|sdc\w+"
+)
+MAY_BE_ZERO = ("isovf", "fiso", "fw")
+"""Free-water fractions. In any other map, a zero is a voxel without data."""
+
+
+def describes_tissue(measure: str) -> bool:
+    return not _NO_MEASURE.fullmatch(measure)
 
 
 def scalar_measure(name: str) -> tuple[str, str]:

@@ -1,13 +1,10 @@
 """Bring one participant's tables and page up to date."""
 
-import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
-import bidsfibe
 from bidsfibe.errors import BidsfibeError, UsageError
 from bidsfibe.extract.discovery import Location
 from bidsfibe.extract.inputs import Participant
@@ -36,7 +33,7 @@ def extract_participant(
         return Outcome("nothing")
     folder = settings.output_dir / f"sub-{label}"
     earlier = State.load(folder)
-    inputs = fingerprint(participant, json.dumps(recipe.filters, sort_keys=True), _software())
+    inputs = fingerprint(participant, json.dumps(recipe.filters, sort_keys=True))
     same = earlier if earlier and earlier.matches(recipe, inputs) else None
     if same and same.covers(settings.session_label, folder):
         return Outcome("unchanged")
@@ -121,11 +118,3 @@ class _Job:
 
     def _moved_to(self) -> Path | None:
         return self.aside if self.aside.exists() else None
-
-
-@cache
-def _software() -> str:
-    """Digest the code that decides the values, which may change within a version number."""
-    package = Path(bidsfibe.__file__).parent
-    sources = sorted([*package.glob("extract/**/*.py"), *package.glob("atlases/*.py")])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
