@@ -16,6 +16,7 @@ _MEASURE_WORDS = {
     "gauscurv": "Gaussian curvature",
     "foldind": "folding index",
     "curvind": "curvature index",
+    "cl": "linearity",
     "t1w": "T1w",
     "t2w": "T2w",
 }

@@ -13,13 +13,16 @@ from PIL import Image
 
 from bidsfibe.files import atomic, read_tsv, write_text, write_tsv
 from bidsfibe.report import svg
-from bidsfibe.report.style import CAUTION, Plot, write
+from bidsfibe.report.lettering import write
+from bidsfibe.report.style import CAUTION, Plot
 from bidsfibe.report.wording import printable
 
 FIGURES = "figures"
 PRINT_DPI = 300
 _SVG_DPI = 170  # of what is too many points to stay vectors
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+MapValues = nib.Nifti1Image | nib.GiftiImage | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Gallery:
         """Save a figure. `maps` are files from `add_map` that hold its values."""
         figure, stem = plot.figure, self._stem(plot.name)
         if self.stamp:
-            write(figure, 0.05, 0.09, self.stamp, ha="left", color=CAUTION, weight="bold")
+            write(figure, 0.05, 0.09, self.stamp, "left", colour=CAUTION, bold=True)
         drawn = BytesIO()
         figure.savefig(drawn, format="svg", dpi=_SVG_DPI, metadata=_NO_METADATA)
         root = svg.standalone(drawn.getvalue())
@@ -65,15 +68,17 @@ class Gallery:
         markup, definitions = svg.inline(root, printable(plot.title))
         return Picture(plot.name, plot.title, plot.caption, markup, definitions, files)
 
-    def add_map(self, name: str, image: nib.Nifti1Image | nib.GiftiImage, meaning: str) -> str:
-        description = f"{self.stamp}; {meaning}" if self.stamp else meaning
-        if isinstance(image, nib.GiftiImage):
-            image.meta["Description"] = description
+    def add_map(self, name: str, values: MapValues, meaning: str) -> str:
+        path, description = self._stem(name), f"{self.stamp}; {meaning}" if self.stamp else meaning
+        if isinstance(values, pd.DataFrame):
+            write_tsv(self.report_folder / path, values)
+            return path
+        if isinstance(values, nib.GiftiImage):
+            values.meta["Description"] = description
         else:
-            image.header["descrip"] = description.encode()[:79]
-        path = self._stem(name)
+            values.header["descrip"] = description.encode()[:79]
         with atomic(self.report_folder / path) as scratch:
-            nib.save(image, scratch)
+            nib.save(values, scratch)
         return path
 
     def _stem(self, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -23,7 +24,7 @@ def standalone(drawn: bytes) -> Element:
         link.tag, link.attrib = _tag("g"), {}
         link.insert(0, title)
     for path in root.iter(_tag("path")):
-        path.set("d", _SPARE_DIGITS.sub("", path.get("d", "")))
+        path.set("d", _compact(path.get("d", "")))
     for image in root.iter(_tag("image")):
         image.set("pointer-events", "none")
     for element in root.iter():
@@ -55,6 +56,11 @@ def inline(root: Element, label: str) -> tuple[str, dict[str, str]]:
 
 def as_text(root: Element) -> str:
     return ElementTree.tostring(root, encoding="unicode")
+
+
+@lru_cache(maxsize=2048)  # The outlines of an atlas recur on each of its maps.
+def _compact(outline: str) -> str:
+    return _SPARE_DIGITS.sub("", outline)
 
 
 def _share(element: Element, attributes: list[str]) -> dict[str, str]:

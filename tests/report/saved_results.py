@@ -26,13 +26,15 @@ def verdict(predicts, worse=False, basis="interval"):
     return {"predicts": predicts, "basis": basis, "worse_than_all_features": worse, "text": "So."}
 
 
-def save_result(folder, selected, target="age", method="fibe", classes=None, **changes):
-    """`selected` maps features to their r, most important first."""
+def save_result(
+    folder, selected, target="age", method="fibe", classes=None, others=None, n=N, **changes
+):
+    """`selected` maps features to their r, most important first; `others` to their frequency."""
     folder = folder / files.path_part(target) / method
-    table = _candidates(selected)
+    table = _candidates(selected, others or {Feature("never chosen"): 0})
     files.write_tsv(folder / "candidates.tsv", table)
     files.write_tsv(folder / "selection.tsv", table.dropna(subset="rank"))
-    files.write_tsv(folder / "predictions.tsv", _predictions(classes))
+    files.write_tsv(folder / "predictions.tsv", _predictions(classes, n))
     results = _results(target, method, classes) | {"selected": [f.name for f in selected]}
     for key, change in changes.items():
         merges = isinstance(results[key], dict) and change
@@ -60,33 +62,34 @@ def report(folder, **about_targets):
     return write_report(folder, Settings(folder, folder), Runner(1))
 
 
-def _candidates(selected):
-    features = [*selected, Feature("never chosen")]
-    weight = np.arange(len(selected), -1, -1.0)
-    r = np.array([*selected.values(), 0.01], float)
+def _candidates(selected, others):
+    features = [*selected, *others]
+    weight = np.r_[len(selected) : 0 : -1, np.zeros(len(others))]
+    r = np.array([*selected.values(), *[0.01] * len(others)], float)
     table = pd.DataFrame(map(asdict, features)).rename(columns={"name": "feature"})
     return table.assign(
-        rank=[*range(1, len(features)), np.nan],
+        rank=pd.Series(range(1, len(selected) + 1)),
         weight=weight,
         relative_weight=weight / (weight.sum() or 1),
         direction=np.sign(r),
         r=r,
         p=0.01,
         q=0.02,
-        frequency=np.sign(weight) * 0.8,
+        frequency=[*[0.8] * len(selected), *others.values()],
         chance_frequency=np.nan,
         stand_ins=None,
     )
 
 
-def _predictions(classes):
+def _predictions(classes, n):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"participant_id": IDS, "fold": np.arange(N) % 5 + 1, "repeat": 1})
+    ids = np.resize(IDS, n)
+    table = pd.DataFrame({"participant_id": ids, "fold": np.arange(n) % 5 + 1, "repeat": 1})
     if not classes:
-        observed = rng.normal(50, 10, N)
-        return table.assign(observed=observed, predicted=observed + rng.normal(0, 5, N))
-    codes = np.arange(N) % len(classes)
-    chances = rng.dirichlet(np.ones(len(classes)), N) / 2 + np.eye(len(classes))[codes] / 2
+        observed = rng.normal(50, 10, n)
+        return table.assign(observed=observed, predicted=observed + rng.normal(0, 5, n))
+    codes = np.arange(n) % len(classes)
+    chances = rng.dirichlet(np.ones(len(classes)), n) / 2 + np.eye(len(classes))[codes] / 2
     names = np.array(classes)
     columns = {f"probability_{name}": chances[:, at] for at, name in enumerate(classes)}
     return table.assign(observed=names[codes], predicted=names[chances.argmax(1)], **columns)

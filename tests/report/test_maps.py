@@ -2,6 +2,7 @@
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 from nibabel.affines import apply_affine
 from PIL import Image
@@ -128,6 +129,33 @@ def test_tract_profile_marks_the_selected_segment(tmp_path):
     red, blue = map(centre, coloured(tmp_path, picture))
     assert blue[0] < red[0] and red[1] < blue[1]
     assert "Left arcuate fasciculus" in picture.markup
+
+
+def test_tracts_have_a_frequency_view_and_their_values_as_tables(tmp_path):
+    selected = {region("tracts", "L", "Arcuate_seg5", "fa"): -0.5}
+    others = {
+        region("tracts", "L", "Arcuate", "fa"): 0,
+        region("tracts", "L", "Arcuate_seg5", "md"): 0.2,
+        region("tracts", "R", "Arcuate_seg1", "md"): 0.4,
+    }
+    maps = draw(tmp_path, selected, others=others)
+    weights, frequencies = (
+        pd.read_csv(file_of(tmp_path, picture, "TSV"), sep="\t", keep_default_na=False)
+        for picture in maps.weights + maps.frequencies
+    )
+    assert weights[["segment", "r", "value"]].to_numpy().tolist() == [
+        ["5", -0.5, -1],
+        ["n/a", 0.01, 0],
+    ]
+    assert frequencies[["hemisphere", "measure", "value"]].to_numpy().tolist() == [
+        ["L", "fa", 0.8],
+        ["R", "md", 0.4],
+    ]
+    with Image.open(file_of(tmp_path, maps.frequencies[0], "PNG")) as image:
+        pixels = np.asarray(image, int)[KEY_ROWS:]
+    left, right = np.array_split(pixels[..., 2] - pixels[..., 1], 2, axis=1)  # how purple
+    assert left.max() > right.max() > 30
+    assert centre(left > 30)[0] > centre(right > 30)[0]  # the last segment, and the first
 
 
 def test_one_panel_a_measure_and_the_rest_is_named(tmp_path):

@@ -9,8 +9,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from scipy.special import stdtrit
 
 from bidsfibe.report import wording
+from bidsfibe.report.charts.frames import chart, figure_of
 from bidsfibe.report.saved import Result
-from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot, chart, figure_of
+from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot
 
 _MAX_VECTOR_POINTS = 400
 _FEW_VALUES = 12

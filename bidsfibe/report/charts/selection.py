@@ -5,19 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bidsfibe.report import wording
+from bidsfibe.report.charts.frames import chart, figure_of, row_chart
 from bidsfibe.report.saved import Result
-from bidsfibe.report.style import (
-    ACCENT,
-    FAINT,
-    FULL_WIDTH,
-    HALF_WIDTH,
-    INK,
-    SERIES,
-    Plot,
-    chart,
-    figure_of,
-    row_chart,
-)
+from bidsfibe.report.style import ACCENT, FAINT, FULL_WIDTH, HALF_WIDTH, INK, SERIES, Plot
 
 _MOST_FREQUENT = 15
 

@@ -1,24 +1,18 @@
 """Charts that set methods, sites or targets side by side."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from bidsfibe.report import wording
+from bidsfibe.report.charts.frames import figure_of, row_chart
+from bidsfibe.report.lettering import write
 from bidsfibe.report.maps.panel import UNMARKED, Panel, Scale
 from bidsfibe.report.maps.shapes import Shape, box, fill
 from bidsfibe.report.saved import Result, Target
-from bidsfibe.report.style import (
-    FULL_WIDTH,
-    HALF_WIDTH,
-    INK,
-    MUTED,
-    SERIES,
-    Plot,
-    figure_of,
-    row_chart,
-    write,
-)
+from bidsfibe.report.style import FULL_WIDTH, HALF_WIDTH, INK, MUTED, SERIES, Plot
 
 _METHOD_COLOURS = {"none": MUTED, "fibe": SERIES[0], "fvs": SERIES[1], "boruta": SERIES[2]}
 _MAX_SITES, _OVERVIEW_ROWS = 60, 30
@@ -109,9 +103,10 @@ def _draw_overview(
     labels = dict(zip(cells["feature"], cells["label"], strict=True))
     for row, feature in enumerate(features):
         label = wording.shorten(labels[feature], 62)
-        write(figure, left - 0.06, top - (row + 0.5) * height, label, ha="right", color=INK)
-    slanted = {"rotation": 50, "rotation_mode": "anchor", "ha": "left"}
+        write(figure, left - 0.06, top - (row + 0.5) * height, label, "right", colour=INK)
+    slanted: dict[str, Any] = {"rotation": 50, "rotation_mode": "anchor", "size": 6.5}
     for column, (name, result) in enumerate(zip(names, results, strict=True)):
         name, colour = (name, INK) if result.is_finding else (f"({name})", MUTED)
-        write(figure, left + (column + 0.5) * width, top + 0.06, name, color=colour, **slanted)
+        x = left + (column + 0.5) * width
+        figure.text(x, top + 0.06, name, color=colour, transform=figure.dpi_scale_trans, **slanted)
     return figure

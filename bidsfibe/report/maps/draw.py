@@ -18,7 +18,7 @@ from bidsfibe.report import wording
 from bidsfibe.report.gallery import Gallery, Picture
 from bidsfibe.report.maps.panel import Ground, Mark, Panel, Scale
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
-from bidsfibe.report.maps.tracts import Profiles
+from bidsfibe.report.maps.tracts import Profiles, Tracts
 from bidsfibe.report.maps.volumes import Slices
 from bidsfibe.report.saved import Result
 from bidsfibe.report.style import Plot, house_style
@@ -55,8 +55,9 @@ def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
         for (atlas, measure), panel in _weight_panels(result, chosen[selected & drawable]).items():
             name = "weight_" + path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
             maps.weights.append(_save(name, panel, grounds[atlas], gallery))
-        mapped = chosen[drawable & frequent[chosen.index] & (chosen["atlas"] != TRACTS)]
-        for atlas, rows in mapped.groupby("atlas", sort=False):
+        if TRACTS in grounds:  # A profile shows one measure, and frequency is over all.
+            grounds[TRACTS] = Tracts(candidates[candidates["atlas"] == TRACTS])
+        for atlas, rows in chosen[drawable & frequent[chosen.index]].groupby("atlas", sort=False):
             name = f"frequency_{path_part(str(atlas))}"
             maps.frequencies.append(_save(name, _frequency_panel(rows), grounds[atlas], gallery))
     return maps
@@ -126,8 +127,8 @@ def _atlas_name(atlas: str) -> str:
 def _save(name: str, panel: Panel, ground: Ground, gallery: Gallery) -> Picture:
     meaning = panel.scale.quantity + (", signed by direction" if panel.scale.directions else "")
     files = {
-        gallery.add_map(name + ending, image, meaning): label
-        for ending, label, image in ground.export(panel)
+        gallery.add_map(name + ending, values, meaning): label
+        for ending, label, values in ground.export(panel)
     }
     plot = Plot(name, ground.draw(panel), f"{panel.title}: {panel.subtitle}", ground.caption)
     return gallery.add(plot, files)

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import nibabel as nib
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 
 from bidsfibe.features import Feature
 from bidsfibe.report import wording
+from bidsfibe.report.gallery import MapValues
+from bidsfibe.report.lettering import write
 from bidsfibe.report.maps.shapes import Shape, box, fill
-from bidsfibe.report.style import FULL_WIDTH, INK, write
+from bidsfibe.report.style import FULL_WIDTH, INK
 
 UNMARKED = "#f1f2f4"
 _TITLE_HEIGHT, _STAMP_HEIGHT = 0.42, 0.14
@@ -55,14 +56,14 @@ class Scale:
                 (-1, 1), self.directions, ("right", "left"), strict=True
             ):
                 self._draw_ramp(figure, middle + 0.1 * sign, y, sign, top)
-                write(figure, middle + 0.1 * sign, y + 0.12, meaning, ha=side, size=6)
+                write(figure, middle + 0.1 * sign, y + 0.12, meaning, side, size=6)
             write(figure, middle, y, "0", size=6)
             write(figure, middle, y - 0.11, self.quantity, size=6)
         else:
             start = FULL_WIDTH - 1.52
             self._draw_ramp(figure, start, y, 1, top)
             write(figure, start - 0.1, y, "0", size=6)
-            write(figure, start, y + 0.12, wording.capital(self.quantity), ha="left", size=6)
+            write(figure, start, y + 0.12, wording.capital(self.quantity), "left", size=6)
 
     def _draw_ramp(self, figure: Figure, x: float, y: float, sign: int, top: str) -> None:
         length = 1.05
@@ -92,8 +93,8 @@ class Panel:
         top = bottom + height + _TITLE_HEIGHT
         figure = Figure(figsize=(FULL_WIDTH, top))
         title, subtitle = wording.shorten(self.title, 55), wording.shorten(self.subtitle, 80)
-        write(figure, 0.05, top - 0.11, title, ha="left", size=8.5, weight="bold", color=INK)
-        write(figure, 0.05, top - 0.26, subtitle, ha="left")
+        write(figure, 0.05, top - 0.11, title, "left", size=8.5, colour=INK, bold=True)
+        write(figure, 0.05, top - 0.26, subtitle, "left")
         self.scale.draw_key(figure, top - 0.21)
         return figure, bottom
 
@@ -101,7 +102,7 @@ class Panel:
 class MapFile(NamedTuple):
     ending: str
     label: str
-    image: nib.Nifti1Image | nib.GiftiImage
+    values: MapValues
 
 
 class Ground(Protocol):

@@ -1,5 +1,6 @@
 """A user's label image, as a glass brain and axial slices. Left is always on the left."""
 
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -16,31 +17,34 @@ from scipy import ndimage
 from bidsfibe.atlases import geometry
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
+from bidsfibe.report.lettering import write
 from bidsfibe.report.maps.panel import UNMARKED, MapFile, Panel
 from bidsfibe.report.maps.shapes import Bitmap, Painting, Shape, fill, outline, placed
-from bidsfibe.report.style import FAINT, FULL_WIDTH, INK, write
+from bidsfibe.report.style import FAINT, FULL_WIDTH, INK
 
-_N_SLICES, _SLICE_GAP_MM = 7, 6
-_GLASS_HEIGHT, _SLICE_HEIGHT = 1.85, 1.4
+_N_SLICES, _SLICE_GAP_MM = 6, 6
+_GLASS_HEIGHT, _SLICE_HEIGHT = 1.85, 1.6
 _MNI_BOX = np.array([[-78.0, -112, -72], [78, 80, 86]])
 # Title, the axis looked along, and the side whose regions are shown (0 for both).
 _GLASS_VIEWS = (("Left", 0, -1), ("Coronal", 1, 0), ("Axial", 2, 0), ("Right", 0, 1))
 
 
-class Anatomy(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Anatomy:
     """Labels on an RAS grid of cubic voxels."""
 
     labels: np.ndarray
     origin: np.ndarray
     voxel: float
-    voxels_of: dict[int, tuple[np.ndarray, ...]]
+    voxels_of: dict[int, np.ndarray]
+    """Each label's indices, 3 x n."""
     fits_template: bool
     box: np.ndarray
     """The lowest and highest millimetres to show."""
 
 
 class Region(NamedTuple):
-    voxels: np.ndarray  # 3 x n
+    label: int
     colour: str
     hover: str
 
@@ -70,7 +74,7 @@ class Slices:
 
     def draw(self, panel: Panel) -> Figure:
         regions = [
-            Region(np.array(self._anatomy.voxels_of[label]), panel.scale.colour(value), hover)
+            Region(label, panel.scale.colour(value), hover)
             for feature, value, hover in panel.marks
             if (label := self._atlas.index_of(feature.region, feature.hemisphere))
         ]
@@ -79,7 +83,7 @@ class Slices:
             self._draw_glass(figure, bottom + _SLICE_HEIGHT, column, regions)
         levels = self._choose_slices(regions)
         for column, level in enumerate(levels):
-            x = FULL_WIDTH * (0.5 + (column - (len(levels) - 1) / 2) / _N_SLICES)
+            x = FULL_WIDTH * ((_N_SLICES - len(levels)) // 2 + column + 0.5) / _N_SLICES
             self._draw_slice(figure, x, bottom, level, regions)
         return figure
 
@@ -97,12 +101,11 @@ class Slices:
         else:
             extent = Shape(outline(anatomy.labels.max(axis=axis).T > 0, 1.0), UNMARKED)
             fill(figure, [extent], place, edgecolors=FAINT, linewidths=0.35)
-        shapes = []
-        for voxels, colour, hover in regions:
-            # A few voxels over the midline do not put a region in the other hemisphere.
-            on_side = side * (anatomy.origin[0] + anatomy.voxel * voxels[0]) >= 0
-            if on_side.mean() > 0.2:
-                shapes.append(Shape(self._outline(voxels[plane][:, on_side]), colour, hover))
+        shapes = [
+            Shape(shadow, colour, hover)
+            for label, colour, hover in regions
+            if (shadow := _shadow(anatomy, label, axis, side))
+        ]
         fill(figure, shapes, place, alpha=0.82, edgecolors="white", linewidths=0.25)
         write(figure, x, bottom + 0.1, title)
         if not side:
@@ -122,18 +125,19 @@ class Slices:
             extent = Shape(outline(anatomy.labels[..., level].T > 0, 1.0), UNMARKED)
             fill(figure, [extent], place, edgecolors=FAINT, linewidths=0.35)
         shapes = [
-            Shape(self._outline(voxels[:2, cut]), colour, hover)
-            for voxels, colour, hover in regions
-            if (cut := voxels[2] == level).any()
+            Shape(section, colour, hover)
+            for label, colour, hover in regions
+            if (section := _section(anatomy, label, level))
         ]
         fill(figure, shapes, place, edgecolors=INK, linewidths=0.15)
         write(figure, x, bottom + 0.1, f"z = {z:z.0f}".replace("-", "−"))
-        _mark_sides(figure, x, bottom + 0.22, 0.38)
+        _mark_sides(figure, x, bottom + 0.22, 0.45)
 
     def _choose_slices(self, regions: list[Region]) -> list[int]:
         """Take, again and again, the slice that best shows the regions not yet seen."""
         depth = self._anatomy.labels.shape[2]
-        areas = np.array([np.bincount(region.voxels[2], minlength=depth) for region in regions])
+        heights = (self._anatomy.voxels_of[region.label][2] for region in regions)
+        areas = np.array([np.bincount(height, minlength=depth) for height in heights])
         shown = areas / areas.max(axis=1, keepdims=True)
         wanted, free = np.linspace(1, 2, len(regions)), areas.any(axis=0)
         levels: list[int] = []
@@ -142,12 +146,6 @@ class Slices:
             wanted *= 1 - 0.95 * np.sqrt(shown[:, levels[-1]])
             free &= np.abs(np.arange(depth) - levels[-1]) * self._anatomy.voxel >= _SLICE_GAP_MM
         return sorted(levels)
-
-    def _outline(self, points: np.ndarray) -> Path:
-        mask = np.zeros(points.max(axis=1)[::-1] + 1, bool)
-        mask[points[1], points[0]] = True
-        fine = self._anatomy.voxel < 1.5
-        return outline(mask, blur=1.0 if fine else 0.6, step=2 if fine else 1)
 
     def _from_voxels(self, plane: list[int]) -> Affine2D:
         return Affine2D().scale(self._anatomy.voxel).translate(*self._anatomy.origin[plane])
@@ -187,8 +185,31 @@ def _anatomy(atlas: VolumeAtlas) -> Anatomy:
     in_mni = atlas.space is None or "MNI152" in atlas.space
     fits = in_mni and np.mean(_template_at(points[::17]) > 0) > 0.8
     box = _MNI_BOX if fits else np.array([points.min(axis=0) - 20, points.max(axis=0) + 20])
-    voxels_of = ndimage.value_indices(labels, ignore_value=0)
+    found = ndimage.value_indices(labels, ignore_value=0)
+    voxels_of = {label: np.array(indices, np.int16) for label, indices in found.items()}
     return Anatomy(labels, origin, voxel, voxels_of, bool(fits), box)
+
+
+@lru_cache(maxsize=4096)
+def _shadow(anatomy: Anatomy, label: int, axis: int, side: int) -> Path | None:
+    """A region's outline seen along an axis, if it lies on that side."""
+    voxels = anatomy.voxels_of[label]
+    on_side = side * (anatomy.origin[0] + anatomy.voxel * voxels[0]) >= 0
+    if on_side.mean() <= 0.2:  # A few voxels over the midline do not count.
+        return None
+    return _outline(np.delete(voxels, axis, axis=0)[:, on_side], anatomy.voxel)
+
+
+def _section(anatomy: Anatomy, label: int, level: int) -> Path | None:
+    voxels = anatomy.voxels_of[label]
+    cut = voxels[2] == level
+    return _outline(voxels[:2, cut], anatomy.voxel) if cut.any() else None
+
+
+def _outline(points: np.ndarray, voxel: float) -> Path:
+    mask = np.zeros(points.max(axis=1)[::-1] + 1, bool)
+    mask[points[1], points[0]] = True
+    return outline(mask, blur=1.0, step=2) if voxel < 1.5 else outline(mask, blur=0.6)
 
 
 def _template_at(points: np.ndarray) -> np.ndarray:
@@ -207,5 +228,5 @@ def _template_slice(z: float) -> Bitmap:
 
 
 def _mark_sides(figure: Figure, x: float, y: float, reach: float) -> None:
-    write(figure, x - reach, y, "L", weight="bold")
-    write(figure, x + reach, y, "R", weight="bold")
+    write(figure, x - reach, y, "L", bold=True)
+    write(figure, x + reach, y, "R", bold=True)
