@@ -12,14 +12,17 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 from nibabel.arrayproxy import ArrayProxy
-from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHHeader, header_dtype
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from bidsfibe.errors import DataError
 
 MAX_VOXELS = 512**3  # a whole head at 0.5 mm has about half as many
 MAX_LABEL = 2**20
+MAX_HEADER_MEGABYTES = 100
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, OverflowError, zlib.error)
 
 
 class Grid(NamedTuple):
@@ -55,6 +58,22 @@ class Volume(NamedTuple):
     grid: Grid
 
 
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    dtype: np.dtype
+    offset: int
+    scaling: tuple[float, float]
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of(self.shape, self.affine)
+
+    @property
+    def volumes(self) -> int:
+        return math.prod(self.shape[3:])
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name the file when it turns out to be empty, cut short or damaged."""
@@ -62,49 +81,74 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except (*_DAMAGE, HeaderDataError, WrapStructError) as error:
         raise DataError(
             f"Cannot read {path}: it is empty, cut short or damaged ({error})."
         ) from error
 
 
-def open_image(path: Path) -> Any:
-    """Read and check an image's header."""
+def read_header(path: Path) -> Header:
+    """Read and check an image's header.
+
+    `nibabel.load` would first unpack all of an MGZ file, and every extension of a NIfTI file.
+    """
     with reading(path):
-        image: Any = nib.load(path, mmap=False, keep_file_open=False)
-    if not isinstance(image, nib.Nifti1Image | nib.MGHImage) or len(image.shape) < 3:
-        raise DataError(f"{path} is not a NIfTI or MGH volume.")
-    shape = tuple(map(int, image.shape))
-    if min(shape) < 1 or math.prod(shape[:3]) > MAX_VOXELS:
-        raise DataError(f"{path} has shape {shape}; a volume may have up to {MAX_VOXELS:,} voxels.")
-    if image.get_data_dtype().kind not in "uif":
+        with ImageOpener(str(path)) as stream:
+            block = stream.read(nib.Nifti2Header.sizeof_hdr)
+        header = (_mgh if path.suffix.lower() in (".mgz", ".mgh") else _nifti)(block)
+    shape = header.shape
+    if len(shape) < 3 or min(shape) < 1 or math.prod(shape[:3]) > MAX_VOXELS:
+        raise DataError(
+            f"{path} has shape {shape}; a volume has three axes and up to {MAX_VOXELS:,} voxels."
+        )
+    if header.offset > MAX_HEADER_MEGABYTES * 2**20:
+        raise DataError(f"{path} has a header beyond the limit of {MAX_HEADER_MEGABYTES} MB.")
+    if header.dtype.kind not in "uif":
         raise DataError(f"{path} holds colours or complex numbers, not one value a voxel.")
-    header: Any = image.header
-    unplaced = (
-        isinstance(image, nib.Nifti1Image) and not header["sform_code"] + header["qform_code"]
-    )
-    if unplaced or not np.isfinite(image.affine).all() or not np.linalg.det(image.affine):
+    if not np.isfinite(header.affine).all() or not np.linalg.det(header.grid.affine):
         raise DataError(
             f"{path} has no usable sform or qform, so left and right are unknown. "
             "Restore its header from the image that it was made from."
         )
-    return image
+    return header
 
 
-def is_scalar(image: Any) -> bool:
-    return all(size == 1 for size in image.shape[3:])
+def _mgh(block: bytes) -> Header:
+    header: Any = MGHHeader(block[: header_dtype.itemsize])
+    # nibabel makes up an orientation for a file without one.
+    placed = np.frombuffer(block, header_dtype, 1)["goodRASFlag"][0] > 0
+    return _described(header, header.get_data_offset(), placed)
+
+
+def _nifti(block: bytes) -> Header:
+    kinds = [k for k in (nib.Nifti2Header, nib.Nifti1Header) if k.may_contain_header(block)]
+    if not kinds:
+        raise ValueError("it has no NIfTI header")
+    header: Any = kinds[0](block[: kinds[0].sizeof_hdr])
+    offset = max(header.get_data_offset(), header.single_vox_offset)  # as the standard reads a 0
+    return _described(header, offset, header["sform_code"] or header["qform_code"])
+
+
+def _described(header: Any, offset: int, placed: bool) -> Header:
+    slope, intercept = header.get_slope_inter()
+    return Header(
+        tuple(map(int, header.get_data_shape())),
+        header.get_best_affine().astype(float) if placed else np.full((4, 4), np.nan),
+        header.get_data_dtype(),
+        offset,
+        (slope or 1.0, intercept or 0.0),
+    )
 
 
 def read_grid(path: Path) -> Grid:
-    image = open_image(path)
-    return Grid.of(image.shape, image.affine)
+    return read_header(path).grid
 
 
 def read_volume(path: Path) -> Volume:
-    image = open_image(path)
-    if not is_scalar(image):
+    header = read_header(path)
+    if header.volumes != 1:
         raise DataError(
-            f"{path} has shape {image.shape}, but one three-dimensional image is needed."
+            f"{path} has shape {header.shape}, but one three-dimensional image is needed."
         )
     (volume,) = read_series(path)
     return volume
@@ -112,13 +156,13 @@ def read_volume(path: Path) -> Volume:
 
 def read_series(path: Path) -> Iterator[Volume]:
     """Give an image's volumes one at a time, so that a diffusion series need not fit in memory."""
-    image = open_image(path)
-    grid, stored = Grid.of(image.shape, image.affine), image.dataobj
-    size = math.prod(grid.shape) * stored.dtype.itemsize
+    header = read_header(path)
+    grid = header.grid
+    size = math.prod(grid.shape) * header.dtype.itemsize
     with reading(path), ImageOpener(str(path)) as stream:
-        for number in range(math.prod(map(int, image.shape[3:]))):
-            place = (grid.shape, stored.dtype, stored.offset + number * size)
-            proxy = ArrayProxy(stream, (*place, stored.slope, stored.inter), mmap=False)
+        for number in range(header.volumes):
+            place = (grid.shape, header.dtype, header.offset + number * size)
+            proxy = ArrayProxy(stream, (*place, *header.scaling), mmap=False)
             yield Volume(np.asarray(proxy), grid)
         stream.read(2**20)  # gzip checks its checksum only at the end of the file
 

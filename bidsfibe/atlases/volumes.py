@@ -96,14 +96,14 @@ class VolumeAtlas:
         if shifted or len(unnamed) == len(present):
             raise DataError(
                 f"{self.table_path} does not fit {self.path}: it names labels {min(self.regions)} "
-                f"to {max(self.regions)}, and the image has {len(present)} labels from "
-                f"{min(present)} to {max(present)}. Give a table whose index column holds the "
+                f"to {max(self.regions)}, and the image's run from {min(present)} to "
+                f"{max(present)}. Give a table whose index column holds the "
                 "voxel values, with 0 as background."
             )
         if unnamed:
             logger.warning(
-                "%s does not name %d labels of %s, such as %d. They are left out.",
-                *(self.table_path, len(unnamed), self.path.name, unnamed[0]),
+                "Left out the labels of %s that %s does not name: %d of them, starting at %d.",
+                *(self.path.name, self.table_path, len(unnamed), unnamed[0]),
             )
 
 
@@ -133,7 +133,7 @@ def default_atlases(settings: Settings) -> list[VolumeAtlas]:
 def find_atlas(atlas_id: str, settings: Settings) -> VolumeAtlas | None:
     """Give the label image for the `atlas` column of a feature table, if there is one."""
     given = load_atlases(settings)
-    for same in (str, _family):
+    for same in (str, atlas_family):
         for atlas in given:
             if same(atlas.name) == same(atlas_id):
                 return atlas
@@ -144,7 +144,8 @@ def open_atlas(files: lookup.AtlasFiles, space: str | None) -> VolumeAtlas:
     return VolumeAtlas(files.name, space, files.image, files.table, read_label_table(files.table))
 
 
-def _family(name: str) -> str:
+def atlas_family(name: str) -> str:
+    """Give one spelling for the names of an atlas, as `brainnetome` for BN_Atlas_246 and bna."""
     spelling = lookup.spelling(name)
     return "brainnetome" if _BRAINNETOME.fullmatch(spelling) else spelling
 

@@ -9,7 +9,13 @@ from typing import Any
 import pandas as pd
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.delimited import AS_WRITTEN, check_text, not_text, require_columns
+from bidsfibe.extract.delimited import (
+    AS_WRITTEN,
+    check_last_group,
+    check_text,
+    not_text,
+    require_columns,
+)
 from bidsfibe.extract.inputs import (
     Derivative,
     Participant,
@@ -23,6 +29,7 @@ from bidsfibe.extract.profiles import (
     SUBJECT,
     TRACT,
     Summary,
+    key_column,
     profile_features,
     profile_records,
 )
@@ -33,7 +40,7 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
 
 MAX_MEGABYTES = 2048
-_KEY = re.compile(f"{SUBJECT}|{TRACT}", re.IGNORECASE)
+_KEY = re.compile(rb"(?i)(subject|tract)\W?id")
 
 
 def read(
@@ -57,13 +64,14 @@ def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
 
 def _subjects(path: Path) -> list[str]:
     check_size(path, MAX_MEGABYTES)
-    # By part of a name, since a table with other delimiters is read as one column.
-    table = _read_csv(path, usecols=lambda name: bool(_KEY.search(name)))
-    if table.columns.empty:  # another program's nodes.csv, such as a connectome's
-        return []
-    if SUBJECT not in table or table[SUBJECT].isna().all():
+    with path.open("rb") as stream:
+        start = stream.read(4096).replace(b"\0", b"")
+    if start.strip() and not _KEY.search(start):
+        return []  # another program's nodes.csv, such as a connectome's
+    subjects = _read_csv(path, [SUBJECT], usecols=lambda name: key_column(name) == SUBJECT)
+    if subjects.empty:
         raise DataError(f"{path} has no ids in a column {SUBJECT}. {AS_WRITTEN}")
-    return list(table[SUBJECT].dropna().unique())
+    return list(subjects[SUBJECT].unique())
 
 
 def _everybody(paths: Sequence[Path]) -> Summary:
@@ -78,22 +86,24 @@ def _everybody(paths: Sequence[Path]) -> Summary:
 
 def _profiles(path: Path, required: Sequence[str]) -> pd.DataFrame:
     check_text(path, MAX_MEGABYTES)
-    table = _read_csv(path)
-    require_columns(list(table), required, path)
-    return table.dropna(how="all")
+    return _read_csv(path, required)
 
 
-def _read_csv(path: Path, **options: Any) -> pd.DataFrame:
-    names = dict.fromkeys((SUBJECT, SESSION, TRACT), str)  # ids keep their zeros
+def _read_csv(path: Path, required: Sequence[str], **options: Any) -> pd.DataFrame:
+    options |= {"index_col": False, "skipinitialspace": True}
     try:
+        header = pd.read_csv(path, nrows=0, **options).columns
+        require_columns(list(map(key_column, header)), required, path)
+        names = {name: str for name in header if key_column(name) in (SUBJECT, SESSION, TRACT)}
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)  # a row with surplus cells
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a word is named later
-            return pd.read_csv(path, index_col=False, dtype=names, **options)
+            table = pd.read_csv(path, dtype=names, **options)  # ids keep their zeros
     except UnicodeError as error:
         raise not_text(path) from error
-    except (ValueError, pd.errors.ParserWarning) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning, pd.errors.EmptyDataError) as error:
         raise cut_short(path) from error
+    return table.rename(columns=key_column).dropna(how="all")
 
 
 def _summarise(table: pd.DataFrame, path: Path) -> Summary:
@@ -101,9 +111,6 @@ def _summarise(table: pd.DataFrame, path: Path) -> Summary:
         summary = profile_features(table)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
-    # AFQ gives every profile the same nodes, so this is a file cut at the end of a line.
-    scans = [key for key in (SUBJECT, SESSION, TRACT) if key in table]
-    *others, last = table.groupby(scans, sort=False, dropna=False).size()
-    if len(others) > 1 and last < min(others) == max(others):
-        raise cut_short(path)
+    keys = [key for key in (SUBJECT, SESSION, TRACT) if key in table]
+    check_last_group(table.groupby(keys, sort=False, dropna=False).size(), path)
     return summary

@@ -3,7 +3,8 @@
 import csv
 import io
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bidsfibe.errors import DataError
@@ -22,7 +23,10 @@ def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> None:
             if b"\0" in block:
                 raise not_text(path)
     if not block.endswith((b"\n", b"\r")):
-        raise DataError(f"{path} ends in the middle of a line, so it may be cut short.")
+        raise DataError(
+            f"{path} ends in the middle of a line, so it may be cut short. Copy it again or, if "
+            "it is whole, end its last line."
+        )
 
 
 def not_text(path: Path) -> DataError:
@@ -38,21 +42,35 @@ def read_text(path: Path) -> str:
 
 
 def require_columns(header: Sequence[str], required: Sequence[str], path: Path) -> None:
+    between = {".csv": "commas", ".tsv": "tabs"}.get(path.suffix, "spaces")
     for column in required:
         if column not in header:
-            raise DataError(f"{path} has no column {column}. {AS_WRITTEN}")
+            raise DataError(
+                f"{path} has no column {column} in its first row, between {between}. {AS_WRITTEN}"
+            )
+
+
+def check_last_group(sizes: Iterable[int], path: Path) -> None:
+    """Notice a cut at the end of a line, where a pipeline gives each tract or region equal rows."""
+    *others, last = sizes
+    if len(others) > 1 and last < min(others) == max(others):
+        raise cut_short(path)
 
 
 def read_rows(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
+    """Read a table whose rows are grouped by the first of the required columns."""
     text = io.StringIO(read_text(path))
     try:
         lines = csv.reader(text, delimiter="\t" if path.suffix == ".tsv" else ",", strict=True)
-        header, *rows = [[cell.strip() for cell in row] for row in lines if any(row)]
+        header, *rows = filter(any, ([cell.strip() for cell in row] for row in lines))
     except (csv.Error, ValueError) as error:
         raise cut_short(path) from error
+    header = [name.lower() for name in header]
     require_columns(header, required, path)
     if not rows or any(len(row) != len(header) for row in rows):
         raise cut_short(path)
+    key = header.index(required[0])
+    check_last_group(Counter(row[key] for row in rows).values(), path)
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bidsfibe.atlases.images import Volume, is_scalar, open_image, read_volume
+from bidsfibe.atlases.images import Volume, read_header, read_volume
 from bidsfibe.atlases.lookup import name_entities
 from bidsfibe.errors import DataError
 from bidsfibe.extract.inputs import Derivative, File, Participant
@@ -34,7 +34,7 @@ def find_maps(derivative: Derivative) -> Iterator[Map]:
     for name, file in sorted(named, key=lambda pair: pair[0] != "fa"):
         if name == "l2":
             yield from _radial_diffusivity(file, derivative)
-        elif name and describes_tissue(name) and is_scalar(open_image(file.path)):
+        elif name and describes_tissue(name) and read_header(file.path).volumes == 1:
             yield scalar_map(file, name)
 
 
@@ -63,7 +63,7 @@ def _scalar_name(file: File) -> str | None:
 
 def _radial_diffusivity(second: File, derivative: Derivative) -> Iterator[Map]:
     """dtifit writes no RD, which is the mean of its second and third eigenvalues."""
-    third = File(second.root, "_L3".join(second.relative.rsplit("_L2", 1)))
+    third = File(second.root, re.sub(r"(.*[-_][lL])2", r"\g<1>3", second.relative))
 
     def mean() -> Volume:
         (l2, grid), (l3, other_grid) = read_volume(second.path), read_volume(third.path)

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 MAX_DEPTH = 4
 # Folders in which CAT12 and TRACULA keep the files of all participants side by side.
-_FLAT_FOLDERS = {"label", "mri", "report", "stats"}
+_FLAT_FOLDERS = {"label", "mri", "report", "stats", "stats.long"}
 _UNUSED = re.compile(
     r"\..*|func|fmap|perf|pet|i?eeg|meg|beh|figures|logs?|code|work|.*_wf|scripts|tmp|touch|trash"
     r"|fsaverage.*|[lr]h\.EC_average|tpl-.*|__MACOSX"

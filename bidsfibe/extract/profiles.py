@@ -9,7 +9,7 @@ import pandas as pd
 from bidsfibe.atlases.tracts import TRACTS, split_tract
 from bidsfibe.errors import DataError
 from bidsfibe.extract.records import Record
-from bidsfibe.extract.units import DIFFUSIVITY, diffusivity_scale, scalar_measure
+from bidsfibe.extract.units import DIFFUSIVITY, median_scale, scalar_measure
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 
 SEGMENTS = 5
@@ -75,10 +75,10 @@ def _feature(scalar: str, tract: str, segment: int) -> Feature:
 
 
 def _check_keys(table: pd.DataFrame) -> None:
-    for column in (SUBJECT, TRACT, NODE):
-        if list(table.columns).count(column) != 1:
+    for column in _KEYS.values():
+        if list(table.columns).count(column) not in ((0, 1) if column == SESSION else (1,)):
             raise DataError(f"Tract profiles need one column named {column}.")
-        if table[column].isna().any():
+        if column != SESSION and table[column].isna().any():
             raise DataError(f"Some rows of the tract profiles have no {column}.")
     if table.empty:
         raise DataError("The tract profiles have no rows.")
@@ -143,7 +143,7 @@ def _scalars(table: pd.DataFrame, scan: np.ndarray) -> pd.DataFrame:
             values[values <= 0] = np.nan
         if unit == DIFFUSIVITY:
             medians = pd.Series(values).groupby(scan).median()
-            values *= np.array([diffusivity_scale(median) for median in medians])[scan]
+            values *= np.array([median_scale(median) for median in medians])[scan]
         scalars[measure] = values
     if not scalars:
         raise DataError("The tract profiles have no column of values, such as fa.")

@@ -117,13 +117,17 @@ def _one_source_each(
     for (source, usual), columns in passed_over.items():
         who = sorted({people[row] for row in np.flatnonzero(present[:, columns].any(axis=1))})
         if who:
-            what = f"{len(columns)} features from {source} in {len(who)} participants"
+            what = f"{_count(columns, 'feature')} from {source} in {_count(who, 'participant')}"
             logger.warning("Left out the values of %s (%s).", what, ", ".join(who))
             notes.append(
                 f"The values of {what} were taken as missing, since most values of those features "
                 f"are from {usual}. The log names the participants."
             )
     return sorted(best.values()), notes
+
+
+def _count(things: Sequence[object], noun: str) -> str:
+    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
 
 
 def _scans(

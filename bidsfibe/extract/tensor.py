@@ -9,10 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsfibe.atlases.images import Volume, open_image, read_grid, read_series, read_volume, reading
+from bidsfibe.atlases.images import (
+    Volume,
+    read_grid,
+    read_header,
+    read_series,
+    read_volume,
+    reading,
+)
 from bidsfibe.errors import DataError
 from bidsfibe.extract.diffusion import find_maps, scalar_map
-from bidsfibe.extract.inputs import Derivative, File, Participant
+from bidsfibe.extract.inputs import Derivative, File, Participant, check_size
 from bidsfibe.extract.readers import READERS
 from bidsfibe.extract.records import Extraction
 from bidsfibe.extract.voxels.measure import measure
@@ -20,6 +27,7 @@ from bidsfibe.extract.voxels.scans import NATIVE, NIFTI, Map, group_scans
 from bidsfibe.settings import Settings
 
 MAX_SAMPLES = 200_000_000  # brain voxels times volumes; 1.25 mm with 108 volumes has half as many
+MAX_GRADIENT_MEGABYTES = 1
 _MEASURES = ("fa", "md", "ad", "rd")
 _MAX_B0 = 100
 _MAX_B = 1500  # beyond it the signal no longer decays as a tensor's does
@@ -100,11 +108,13 @@ class _Series:
         from dipy.io.gradients import read_bvals_bvecs
 
         bval, bvec = self._gradient_files
+        for path in filter(Path.exists, (bval, bvec)):
+            check_size(path, MAX_GRADIENT_MEGABYTES)
         try:
             bvals, bvecs = read_bvals_bvecs(str(bval), str(bvec))
         except (OSError, ValueError, IndexError) as error:
             raise DataError(f"Cannot read {bval} and {bvec.name}: {error}") from error
-        if open_image(self.file.path).shape[3:] != bvals.shape:
+        if read_header(self.file.path).shape[3:] != bvals.shape:
             raise DataError(f"{bval} does not have one value for each volume of {self.file.name}.")
         return bvals, np.nan_to_num(bvecs)  # some scanners give b = 0 no direction
 

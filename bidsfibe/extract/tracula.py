@@ -27,25 +27,26 @@ from bidsfibe.settings import Settings
 
 _SCALARS = ["FA", "MD", "AD", "RD"]
 # A run is a training set and a registration, as in avg33_mni_bbr.
-_STUDY_FILE = re.compile(r"(?P<tract>[^/]+)\.(?P<run>avg\d+_\w+)\.(?P<scalar>FA|MD|AD|RD)\.txt$")
+_STUDY_FILE = re.compile(
+    r"(?P<folder>(.*/)?)(?P<tract>[^/]+)\.(?P<run>avg\d+_\w+)\.(FA|MD|AD|RD)\.txt$"
+)
 _OWN_FILE = re.compile(
     r"(?P<folder>.*)dpath/(?P<tract>[^/]+?)(?P<run>[._]avg\d+_[^/]*)?/pathstats\.byvoxel\.txt$"
 )
 _VALUE = re.compile(r"NaN|0|[0-9]\.[0-9e-]+")
 _ID = re.compile(r"[^,;\"\0\ufffd]+")
 
+_Tracts = dict[str, list[Path]]
+
 
 def read(
     derivative: Derivative, participant: Participant, settings: Settings
 ) -> Iterator[Extraction]:
-    runs: dict[str, dict[str, list[Path]]] = {}
-    for file in derivative.files:
-        if match := _STUDY_FILE.match(file.name):
-            runs.setdefault(match["run"], {}).setdefault(match["tract"], []).append(file.path)
-    for tracts in runs.values():
-        yield from _aligned(list(tracts.values()), participant.label, settings.scratch)
-    if not runs:
-        yield from _unaligned(derivative)
+    studies = _runs(derivative, _STUDY_FILE)
+    for _, tracts in studies:
+        yield from _aligned(tracts, participant.label, settings.scratch)
+    for folder, tracts in () if studies else _runs(derivative, _OWN_FILE):
+        yield _unaligned(tracts, session_in(folder))
 
 
 def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
@@ -69,10 +70,21 @@ def _owner(subject: str) -> str:
     return re.sub(r"(_ses-|\.long\.).*", "", subject)
 
 
-def _aligned(tracts: list[list[Path]], label: str, scratch: Path) -> Iterator[Extraction]:
+def _runs(derivative: Derivative, pattern: re.Pattern[str]) -> list[tuple[str, _Tracts]]:
+    """Give the folder and the files of each run, the longitudinal ones first."""
+    runs: dict[tuple[str, str], _Tracts] = {}
+    for file in derivative.files:
+        if match := pattern.match(file.relative):
+            tracts = runs.setdefault((match["folder"], match["run"]), {})
+            tracts.setdefault(match["tract"], []).append(file.path)
+    found = [(folder, tracts) for (folder, _), tracts in runs.items()]
+    return sorted(found, key=lambda run: ".long" not in run[0])
+
+
+def _aligned(tracts: _Tracts, label: str, scratch: Path) -> Iterator[Extraction]:
     """Gather the first scan of each session from the tables of all tracts."""
     sessions: dict[str | None, Extraction] = {}
-    for paths in tracts:
+    for paths in tracts.values():
         study = study_table(paths, _one_tract, scratch)
         scans = study.scans_of(label)
         for session, count in Counter(session for session, _ in scans).items():
@@ -106,22 +118,17 @@ def _one_tract(paths: Sequence[Path]) -> Summary:
     return wide.loc[list(map(str, range(len(subjects))))].set_axis(scans), features
 
 
-def _unaligned(derivative: Derivative) -> Iterator[Extraction]:
-    runs: dict[tuple[str, str], dict[Path, str]] = {}
-    for file in derivative.files:
-        if match := _OWN_FILE.match(file.relative):
-            runs.setdefault((match["folder"], match["run"]), {})[file.path] = match["tract"]
-    for (folder, _), tracts in sorted(runs.items(), key=lambda run: ".long." not in run[0][0]):
-        paths = list(tracts)
-        profiles = list(map(_own_profile, paths))
-        columns = dict(zip(_SCALARS, np.vstack(profiles).T, strict=True))
-        columns[TRACT] = np.repeat(list(tracts.values()), list(map(len, profiles)))
-        columns[NODE] = np.concatenate([np.arange(len(profile)) for profile in profiles])
-        wide, features = _summarise(columns | {SUBJECT: 0}, paths[0])
-        records = profile_records(wide.to_numpy()[0], features.values())
-        # Only the study's tables put the same position at the same place in everybody.
-        whole = [record for record in records if "_seg" not in record.region]
-        yield Extraction("tracula", session_in(folder), whole, paths)
+def _unaligned(tracts: _Tracts, session: str | None) -> Extraction:
+    paths = [path for (path,) in tracts.values()]
+    profiles = list(map(_own_profile, paths))
+    columns = dict(zip(_SCALARS, np.vstack(profiles).T, strict=True))
+    columns[TRACT] = np.repeat(list(tracts), list(map(len, profiles)))
+    columns[NODE] = np.concatenate([np.arange(len(profile)) for profile in profiles])
+    wide, features = _summarise(columns | {SUBJECT: 0}, paths[0])
+    records = profile_records(wide.to_numpy()[0], features.values())
+    # Only the study's tables put the same position at the same place in everybody.
+    whole = [record for record in records if "_seg" not in record.region]
+    return Extraction("tracula", session, whole, paths)
 
 
 def _own_profile(path: Path) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One name and one unit for each diffusion measure, whichever program computed it."""
 
+import math
 import re
 
 import numpy as np
@@ -39,6 +40,10 @@ def diffusivity_scale(values: ArrayLike) -> float:
     """
     array = np.asarray(values, dtype=float)
     positive = array[np.isfinite(array) & (array > 0)]
-    if not positive.size:
-        return 1.0
-    return 1000.0 ** round(np.log10(_TYPICAL_DIFFUSIVITY / np.median(positive)) / 3)
+    return median_scale(float(np.median(positive))) if positive.size else 1.0
+
+
+def median_scale(median: float) -> float:
+    """As `diffusivity_scale`, from the median of the positive values, which may be NaN."""
+    decades = math.log10(_TYPICAL_DIFFUSIVITY) - math.log10(median)
+    return 1000.0 ** round(decades / 3) if abs(decades) < 30 else 1.0

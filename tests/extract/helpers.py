@@ -2,7 +2,10 @@
 
 import math
 
+from bidsfibe.extract.discovery import find_participants
+from bidsfibe.extract.inputs import Participant
 from bidsfibe.extract.records import Record
+from bidsfibe.extract.scans import choose, read_participant
 from bidsfibe.extract.tables import existing_tables
 from bidsfibe.files import read_tsv
 from bidsfibe.parallel.runner import Runner
@@ -36,6 +39,17 @@ def extract(bids_dir, label, output_dir=None, **settings):
     output_dir = output_dir or output_of(bids_dir)
     assert run(bids_dir, output_dir, participant_label=(label,), **settings) == []
     return written(output_dir, label)
+
+
+def values(bids_dir, label, **settings):
+    """Return {feature: value} straight from the readers, whose errors no job catches here."""
+    settings, faults = Settings(bids_dir, output_of(bids_dir), **settings), []
+    locations = find_participants(settings, faults).get(label, ())
+    if faults:
+        raise faults[0]
+    participant = Participant(label, tuple(location.derivative for location in locations))
+    scans = choose(read_participant(participant, settings, {}))
+    return {r.name: r.value for found in scans.values() for one in found for r in one.records}
 
 
 def _record(row):

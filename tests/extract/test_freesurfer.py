@@ -81,6 +81,14 @@ def test_freesurfer_8_has_a_second_head_size_which_may_be_zero(tmp_path, written
     assert (column.atlas, column.region) == ("global", "stiv")
 
 
+@pytest.mark.parametrize("folder", ["sub-01", "01"])
+def test_fastsurfers_table_is_found_without_its_link(tmp_path, folder):
+    text = aseg_stats({"ctx-lh-insula": 6500}, 1.4e6)
+    write(tmp_path / folder / "stats/aseg+DKT.VINN.stats", f"# FastSurfer_version 2.4.2\n{text}")
+    assert extract(tmp_path, "01")[None]["dkt_L_insula_volume"].value == 6500
+    assert "2.4.2" in (tmp_path / "derivatives/bidsfibe/sub-01.html").read_text("utf-8")
+
+
 def test_dkt_regions_under_the_desikan_file_name_are_dkt(tmp_path):
     write(tmp_path / "sub-01/stats/lh.aparc.stats", surface(DKT))
     assert {record.atlas for record in extract(tmp_path, "01")[None].values()} == {"dkt", "global"}

@@ -54,7 +54,7 @@ def test_left_stays_left(tmp_path, caplog, atlas_affine, map_affine):
 def test_a_left_region_on_the_right_is_reported(tmp_path, caplog):
     save_map(dwi(tmp_path, f"space-{MNI}_FA"))
     extract(tmp_path, "01", atlas=save_atlas(tmp_path, names=phantom.NAMES | {53: "Left lost"}))
-    assert "other hemisphere: Left lost" in caplog.text
+    assert "other hemisphere (1 in all): Left lost" in caplog.text
 
 
 def test_another_template_is_refused_naming_both(tmp_path, caplog):

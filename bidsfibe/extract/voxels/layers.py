@@ -105,6 +105,7 @@ def _wrong_sides(source: VolumeAtlas | Segmentation) -> list[str]:
     if isinstance(source, Segmentation) or source.space in OWN_SPACES or not source.wrong_sides:
         return []
     return [
-        f"In {source.path.name}, {len(source.wrong_sides)} regions named left or right lie in the "
-        f"other hemisphere: {', '.join(source.wrong_sides[:5])}. Check its table and orientation."
+        f"In {source.path.name}, regions named left or right lie in the other hemisphere "
+        f"({len(source.wrong_sides)} in all): {', '.join(source.wrong_sides[:5])}. "
+        "Check its table and orientation."
     ]

@@ -91,7 +91,7 @@ class _Session:
                 passed_over.append(one)
         if passed_over:
             first = self.used[labellings[0].atlases[0], passed_over[0].measure]
-            more = f" or {len(passed_over) - 1} more maps like it" if passed_over[1:] else ""
+            more = f" or {len(passed_over) - 1} more like it" if passed_over[1:] else ""
             choice.notes.append(
                 f"Used {first.file.name}, and not {passed_over[0].file.name}{more}."
             )

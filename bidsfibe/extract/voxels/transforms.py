@@ -14,10 +14,12 @@ from nibabel.affines import from_matvec
 
 from bidsfibe.atlases.images import MAX_VOXELS
 from bidsfibe.errors import DataError
+from bidsfibe.extract.inputs import check_size
 
 Points = Sequence[np.ndarray]
 """Three coordinates, as arrays that broadcast against each other."""
 
+MAX_AFFINE_MEGABYTES = 1
 _LPS = np.diag([-1.0, -1, 1, 1])
 
 
@@ -52,6 +54,8 @@ def load_transform(route: Route) -> Transform:
     from scipy.io.matlab import MatReadError
 
     read = {".h5": _read_composite, ".mat": _read_matlab}.get(route.path.suffix, _read_text)
+    if read is not _read_composite:
+        check_size(route.path, MAX_AFFINE_MEGABYTES)
     try:
         steps = read(route.path)
         inverse = np.linalg.inv(linear_part(steps))
@@ -103,7 +107,10 @@ def _as_step(part: Any) -> np.ndarray | Warp:
 def _read_text(path: Path) -> Transform:
     from nitransforms.io.itk import ITKLinearTransform
 
-    return [ITKLinearTransform.from_filename(path).to_ras()]
+    text = path.read_text("utf-8-sig")
+    if not text.endswith(("\n", "FixedParameters: 0 0 0")):  # half a number is a number too
+        raise ValueError("it ends in the middle of a line")
+    return [ITKLinearTransform.from_string(text).to_ras()]
 
 
 def _read_matlab(path: Path) -> Transform:
