@@ -1,56 +1,177 @@
-"""From a feature table on disk to a posed question, beside pandas merely reading that file.
+"""From tables on disk to a posed question, beside pandas merely reading the same files.
 
-Run as ``python -m benchmarks.tables [ROWSxCOLUMNS ...]``. Times are CPU seconds.
+Run as ``python -m benchmarks.tables [PATTERN]``. The pattern picks rows by their first two cells.
+Times are CPU seconds, and memory is the peak above that of the imports.
 """
 
+import logging
+import re
+import resource
 import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from time import process_time
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from openpyxl import Workbook
 
+from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.tables import format_table, table_path
+from bidsfibe.files import write_json, write_text
 from bidsfibe.settings import Settings
 from bidsfibe.study.load import load_study
 from bidsfibe.study.pose import pose_questions
 
-SHAPES = ("1000x500", "10000x2000", "1000x30000")
+Peer = Callable[[Path], object]
+Written = tuple[list[Path], Peer]
+TRACTS, NODES = 20, 100
 
 
-def write_study(folder: Path, n_rows: int, n_columns: int, missing: float) -> Settings:
+def draw_rows(n_rows: int, n_columns: int, spell: str, odd: tuple[str, ...]) -> Any:
+    """Yield a header and rows, in which one cell in a hundred is odd."""
     rng = np.random.default_rng(0)
-    cells = np.array([f"{value:.5g}" for value in rng.normal(3, 1, 50_000)], dtype=object)
-    cells[: int(missing * len(cells))] = "n/a"
-    with (folder / "features.csv").open("w") as table:
-        print("participant_id", *(f"f{column}" for column in range(n_columns)), sep=",", file=table)
-        for row in range(n_rows):
-            table.write(f"sub-{row},{','.join(rng.choice(cells, n_columns).tolist())}\n")
-    ages = "".join(f"sub-{row}\t{rng.uniform(20, 80):.1f}\n" for row in range(n_rows))
-    (folder / "participants.tsv").write_text(f"participant_id\tage\n{ages}")
-    return Settings(folder, folder / "out", features_table=(folder / "features.csv",))
+    cells = np.array([spell.format(value) for value in rng.normal(3000, 300, 50_000)], dtype=object)
+    if odd:
+        cells[:500] = rng.choice(odd, 500).tolist()
+    yield ["participant_id", *(f"f{column}" for column in range(n_columns))]
+    for row in range(n_rows):
+        yield [f"sub-{row}", *rng.choice(cells, n_columns).tolist()]
 
 
-def main(shapes: list[str]) -> None:
-    print("| Table | Missing | Load | Pose | `pandas.read_csv` | Load / pandas |")
-    print("|---|---|---|---|---|---|")
-    for shape in shapes:
-        for missing in (0, 0.01):
-            with tempfile.TemporaryDirectory() as folder:
-                n_rows, n_columns = map(int, shape.split("x"))
-                settings = write_study(Path(folder), n_rows, n_columns, missing)
-                times = [process_time()]
-                study = load_study(settings)
-                times.append(process_time())
-                pose_questions(study, settings)
-                times.append(process_time())
-                pd.read_csv(settings.features_table[0], index_col=0).to_numpy()
-                load, pose, peer = np.diff([*times, process_time()])
+def text(
+    folder: Path,
+    n_rows: int,
+    n_columns: int,
+    spell: str = "{:.2f}",
+    odd: tuple[str, ...] = (),
+    quote: str = "",
+    **dialect: str,
+) -> Written:
+    path, delimiter = folder / "features.csv", dialect.get("sep", ",")
+    with path.open("w") as table:
+        for first, *cells in draw_rows(n_rows, n_columns, spell, odd):
+            line = delimiter.join([f"{quote}{first}{quote}", *cells])
+            print(line.replace(".", dialect.get("decimal", ".")), file=table)
+    return [path], partial(pd.read_csv, index_col=0, **dialect)
+
+
+def workbook(folder: Path, n_rows: int, n_columns: int, odd: tuple[str, ...] = ()) -> Written:
+    book, path = Workbook(write_only=True), folder / "features.xlsx"
+    sheet = book.create_sheet()
+    for row in draw_rows(n_rows, n_columns, "{:.2f}", odd):
+        sheet.append([float(cell) if cell[0].isdigit() else cell for cell in row])
+    book.save(path)
+    return [path], partial(pd.read_excel, index_col=0, engine="calamine")
+
+
+def profiles(folder: Path, n_rows: int, n_scalars: int) -> Written:
+    path, rows = folder / "nodes.csv", draw_rows(n_rows, n_scalars, "0.{:.0f}", ("",))
+    with path.open("w") as table:
+        print("subjectID,tractID,nodeID", *next(rows)[1:], sep=",", file=table)
+        for row, (_, *cells) in enumerate(rows):
+            who, tract = divmod(row // NODES, TRACTS)
+            table.write(f"sub-{who},Tract {tract},{row % NODES},{','.join(cells)}\n")
+    return [path], pd.read_csv
+
+
+def extracted(folder: Path, n_rows: int, n_columns: int) -> Written:
+    paths = [table_path(folder / "out", str(row), None) for row in range(n_rows)]
+    for path, values in zip(
+        paths, np.random.default_rng(0).random((n_rows, n_columns)), strict=True
+    ):
+        records = [
+            Record("mine", "L", f"r{region}", "volume", value, "mm³")
+            for region, value in enumerate(values.tolist())
+        ]
+        write_text(path, format_table([Extraction("maps", None, records, [])]))
+        write_json(path.with_suffix(".json"), {"FormatVersion": 1, "Producers": {}})
+    return paths, partial(pd.read_csv, sep="\t", usecols=["feature", "value"])
+
+
+USUAL, MORE_ROWS, MORE_COLUMNS = (1000, 500), (10_000, 500), (1000, 5000)
+SHAPES = (USUAL, MORE_ROWS, MORE_COLUMNS)
+CASES: dict[str, tuple[Callable[..., Written], tuple[tuple[int, int], ...]]] = {
+    "Text": (text, (*SHAPES, (100, 30_000), (1000, 30_000), (10_000, 20), (100_000, 20))),
+    "Text, quoted ids": (partial(text, quote='"'), SHAPES),
+    "Text, decimal commas": (partial(text, sep=";", decimal=","), SHAPES),
+    "Text, missing codes": (partial(text, odd=("", "n/a", "-9999")), SHAPES),
+    "Text, `<5` in each column": (partial(text, odd=("<5", "none")), SHAPES),
+    "Text, thousands": (partial(text, spell="{:,.2f}", sep="\t", thousands=","), SHAPES),
+    "Workbook": (workbook, ((200, 500), (2000, 500), (200, 5000))),
+    "Workbook, `<5` and codes": (
+        partial(workbook, odd=("<5", "n/a", "-9999")),
+        ((200, 500), (2000, 500)),
+    ),
+    "Tract profiles": (profiles, ((100_000, 4), (1_000_000, 4))),
+    "Participant outputs": (extracted, ((200, 1000), (2000, 1000))),
+}
+
+
+def ours(folder: Path, paths: list[Path]) -> float:
+    """Load and pose, and return the time at which the study was loaded."""
+    own = tuple(path for path in paths if path.parent == folder)
+    settings = Settings(folder, folder / "out", features_table=own)
+    study = load_study(settings)
+    loaded = process_time()
+    pose_questions(study, settings)
+    return loaded
+
+
+def theirs(read: Peer, paths: list[Path]) -> float:
+    tables = [read(path) for path in paths]
+    assert tables
+    return process_time()
+
+
+def measure(work: Callable[[], float]) -> tuple[float, float, float]:
+    """Return the seconds before and after the time that `work` returns, and the megabytes."""
+    memory, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, process_time()
+    middle = work()
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory
+    return middle - start, process_time() - middle, grown / 1024
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call in a process of its own, which has its own peak of memory."""
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def write_ages(folder: Path, n_rows: int) -> None:
+    ages = np.random.default_rng(1).uniform(20, 80, n_rows)
+    lines = (f"sub-{row}\t{age:.1f}\n" for row, age in enumerate(ages))
+    write_text(folder / "participants.tsv", f"participant_id\tage\n{''.join(lines)}")
+
+
+def main(pattern: str = "") -> None:
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as name:  # so that no row pays for imports
+        write_ages(Path(name), 30)
+        ours(Path(name), text(Path(name), 30, 3)[0])
+    print("| Table | Size | Load | Pose | pandas | Load / pandas | Memory | pandas' memory |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    for case, (write, shapes) in CASES.items():
+        for n_rows, n_columns in shapes:
+            if not re.search(pattern, title := f"{case} | {n_rows:,} × {n_columns:,}"):
+                continue
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name)
+                paths, read = apart(write, folder, n_rows, n_columns)
+                apart(write_ages, folder, n_rows // (TRACTS * NODES if write is profiles else 1))
+                load, pose, memory = apart(measure, partial(ours, folder, paths))
+                peer, _, peer_memory = apart(measure, partial(theirs, read, paths))
             print(
-                f"| {n_rows:,} × {n_columns:,} | {missing:.0%} | {load:.2f} s | {pose:.2f} s "
-                f"| {peer:.2f} s | {load / peer:.2f} |"
+                f"| {title} | {load:.2f} s | {pose:.2f} s | {peer:.2f} s | {load / peer:.1f} "
+                f"| {memory:.0f} MB | {peer_memory:.0f} MB |",
+                flush=True,
             )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(SHAPES))
+    main(*sys.argv[1:])

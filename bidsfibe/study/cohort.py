@@ -21,10 +21,11 @@ from bidsfibe.study.design import (
     read_predictors,
     staying_together,
 )
-from bidsfibe.study.load import Study
 from bidsfibe.study.measures import identity
-from bidsfibe.study.predictors import CLINICAL
-from bidsfibe.study.variable import Variable, quoted
+from bidsfibe.study.question import CLINICAL
+from bidsfibe.study.study import Study
+from bidsfibe.study.variable import Variable
+from bidsfibe.study.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,7 @@ def _differ(one: Feature, other: Feature) -> bool:
 
 def _respelled(variable: Variable, name: str, known: dict[str, str]) -> Variable:
     labels = variable.labels.rename_categories(lambda label: known.get(category_key(label), label))
-    return replace(variable, name=name, labels=labels)
+    return replace(variable, name=name, classes=labels)
 
 
 def _as_trained(variable: Variable, levels: Sequence[str] | None) -> Variable:
@@ -152,7 +153,7 @@ def _as_trained(variable: Variable, levels: Sequence[str] | None) -> Variable:
             f"{quoted(levels) if levels else 'numbers'}. Recode the column to match."
         )
     respelled = _respelled(variable, variable.name, known)
-    return replace(respelled, labels=respelled.labels.as_unordered(), categorical=True)
+    return replace(respelled, classes=respelled.labels.as_unordered(), categorical=True)
 
 
 def _outcomes(target: Variable, task: str | None) -> pd.Series | None:

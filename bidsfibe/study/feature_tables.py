@@ -1,10 +1,10 @@
 """Read a --features-table: wide, or along-tract profiles."""
 
 import logging
-from bisect import bisect_left
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -15,6 +15,7 @@ from bidsfibe.atlases.names import describe_column
 from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import (
+    NODE,
     SESSION,
     SUBJECT,
     TRACT,
@@ -25,12 +26,16 @@ from bidsfibe.extract.profiles import (
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import rows
-from bidsfibe.study.cells import fold, missing_codes
+from bidsfibe.study.cells import fold
+from bidsfibe.study.codes import missing_codes
 from bidsfibe.study.ids import ID_NAME, Scan, parse_scan
 from bidsfibe.study.measures import OWN, Measures
-from bidsfibe.study.sheet import Sheet
+from bidsfibe.study.numerals import BARE
+from bidsfibe.study.sheets.bulk import plain_numbers
+from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
 from bidsfibe.study.sidecars import read_features, read_levels
-from bidsfibe.study.variable import quoted, read_variable
+from bidsfibe.study.variable import read_variable
+from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
 
@@ -39,13 +44,14 @@ _NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
+    sheet: Sheet
     measures: Measures
-    row_scans: list[Scan | None]
-    """The scan of each row of the sheet; empty for profiles."""
-    not_measures: dict[str, str]
-    """Named columns that hold no measure, each with the reason."""
     notes: list[str]
-    blanked: dict[str, Counter[str]]
+    row_scans: list[Scan | None] = field(default_factory=list)
+    """The scan of each row of the sheet; empty for profiles."""
+    not_measures: dict[str, str] = field(default_factory=dict)
+    """Named columns that hold no measure, each with the reason."""
+    blanked: dict[str, Counter[str]] = field(default_factory=dict)
     """For each kind of value that was taken as missing, how many each feature had."""
 
 
@@ -53,33 +59,27 @@ def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
     if len(sheet.names) < 1000 and is_profile_table(sheet.names):
         return _read_profiles(sheet)
     id_column = rows.own_id_column(sheet, settings.id_column)
-    row_scans = rows.read_scans(sheet, id_column)
-    logger.info("%s: ids are in the column '%s'.", sheet.path, sheet.names[id_column])
-    scans = [scan for scan in row_scans if scan]
-    if not scans:
-        raise DataError(f"No row of {sheet.path} has an id.")
-    if nobody := len(row_scans) - len(scans):
-        logger.warning("%s: %d rows without an id were passed over.", sheet.path, nobody)
-        sheet = replace(sheet, lines=list(compress(sheet.lines, row_scans)))
+    logger.info("%s: ids are in the column '%s'.", sheet.origin, sheet.names[id_column])
+    sheet, owners, passed_over = _rows_with_ids(sheet, id_column)
     skipped = {id_column, rows.session_column(sheet)} | _bookkeeping(sheet)
     columns = [column for column in range(len(sheet.names)) if column not in skipped]
 
-    values, text, faults, notes = _read_numbers(sheet, columns, scans)
-    columns = [column for column in columns if sheet.names[column] not in text]
+    values, text, faults, notes = _read_numbers(sheet, columns, owners)
     describe = _describer(sheet, id_column, settings)
-    features = [describe(sheet.names[column]) for column in columns]
-    scans, values = _one_row_a_scan(sheet, scans, values)
+    features = [describe(name) for column in columns if (name := sheet.names[column]) not in text]
+    scans, values = _one_row_a_scan(sheet, owners, values)
     blanked = _blank_out(values, features)
-    measures = Measures(sheet.path, scans, values, features, faults)
+    measures = Measures(sheet.origin, scans, values, features, faults)
     reason = "holds categories; name it with --clinical to make it a candidate"
-    return FeatureTable(measures, row_scans, dict.fromkeys(sorted(text), reason), notes, blanked)
+    not_measures = dict.fromkeys(sorted(text), reason)
+    return FeatureTable(sheet, measures, passed_over + notes, [*owners], not_measures, blanked)
 
 
 def table_notes(tables: list[FeatureTable]) -> list[str]:
     """Tell briefly how the cells of all these tables were read."""
     notes = [note for table in tables for note in table.notes]
     if len(notes) > 5:
-        notes[4:] = [f"The like goes for {len(notes) - 4} more columns."]
+        notes[4:] = [f"There are {len(notes) - 4} more notes of this kind."]
     blanked: dict[str, Counter[str]] = {}
     for table in tables:
         for what, counts in table.blanked.items():
@@ -88,6 +88,29 @@ def table_notes(tables: list[FeatureTable]) -> list[str]:
         f"{what} were taken as missing: {counts.total()} in all, in {quoted([*counts], most=2)}."
         for what, counts in blanked.items()
     ]
+
+
+def _rows_with_ids(sheet: Sheet, id_column: int) -> tuple[Sheet, list[Scan], list[str]]:
+    """Pass over totals, units and legends. Return the rest, whose each row is, and a note."""
+    found = rows.read_scans(sheet, id_column)
+    kept = [
+        bool(scan) and not _is_caption(scan, line)
+        for scan, line in zip(found, sheet.lines, strict=True)
+    ]
+    if not (scans := list(filter(None, compress(found, kept)))):
+        raise DataError(f"No row of {sheet.origin} has both an id and numbers.")
+    if all(kept):
+        return sheet, scans, []
+    count = counted(len(kept) - len(scans), "row")
+    note = f"In {sheet.path.name}, what has no participant's id was passed over: {count}."
+    return replace(sheet, lines=list(compress(sheet.lines, kept))), scans, [note]
+
+
+def _is_caption(scan: Scan | None, line: str) -> bool:
+    """Tell a row of units or descriptions, which has no digit in its id and no number beside."""
+    if scan is None or re.search(r"\d|^sub-", scan.participant):
+        return False
+    return not any(BARE.fullmatch(cell.strip()) for cell in line.split(SEPARATOR))
 
 
 def _bookkeeping(sheet: Sheet) -> set[int]:
@@ -103,15 +126,19 @@ def _read_numbers(
     sheet: Sheet, columns: list[int], owners: Sequence[object]
 ) -> tuple[Floats, set[str], dict[str, str], list[str]]:
     """Return the numeric columns, the names of text columns, unreadable columns, and notes."""
-    values, irregular = sheet.numbers(columns)
+    values, irregular = plain_numbers(sheet, columns)
     levels = {c: found for name, found in read_levels(sheet.path).items() for c in sheet.find(name)}
     irregular = sorted({*irregular, *levels}.intersection(columns))
-    places = [f"{owner} in {sheet.path}" for owner in owners] if irregular else []
+    places = {column: place for place, column in enumerate(columns)}
     text, faults, notes = set(), {}, list[str]()
+
+    def where(row: int) -> str:
+        return f"{owners[row]} in {sheet.origin}"
+
     for column, cells in zip(irregular, sheet.texts(irregular), strict=True):
         name = sheet.names[column]
         try:
-            variable = read_variable(name, cells, places, sheet.decimal, levels.get(column))
+            variable = read_variable(name, cells, where, sheet.decimal, levels.get(column))
             variable.refuse_stray()
         except DataError as error:
             faults[name] = str(error)
@@ -119,7 +146,7 @@ def _read_numbers(
         if variable.categorical:
             text.add(name)
         else:
-            values[:, bisect_left(columns, column)] = variable.numbers
+            values[:, places[column]] = variable.numbers
             notes += variable.notes
     numeric = [sheet.names[column] not in text for column in columns]
     return values.compress(numeric, axis=1) if text else values, text, faults, notes
@@ -133,7 +160,7 @@ def _one_row_a_scan(
         earlier = first.setdefault(scan, row) if scan else row
         if earlier != row and not np.array_equal(values[earlier], values[row], equal_nan=True):
             raise DataError(
-                f"{sheet.path} has two rows with different values for {scan}. Keep one, or "
+                f"{sheet.origin} has two rows with different values for {scan}. Keep one, or "
                 "tell them apart in a session_id column."
             )
     return list(first), values if len(first) == len(values) else values[list(first.values())]
@@ -187,26 +214,26 @@ def _is_never_zero(feature: Feature) -> bool:
 
 
 def _read_profiles(sheet: Sheet) -> FeatureTable:
-    named = [column for column, name in enumerate(sheet.names) if name]
-    keys = [
-        column for column in named if key_column(sheet.names[column]) in (SUBJECT, SESSION, TRACT)
-    ]
+    named = {column: key_column(name) for column, name in enumerate(sheet.names) if name}
+    keys = {column: name for column, name in named.items() if name in (SUBJECT, SESSION, TRACT)}
+    labels = dict(zip(keys.values(), sheet.texts([*keys]), strict=True))
+    if nobody := {text for text in set(labels[SUBJECT]) if text and not parse_scan(text)}:
+        kept = [text not in nobody for text in labels[SUBJECT]]
+        return _read_profiles(replace(sheet, lines=list(compress(sheet.lines, kept))))
     scalars = [column for column in named if column not in keys]
-    labels = dict(zip((sheet.names[column] for column in keys), sheet.texts(keys), strict=True))
-    subjects = next(cells for name, cells in labels.items() if key_column(name) == SUBJECT)
-    values, text, faults, notes = _read_numbers(sheet, scalars, subjects)
+    values, text, faults, notes = _read_numbers(sheet, scalars, labels[SUBJECT])
     if faults:
         raise DataError(next(iter(faults.values())))
-    scalars = [column for column in scalars if sheet.names[column] not in text]
-    values[missing_codes(values)] = np.nan
-    table = pd.DataFrame(values, columns=[sheet.names[column] for column in scalars])
+    names = [sheet.names[column] for column in scalars if sheet.names[column] not in text]
+    values[missing_codes(values) & [key_column(name) != NODE for name in names]] = np.nan
+    table = pd.DataFrame(values, columns=names)
     for name, cells in labels.items():
-        table[name] = [cell or None for cell in cells]
+        table[name] = pd.Series(cells, dtype=object).replace("", None)
     try:
         wide, features = profile_features(table)
     except DataError as error:
-        raise DataError(f"{sheet.path}: {error}") from error
+        raise DataError(f"{sheet.origin}: {error}") from error
     scans = [parse_scan(*key) if isinstance(key, tuple) else parse_scan(key) for key in wide.index]
-    kept, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float))
+    people, values = _one_row_a_scan(sheet, scans, wide.to_numpy(float))
     described = [features[name] for name in wide.columns]
-    return FeatureTable(Measures(sheet.path, kept, values, described), [], {}, notes, {})
+    return FeatureTable(sheet, Measures(sheet.origin, people, values, described), notes)

@@ -3,23 +3,33 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from bidsfibe.errors import DataError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.files import from_cell
-from bidsfibe.study.cells import MISSING, fold
+from bidsfibe.study.cells import fold, is_missing, whole
 
 ID_NAME = re.compile(
     r"(participant|(src_)?subject|subj?)[ _.-]?(id|label|key)?|(patient|record|pt|e|r)?[ _]?id",
     re.I,
 )
-SESSION_NAME = re.compile(r"(session|ses|visit|time[ _]?point)[ _.-]?(id|label)?", re.I)
+SESSION_NAME = re.compile(
+    r"(session|ses|visit|time[ _]?point)[ _.-]?(id|label)?|redcap_event_name", re.I
+)
 
-_NOBODY = MISSING | {"no_filename", "total", "totals", "sum", "mean", "average", "median", "sd"}
+_NOBODY = {"no_filename", "total", "totals", "sum", "mean", "average", "median", "sd"}
 _WITH_SESSION = re.compile(r"(.+?)[_/]ses-([^_./]+)(?:\.long\..*)?", re.I)
 _FOLDERS = re.compile(r"^.*/(?=sub-)|^\.{0,2}/.*/")
-_WHOLE = re.compile(r"(\d+)[.,]0+")
+_PLAIN = re.compile(r"(sub-)?[A-Za-z]*[0-9][A-Za-z0-9]*")
+_PREFIX = re.compile(r"^sub(?:[\W_]|(?=\d))")
+_RUNS = re.compile(r"\d+|[^\W\d_]+")
+_PARTED = re.compile(r"\d[\W_]+\d")
+
+
+class NothingJoinsError(DataError):
+    """A table's ids match nobody."""
 
 
 class Scan(NamedTuple):
@@ -32,15 +42,17 @@ class Scan(NamedTuple):
 
 def parse_scan(text: str, session: str = "") -> Scan | None:
     """Read an id such as ``sub-01_ses-a``, ``7.0`` or a subject's folder. None is nobody."""
-    if fold(text) in _NOBODY:
+    if not session and _PLAIN.fullmatch(text):
+        return Scan(text)
+    if is_missing(text) or fold(text) in _NOBODY:
         return None
     text = from_cell(text).removeprefix("'").rstrip("/")
     text = _FOLDERS.sub("", text)
     if found := _WITH_SESSION.fullmatch(text):
         text, session = found[1], session or found[2]
-    if fold(session) in MISSING:
-        return Scan(_whole(text))
-    return Scan(_whole(text), f"ses-{_label(_whole(session))}")
+    if is_missing(session):
+        return Scan(whole(text))
+    return Scan(whole(text), f"ses-{_label(whole(session))}")
 
 
 def one_spelling(scans: Iterable[Scan | None]) -> list[Scan | None]:
@@ -60,7 +72,7 @@ def one_spelling(scans: Iterable[Scan | None]) -> list[Scan | None]:
 @lru_cache(maxsize=2**17)
 def loose_key(text: str) -> str:
     """Give ``007``, ``7``, ``sub-007`` and ``7.0`` one key, which also sorts in natural order."""
-    parts = re.findall(r"\d+|[^\W\d_]+", _label(_whole(text)).casefold())
+    parts = _RUNS.findall(_PREFIX.sub("", _label(whole(text)).casefold()))
     padded = [part.lstrip("0").zfill(20) if part.isdigit() else part for part in parts]
     return "".join(padded) or text
 
@@ -78,7 +90,9 @@ def match(ours: Iterable[str], theirs: Iterable[str], where: str) -> dict[str, s
             break
         candidates = _grouped(free, key)
         for found, texts in _grouped(unmatched, key).items():
-            if found not in candidates:
+            if found not in candidates or (
+                key is squeezed and _part_otherwise(*texts, *candidates[found])
+            ):
                 continue
             if len(candidates[found]) > 1 or len(set(map(_label, texts))) > 1:
                 raise DataError(
@@ -90,6 +104,28 @@ def match(ours: Iterable[str], theirs: Iterable[str], where: str) -> dict[str, s
         free = [text for text in free if text not in taken]
         unmatched = [text for text in unmatched if text not in pairs]
     return pairs
+
+
+def nothing_joins(path: Path, theirs: list[Scan], ours: list[Scan]) -> NothingJoinsError:
+    def some(scans: list[Scan]) -> str:
+        people = list(dict.fromkeys(scan.participant[:40] for scan in scans))
+        return f"ids such as {', '.join(people[:3])}" if people else "no ids"
+
+    return NothingJoinsError(
+        f"No id in {path} matches the imaging features. It has {some(theirs)}; the features have "
+        f"{some(ours)}. Make them agree, or choose the column with --id-column."
+    )
+
+
+def respell(scans: list[Scan | None], participants: Iterable[str], where: str) -> list[Scan | None]:
+    """Spell the participants that we know already in our way."""
+    ours = match(participants, (scan.participant for scan in scans if scan), where)
+    return [
+        Scan(ours[scan.participant], scan.session)
+        if scan and ours.get(scan.participant, scan.participant) != scan.participant
+        else scan
+        for scan in scans
+    ]
 
 
 def same_session(session: str) -> str:
@@ -107,6 +143,6 @@ def _label(text: str) -> str:
     return text[4:] if text[:4].lower() in ("sub-", "ses-") else text
 
 
-def _whole(text: str) -> str:
-    """Undo a spreadsheet's 7.0."""
-    return found[1] if (found := _WHOLE.fullmatch(text)) else text
+def _part_otherwise(*texts: str) -> bool:
+    """Tell ``1_11`` from ``11_1``, though either could have become ``sub-111``."""
+    return all(map(_PARTED.search, texts)) and len(set(map(loose_key, texts))) == len(texts)

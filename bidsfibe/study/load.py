@@ -1,119 +1,28 @@
-"""Gather a study: its features, and the tables about its participants, joined by id."""
+"""Gather a study from the output folder, the user's tables and the dataset."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from bidsfibe.errors import DataError, MissingInputError, NoMatchError, UsageError, did_you_mean
+from bidsfibe.errors import MissingInputError, NoMatchError
 from bidsfibe.extract.tables import ParticipantTables, read_participant_tables, table_path
-from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
-from bidsfibe.files import read_json
+from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
-from bidsfibe.study import phenotypes, quality
-from bidsfibe.study.cells import fold
-from bidsfibe.study.feature_tables import read_feature_table, table_notes
-from bidsfibe.study.ids import Scan, loose_key, match, same_session
-from bidsfibe.study.measures import Measures, combine, standard_name
-from bidsfibe.study.phenotypes import Phenotypes
+from bidsfibe.study import quality
+from bidsfibe.study.dataset import read_dataset
+from bidsfibe.study.feature_sheets import feature_sheets
+from bidsfibe.study.feature_tables import FeatureTable, read_feature_table, table_notes
+from bidsfibe.study.ids import NothingJoinsError, Scan, loose_key, match, same_session
+from bidsfibe.study.measures import Measures, combine
+from bidsfibe.study.phenotypes import Phenotypes, join, join_rows
 from bidsfibe.study.rows import check_id_column
-from bidsfibe.study.sheet import read_sheet
-from bidsfibe.study.sidecars import describe_features
-from bidsfibe.study.variable import Variable, from_numbers, quoted
+from bidsfibe.study.sheets.read import read_sheets
+from bidsfibe.study.study import Study
+from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
-
-_HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "EstimatedTotalIntraCranialVol")
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    dataset: str | None
-    """The `Name` in dataset_description.json."""
-    measures: Measures
-    phenotypes: list[list[Phenotypes]]
-    """In order of precedence. Tables of the same rank must agree."""
-    beside_features: list[Phenotypes]
-    """The feature tables again, for the outcomes and covariates that they may hold."""
-    not_measures: dict[str, str]
-    without_features: list[Scan]
-    unreadable: list[str]
-    """What is wrong with each table of the dataset that was passed over."""
-    notes: list[str]
-    inputs: list[Path]
-
-    @cached_property
-    def ids(self) -> pd.DataFrame:
-        ids = pd.DataFrame(self.measures.scans, columns=["participant_id", "session_id"])
-        has_sessions = (ids["session_id"] != NOT_APPLICABLE).any()
-        return ids if has_sessions else ids[["participant_id"]]
-
-    def table(self) -> pd.DataFrame:
-        """Return the ids and every feature, one row a scan."""
-        names = [feature.name for feature in self.measures.features]
-        values = pd.DataFrame(self.measures.values, columns=names, copy=False)
-        return pd.concat([self.ids, values], axis="columns")
-
-    def sidecar(self) -> dict[str, Any]:
-        """Return the JSON that goes beside the table, and tells what each column is."""
-        return describe_features(self.measures.features)
-
-    def columns_of(self, name: str) -> list[int]:
-        """Find the feature of this name or standard name, or those that hold head size."""
-        if fold(name) == HEAD_SIZE:
-            parts = [(feature.atlas, feature.region) for feature in self.measures.features]
-            return [column for column, part in enumerate(parts) if part == (GLOBAL, HEAD_SIZE)]
-        return [self._columns[fold(name)]] if fold(name) in self._columns else []
-
-    def find(self, name: str) -> Variable | None:
-        """Give every scan its value of a column, from whichever table has it."""
-        if fold(name) != HEAD_SIZE:
-            return self._find(name)
-        found = next(filter(None, map(self._find, _HEAD_SIZE_NAMES)), None)
-        return found and replace(found, name=HEAD_SIZE)
-
-    def require(self, name: str, option: str) -> Variable:
-        if variable := self.find(name):
-            return variable
-        if fold(name) == HEAD_SIZE:
-            raise UsageError(f"{option} {name}: no table has a head size (eTIV, TIV or ICV).")
-        if self.unreadable:
-            raise DataError(f"No readable table has a column '{name}'. {self.unreadable[0]}")
-        features = (feature.name for feature in self.measures.features)
-        hint = did_you_mean(name, [*features, *self.variable_names()])
-        raise UsageError(f"{option}: no table has a column '{name}'.{hint}")
-
-    def variable_names(self) -> list[str]:
-        """List the columns that are likely outcomes or covariates."""
-        names = (name for rank in self.phenotypes for table in rank for name in table.sheet.names)
-        return [name for name in dict.fromkeys([*names, *self.not_measures]) if name]
-
-    def _find(self, name: str) -> Variable | None:
-        return next(filter(None, self._sources(name)), None)
-
-    def _sources(self, name: str) -> Iterator[Variable | None]:
-        scans, unjoined = self.measures.scans, []
-        for rank in self.phenotypes:
-            unjoined += [table for table in rank if table.fault]
-            yield phenotypes.look_up(name, [table for table in rank if not table.fault], scans)
-        for column in self.columns_of(name):
-            feature = self.measures.features[column]
-            if feature.name not in self.measures.faults:
-                yield from_numbers(feature.name, self.measures.values[:, column])
-        yield phenotypes.look_up(name, self.beside_features, scans)
-        for table in unjoined:
-            if table.fault and table.find(name):
-                raise table.fault
-
-    @cached_property
-    def _columns(self) -> dict[str, int]:
-        features = list(enumerate(self.measures.features))
-        standard = {fold(standard_name(feature)): column for column, feature in features[::-1]}
-        return standard | {fold(feature.name): column for column, feature in features}
 
 
 def load_study(settings: Settings) -> Study:
@@ -121,70 +30,89 @@ def load_study(settings: Settings) -> Study:
         settings.output_dir, settings.participant_label, settings.session_label
     )
     versions = {Scan(*scan): found for scan, found in extracted.versions.items()}
-    own = [read_sheet(path) for path in dict.fromkeys(settings.features_table)]
-    given = [read_sheet(path) for path in dict.fromkeys(settings.phenotype)]
-    tables = [read_feature_table(sheet, settings) for sheet in own]
-    parts = [] if extracted.values.empty else [_as_measures(extracted, settings.output_dir)]
-    parts += [table.measures for table in tables]
-    if not parts:
-        raise MissingInputError(
-            f"There are no features in {settings.output_dir}. Run the participant level first, "
-            "or give a table with --features-table."
-        )
-    everyone, notes = combine(parts)
+    given = [sheet for path in dict.fromkeys(settings.phenotype) for sheet in read_sheets(path)]
+    tables, sheet_notes = _own_tables(settings)
+    everyone, notes = _all_measures(extracted, tables, settings.output_dir)
     measures = _labelled(everyone, settings)
-    scans = measures.scans
+    dataset = read_dataset(settings.bids_dir, measures.scans)
+    sheets = [given, *dataset.ranks]
+    check_id_column(
+        settings.id_column, [*(table.sheet for table in tables), *chain.from_iterable(sheets)]
+    )
 
     # Ids are matched against everyone, so that a label cannot change who is who.
-    def joined(table: Phenotypes) -> Phenotypes:
-        place = {scan: row for row, scan in enumerate(scans)}
-        pairs = ((place.get(everyone.scans[scan]), row) for scan, row in table.pairs)
-        return replace(table, pairs=[(scan, row) for scan, row in pairs if scan is not None])
-
-    unreadable: list[str] = []
-    found, paths = phenotypes.read_dataset(settings.bids_dir, scans, unreadable)
-    check_id_column(
-        settings.id_column, [*own, *given, *(sheet for rank in found for sheet in rank)]
-    )
-    ranks = [
-        [joined(phenotypes.join(sheet, everyone.scans, settings)) for sheet in rank]
-        for rank in (given, *found)
-    ]
-    for table in ranks[0]:
-        if table.fault:
-            raise table.fault
+    ranks = [[join(sheet, everyone.scans, settings) for sheet in rank] for rank in sheets]
+    _check_joined(ranks[0])
     beside = [
-        joined(phenotypes.join_rows(sheet, table.row_scans, everyone.scans, settings))
-        for sheet, table in zip(own, tables, strict=True)
+        join_rows(table.sheet, table.row_scans, everyone.scans, settings)
+        for table in tables
         if table.row_scans
     ]
+    if measures is not everyone:
+        beside, *ranks = (_narrowed(rank, everyone, measures) for rank in (beside, *ranks))
 
-    dataset = _dataset_name(settings.bids_dir)
-    logger.info("%s: %d scans, %d features.", dataset or "The study", *measures.values.shape)
-    notes += extracted.notes + table_notes(tables)
-    notes += quality.version_notes(versions)
+    size = counted(len(measures.scans), "scan"), counted(len(measures.features), "feature")
+    logger.info("%s: %s, %s.", dataset.name or "The study", *size)
+    notes += extracted.notes + sheet_notes + table_notes(tables) + quality.version_notes(versions)
     notes += quality.outlier_notes(measures) + quality.duplicate_notes(measures)
-    if unreadable:
-        notes.append(f"{len(unreadable)} tables of the dataset could not be read; see the log.")
+    if dataset.unreadable:
+        broken = counted(len(dataset.unreadable), "table")
+        notes.append(f"{broken} of the dataset could not be read; see the log.")
+    named = [*dict.fromkeys(settings.features_table), *dict.fromkeys(settings.phenotype)]
     return Study(
-        dataset,
+        dataset.name,
         measures,
         ranks,
         beside,
         not_measures={name: why for table in tables for name, why in table.not_measures.items()},
         without_features=_without_features(ranks, settings),
-        unreadable=unreadable,
+        unreadable=dataset.unreadable,
         notes=notes,
-        inputs=[*_table_paths(settings, versions), *(sheet.path for sheet in own + given), *paths],
+        inputs=[*_table_paths(settings, versions), *named, *dataset.paths],
     )
 
 
-def _as_measures(tables: ParticipantTables, origin: Path) -> Measures:
-    scans = [Scan(*scan) for scan in tables.values.index]
-    return Measures(origin, scans, tables.values.to_numpy(), list(tables.features.values()))
+def _own_tables(settings: Settings) -> tuple[list[FeatureTable], list[str]]:
+    found = [feature_sheets(path) for path in dict.fromkeys(settings.features_table)]
+    tables = [read_feature_table(sheet, settings) for sheets, _ in found for sheet in sheets]
+    return tables, [note for _, notes in found for note in notes]
 
 
-def _table_paths(settings: Settings, scans: dict[Scan, Any]) -> list[Path]:
+def _all_measures(
+    extracted: ParticipantTables, tables: list[FeatureTable], output_dir: Path
+) -> tuple[Measures, list[str]]:
+    parts = [table.measures for table in tables]
+    if not extracted.values.empty:
+        scans = [Scan(*scan) for scan in extracted.values.index]
+        features = list(extracted.features.values())
+        parts.insert(0, Measures(output_dir, scans, extracted.values.to_numpy(), features))
+    if not parts:
+        raise MissingInputError(
+            f"There are no features in {output_dir}. Run the participant level first, "
+            "or give a table with --features-table."
+        )
+    return combine(parts)
+
+
+def _check_joined(given: list[Phenotypes]) -> None:
+    """Each --phenotype file must join, though a workbook may also have sheets about nobody."""
+    joined = {table.sheet.path for table in given if not table.fault}
+    for table in given:
+        is_aside = isinstance(table.fault, NothingJoinsError) and table.sheet.path in joined
+        if table.fault and not is_aside:
+            raise table.fault
+
+
+def _narrowed(tables: list[Phenotypes], everyone: Measures, some: Measures) -> list[Phenotypes]:
+    row_of = {scan: row for row, scan in enumerate(some.scans)}
+    new = {old: row_of[scan] for old, scan in enumerate(everyone.scans) if scan in row_of}
+    return [
+        replace(table, pairs=[(new[scan], row) for scan, row in table.pairs if scan in new])
+        for table in tables
+    ]
+
+
+def _table_paths(settings: Settings, scans: Iterable[Scan]) -> list[Path]:
     paths = (
         table_path(settings.output_dir, scan.participant.removeprefix("sub-"), session)
         for scan in scans
@@ -227,10 +155,3 @@ def _without_features(ranks: list[list[Phenotypes]], settings: Settings) -> list
     }
     wanted = set(map(loose_key, settings.participant_label))
     return [scan for key, scan in sorted(listed.items()) if not wanted or key in wanted]
-
-
-def _dataset_name(root: Path) -> str | None:
-    try:
-        return str(read_json(root / "dataset_description.json")["Name"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None

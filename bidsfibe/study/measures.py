@@ -10,8 +10,7 @@ from bidsfibe.arrays import Floats
 from bidsfibe.errors import DataError
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.study.cells import fold
-from bidsfibe.study.ids import Scan, loose_key, same_session
-from bidsfibe.study.rows import respell
+from bidsfibe.study.ids import Scan, loose_key, nothing_joins, respell, same_session
 
 OWN = "table"
 """The source of the features in a user's own table."""
@@ -144,17 +143,7 @@ def _check_stacks(part: Measures, earlier: list[Measures]) -> None:
     seen = {identity(feature) for other in earlier for feature in other.features}
     own = [identity(feature) for feature in part.features if feature.atlas != GLOBAL]
     if own and not seen.intersection(own):
-        raise DataError(nothing_joins(part.origin, part.scans, earlier[0].scans))
-
-
-def nothing_joins(path: Path, theirs: list[Scan], ours: list[Scan]) -> str:
-    def some(scans: list[Scan]) -> str:
-        return ", ".join(list(dict.fromkeys(scan.participant for scan in scans))[:3]) or "none"
-
-    return (
-        f"No id in {path} matches the imaging features. It has ids such as {some(theirs)}; the "
-        f"features have {some(ours)}. Make them agree, or choose the column with --id-column."
-    )
+        raise nothing_joins(part.origin, part.scans, earlier[0].scans)
 
 
 def _tell_apart(columns: list[_Column]) -> list[str]:

@@ -6,7 +6,8 @@ import pandas as pd
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.settings import Settings
 from bidsfibe.study.cells import category_key
-from bidsfibe.study.variable import Variable, quoted
+from bidsfibe.study.variable import Variable
+from bidsfibe.study.wording import counted, quoted
 
 REGRESSION, CLASSIFICATION = "regression", "classification"
 MIN_PARTICIPANTS = 20
@@ -27,19 +28,30 @@ def choose_task(target: Variable, asked: str | None) -> str:
     return asked or (CLASSIFICATION if has_classes else REGRESSION)
 
 
+def check_participants(target: Variable, count: int, left_out: pd.DataFrame) -> None:
+    if count < MIN_PARTICIPANTS:
+        reasons = left_out["reason"].value_counts().items()
+        why = "; ".join(f"{number} with {reason}" for reason, number in reasons)
+        raise DataError(
+            f"Too few participants for '{target.name}': {count}, where a nested evaluation needs "
+            f"at least {MIN_PARTICIPANTS}." + (f" Left out: {why}." if why else "")
+        )
+
+
 def check_enough(target: Variable, task: str, units: pd.Series, settings: Settings) -> None:
     """Refuse a target that the folds cannot share out. `units` are what a split keeps whole."""
     classes = list(target.labels.categories)
     if len(classes) < 2:
         raise DataError(
             f"The target '{target.name}' is constant: everyone has {quoted(classes)}, so there is "
-            "nothing to predict."
+            f"nothing to predict. {' '.join(target.notes)}".strip()
         )
     need = max(MIN_CLASS, settings.folds if isinstance(settings.folds, int) else 0)
-    things = "groups" if settings.groups else "participants"
+    unit = "group" if settings.groups else "participant"
     if units.nunique() < need:
         raise DataError(
-            f"'{target.name}' is known for {units.nunique()} {things}, too few for {need} folds."
+            f"'{target.name}' is known for {counted(units.nunique(), unit)}, "
+            f"too few for {need} folds."
         )
     if task == REGRESSION:
         return
@@ -51,7 +63,7 @@ def check_enough(target: Variable, task: str, units: pd.Series, settings: Settin
     if target.numbers is not None:
         advice += " For a score, use --task regression."
     raise DataError(
-        f"Each class of '{target.name}' needs at least {need} {things}, one for every fold, "
+        f"Each class of '{target.name}' needs at least {need} {unit}s, one for every fold, "
         f"but {listed}{' and so on' * (len(small) > 5)}. {advice}"
     )
 

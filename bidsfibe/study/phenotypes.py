@@ -1,8 +1,8 @@
 """Tables about the participants. A column is read, and checked, only when somebody asks for it."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,8 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
 from bidsfibe.study import rows
 from bidsfibe.study.cells import fold
-from bidsfibe.study.ids import Scan, loose_key, same_session
-from bidsfibe.study.measures import nothing_joins
-from bidsfibe.study.sheet import SEPARATOR, Sheet, read_sheet
+from bidsfibe.study.ids import Scan, loose_key, nothing_joins, respell, same_session
+from bidsfibe.study.sheets.sheet import Sheet
 from bidsfibe.study.sidecars import read_levels
 from bidsfibe.study.variable import Variable, read_variable
 
@@ -35,9 +34,9 @@ class Phenotypes:
     """Why the table could not be joined."""
 
     def find(self, name: str) -> list[int]:
-        """Find a column by its name, or as ``FILE:name``."""
+        """Find a column by its name, or as ``FILE:name`` or ``SHEET:name``."""
         stem, _, rest = name.partition(":")
-        is_mine = rest and fold(stem) == fold(self.sheet.path.stem)
+        is_mine = rest and fold(stem) in (fold(self.sheet.path.stem), fold(self.sheet.tab))
         return self.sheet.find(name) or (self.sheet.find(rest) if is_mine else [])
 
 
@@ -51,9 +50,8 @@ def join(sheet: Sheet, scans: list[Scan], settings: Settings) -> Phenotypes:
     except BidsfibeError as error:
         return Phenotypes(sheet, fault=error)
     if not joined.pairs:
-        message = nothing_joins(sheet.path, [scan for scan in theirs if scan], scans)
-        return Phenotypes(sheet, fault=DataError(message))
-    logger.info("%s: ids are in the column '%s'.", sheet.path, sheet.names[id_column])
+        return Phenotypes(sheet, fault=nothing_joins(sheet.origin, [*filter(None, theirs)], scans))
+    logger.info("%s: ids are in the column '%s'.", sheet.origin, sheet.names[id_column])
     return joined
 
 
@@ -61,26 +59,30 @@ def join_rows(
     sheet: Sheet, theirs: list[Scan | None], scans: list[Scan], settings: Settings
 ) -> Phenotypes:
     participants = dict.fromkeys(scan.participant for scan in scans)
-    theirs = rows.respell(theirs, participants, str(sheet.path))
-    rows_of: dict[str, list[tuple[int, str]]] = {}
+    theirs = respell(theirs, participants, str(sheet.origin))
+    sessions = {scan.session for scan in theirs if scan} - {NOT_APPLICABLE}
+    listed, scanned = (
+        set(map(same_session, sessions)),
+        {same_session(scan.session) for scan in scans},
+    )
+    asked = listed.intersection(map(loose_key, settings.session_label)) or listed
+    # Where the two sides share no session, the table can only speak of the whole participant.
+    by_session = not listed.isdisjoint(scanned)
+    if listed and not by_session and scanned != {NOT_APPLICABLE}:
+        logger.warning(
+            "%s has other sessions than the scans: joining by participant.", sheet.origin
+        )
+    rows_of: dict[str, list[int]] = {}
     for row, scan in enumerate(theirs):
         if scan:
-            rows_of.setdefault(scan.participant, []).append((row, same_session(scan.session)))
-    listed = {session for found in rows_of.values() for _, session in found} - {NOT_APPLICABLE}
-    scanned = {same_session(scan.session) for scan in scans}
-    asked = listed.intersection(map(loose_key, settings.session_label)) or listed
-    if listed and listed.isdisjoint(scanned) and scanned != {NOT_APPLICABLE}:
-        logger.warning("%s has other sessions than the scans: joining by participant.", sheet.path)
+            rows_of.setdefault(scan.participant, []).append(row)
+    when = [same_session(scan.session) if scan else "" for scan in theirs]
     pairs = []
-    for place, scan in enumerate(scans):
-        # Where the two sides share no session, the table can only speak of the whole participant.
-        by_session = scan.session != NOT_APPLICABLE and not listed.isdisjoint(scanned)
-        wanted = {same_session(scan.session)} if by_session else asked
-        pairs += [
-            (place, row)
-            for row, session in rows_of.get(scan.participant, ())
-            if session == NOT_APPLICABLE or session in wanted
-        ]
+    for place, (who, session) in enumerate(scans):
+        wanted = {same_session(session)} if by_session and session != NOT_APPLICABLE else asked
+        for row in rows_of.get(who, ()):
+            if when[row] == NOT_APPLICABLE or when[row] in wanted:
+                pairs.append((place, row))
     strangers = [Scan(who) for who in rows_of if who not in participants]
     return Phenotypes(sheet, pairs, strangers)
 
@@ -90,24 +92,42 @@ def look_up(name: str, tables: Sequence[Phenotypes], scans: list[Scan]) -> Varia
     holders = [(table, column) for table in tables for column in table.find(name)]
     if not holders:
         return None
-    owners, cells, places, levels = [], [], [], dict[str, str]()
+    _check_tabs(name, [table for table, _ in holders])
+    owners, cells, origins, levels = [], [], [], dict[str, str]()
     for table, column in holders:
-        texts, path = table.sheet.text(column), table.sheet.path
+        texts = table.sheet.text(column)
         owners += [place for place, _ in table.pairs]
         cells += [texts[row] for _, row in table.pairs]
-        places += [f"{scans[place]} in {path}" for place, _ in table.pairs]
-        for described, meanings in read_levels(path).items():
+        origins += [table.sheet.origin] * len(table.pairs)
+        for described, meanings in read_levels(table.sheet.path).items():
             if fold(described) == fold(table.sheet.names[column]):
                 levels |= meanings
+
+    def where(cell: int) -> str:
+        return f"{scans[owners[cell]]} in {origins[cell]}"
+
     sheet, column = holders[0][0].sheet, holders[0][1]
     spelled = sheet.names[column] if sheet.find(name) else name
-    variable = read_variable(spelled, cells, places, sheet.decimal, levels)
-    return variable.take(
-        _agreed_cells(variable, np.array(owners, dtype=np.intp), places, len(scans))
-    )
+    variable = read_variable(spelled, cells, where, sheet.decimal, levels)
+    return variable.take(_agreed_cells(variable, np.array(owners, np.intp), where, len(scans)))
 
 
-def _agreed_cells(variable: Variable, owners: Ints, places: list[str], n_scans: int) -> Ints:
+def _check_tabs(name: str, tables: list[Phenotypes]) -> None:
+    """Other people on a later sheet may be another site, or those who were excluded."""
+    first: dict[Path, Phenotypes] = {}
+    for table in tables:
+        earlier = first.setdefault(table.sheet.path, table)
+        if earlier is not table and dict(table.pairs).keys() - dict(earlier.pairs):
+            raise DataError(
+                f"{table.sheet.path} has '{name}' on the sheets '{earlier.sheet.tab}' and "
+                f"'{table.sheet.tab}', for different participants. Put all rows on one sheet, or "
+                "hide the sheets that do not count."
+            )
+
+
+def _agreed_cells(
+    variable: Variable, owners: Ints, where: Callable[[int], str], n_scans: int
+) -> Ints:
     codes = variable.labels.codes
     present = np.flatnonzero(codes >= 0)
     chosen = np.full(n_scans, -1)
@@ -116,58 +136,12 @@ def _agreed_cells(variable: Variable, owners: Ints, places: list[str], n_scans: 
         one, other = chosen[owners[clashes[0]]], clashes[0]
         advice = (
             "Keep one row or column for each participant, or choose a session with --session-label."
-            if places[one] == places[other]
+            if where(one) == where(other)
             else f"Choose a table by naming the column as FILE:{variable.name}, FILE being the "
-            "file's name without its extension."
+            "sheet's name, or the file's without its extension."
         )
         raise DataError(
-            f"'{variable.name}' has two values: '{variable.labels[one]}' for {places[one]}, and "
-            f"'{variable.labels[other]}' for {places[other]}. {advice}"
+            f"'{variable.name}' has two values: '{variable.labels[one]}' for {where(one)}, and "
+            f"'{variable.labels[other]}' for {where(other)}. {advice}"
         )
     return chosen
-
-
-def read_dataset(
-    root: Path, scans: list[Scan], unreadable: list[str]
-) -> tuple[list[list[Sheet]], list[Path]]:
-    """Read a BIDS dataset's own tables, by rank. One that is broken may well not be needed."""
-    paths: list[Path] = []
-
-    def read(candidates: Iterable[Path]) -> list[Sheet]:
-        sheets = []
-        for path in candidates:
-            if path.name.startswith(".") or not path.is_file():
-                continue
-            try:
-                sheets.append(read_sheet(path))
-            except BidsfibeError as error:
-                logger.warning("%s", error)
-                unreadable.append(str(error))
-            paths.extend(filter(Path.is_file, (path, path.with_suffix(".json"))))
-        return sheets
-
-    participants = read([root / "participants.tsv"])
-    instruments = read(sorted(root.glob("phenotype/*.tsv")))
-    sessions = read([root / "sessions.tsv"])
-    people = {loose_key(scan.participant) for scan in scans}
-    folders = sorted(folder for folder in root.glob("sub-*") if loose_key(folder.name) in people)
-    if each := read(folder / f"{folder.name}_sessions.tsv" for folder in folders):
-        sessions.append(_stack_sessions(each, root))
-    if any(scan.session != NOT_APPLICABLE for scan in scans):
-        return [sessions, participants, instruments], paths
-    return [participants, instruments, sessions], paths
-
-
-def _stack_sessions(sheets: list[Sheet], root: Path) -> Sheet:
-    """Make one table of every participant's sessions.tsv."""
-    names = {fold(name): name for sheet in reversed(sheets) for name in sheet.names if name}
-    names.pop("participant_id", None)
-    lines = []
-    for sheet in sheets:
-        columns = [next(iter(sheet.find(name)), None) for name in names]
-        for line in sheet.lines:
-            cells = line.split(SEPARATOR)
-            ordered = ("" if column is None else cells[column] for column in columns)
-            lines.append(SEPARATOR.join([sheet.path.parent.name, *ordered]))
-    header = ["participant_id", *names.values()]
-    return replace(sheets[0], path=root / "sessions.tsv", names=header, lines=lines)

@@ -1,49 +1,23 @@
 """Turn a study and the options into one question for each target."""
 
 import logging
-from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Bools, Ints
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.features import Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import outcome, screen
-from bidsfibe.study.candidates import choose_candidates
-from bidsfibe.study.design import (
-    Design,
-    all_missing,
-    as_labels,
-    as_table,
-    leave_out,
-    read_design,
-    read_predictors,
-    staying_together,
-)
-from bidsfibe.study.load import Study
-from bidsfibe.study.predictors import CLINICAL, describe, totals_baseline, usable_measures
-from bidsfibe.study.question import Question
-from bidsfibe.study.variable import Variable, quoted
+from bidsfibe.study.design import as_labels, as_table, staying_together
+from bidsfibe.study.pool import Pool, make_pool, rows_for
+from bidsfibe.study.predictors import predictors, totals_baseline
+from bidsfibe.study.question import CLINICAL, Question  # noqa: F401
+from bidsfibe.study.study import Study
+from bidsfibe.study.variable import Variable
+from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_TARGETS = ("age", "sex", "group", "diagnosis")
-
-
-@dataclass(frozen=True, eq=False)
-class _Shared:
-    """What all targets of a run have in common."""
-
-    study: Study
-    settings: Settings
-    design: Design
-    clinical: list[Variable]
-    keep: list[Variable]
-    candidates: Ints
-    dropped: dict[str, str]
-    gaps: dict[str, Bools]
 
 
 def pose_questions(study: Study, settings: Settings) -> list[Question]:
@@ -53,20 +27,20 @@ def pose_questions(study: Study, settings: Settings) -> list[Question]:
     if settings.target:
         found = [study.require(name, "--target") for name in settings.target]
         targets = list({target.name: target for target in found}.values())
-        shared = _share(study, settings, [target.name for target in targets])
-        questions = [_pose(shared, target) for target in targets]
+        pool = make_pool(study, settings, [target.name for target in targets])
+        questions = [_pose(pool, target) for target in targets]
     else:
-        questions = _pose_defaults(_share(study, settings, []))
+        questions = _pose_defaults(make_pool(study, settings, []))
     _check_positive_class(questions, study, settings.positive_class)
     return questions
 
 
-def _pose_defaults(shared: _Shared) -> list[Question]:
-    study, questions, errors = shared.study, [], []
+def _pose_defaults(pool: Pool) -> list[Question]:
+    study, questions, errors = pool.study, [], []
     for name in DEFAULT_TARGETS:
         try:
             if target := study.find(name):
-                questions.append(_pose(shared, target))
+                questions.append(_pose(pool, target))
         except (DataError, UsageError) as error:
             errors.append(error)
             logger.warning("Skipping the target '%s'. %s", name, error)
@@ -91,78 +65,31 @@ def _pose_defaults(shared: _Shared) -> list[Question]:
     return questions
 
 
-def _share(study: Study, settings: Settings, targets: list[str]) -> _Shared:
-    measures = study.measures
-    design = read_design(study, list(settings.confounds), settings.site, settings.groups)
-    keep = read_predictors(study, list(settings.keep), "--keep")
-    clinical = read_predictors(study, list(settings.clinical), "--clinical")
-    clinical = [one for one in clinical if all(one.name != kept.name for kept in keep)]
-    chosen, dropped, notes = choose_candidates(measures.features, settings)
-    study.notes.extend(notes)
-    dropped = study.not_measures | dropped
-    roles = [("target", name) for name in targets]
-    roles += [(role, variable.name) for role, variable in design.roles()]
-    roles += [(CLINICAL, variable.name) for variable in (*keep, *clinical)]
-    for role, name in roles:
-        for column in study.columns_of(name):
-            chosen[column] = False
-            dropped[measures.features[column].name] = f"is a {role}"
-    dropped = {name: why for name, why in dropped.items() if why != f"is a {CLINICAL}"}
-    candidates = np.flatnonzero(chosen)
-    for name, fault in measures.faults.items():
-        if any(chosen[column] for column in study.columns_of(name)):
-            raise DataError(f"{fault} To do without the column, use --exclude.")
-    gaps = design.gaps()
-    if candidates.size:
-        gaps["no value for any candidate"] = all_missing(measures.values.T[candidates].T)
-    return _Shared(study, settings, design, clinical, keep, candidates, dropped, gaps)
-
-
-def _rows(shared: _Shared, target: Variable) -> tuple[Ints, pd.DataFrame]:
-    gaps = {f"no value for '{target.name}'": target.labels.isna(), **shared.gaps}
-    usable = ~np.any(list(gaps.values()), axis=0)
-    repeated = _repeated_scans(shared.study, shared.candidates, usable)
-    return leave_out(shared.study, gaps | {"the same measures as an earlier session": repeated})
-
-
-def _repeated_scans(study: Study, candidates: Ints, usable: Bools) -> Bools:
-    """Mark sessions that only repeat an earlier one, as when they share their anatomy."""
-    scans, values = study.measures.scans, study.measures.values
-    repeats = np.zeros(len(scans), dtype=bool)
-    seen = set()
-    several = study.ids["participant_id"].duplicated(keep=False).to_numpy()
-    for row in np.flatnonzero(usable & several) if candidates.size else ():
-        key = (scans[row].participant, values[row, candidates].tobytes())
-        repeats[row] = key in seen
-        seen.add(key)
-    return repeats
-
-
-def _pose(shared: _Shared, target: Variable) -> Question:
-    study, settings = shared.study, shared.settings
+def _pose(pool: Pool, target: Variable) -> Question:
+    study, settings = pool.study, pool.settings
     if settings.task != outcome.CLASSIFICATION:
         target.refuse_stray()
-    rows, left_out = _rows(shared, target)
+    rows, left_out = rows_for(pool, target)
     ids = study.ids.iloc[rows].reset_index(drop=True)
-    _check_participants(target, ids["participant_id"].nunique(), left_out)
+    outcome.check_participants(target, ids["participant_id"].nunique(), left_out)
 
-    target, design = target.take(rows), shared.design.take(rows)
+    target, design = target.take(rows), pool.design.take(rows)
     task = outcome.choose_task(target, settings.task)
     groups = staying_together(ids["participant_id"], design.groups)
     units = ids["participant_id"] if groups is None else groups
     outcome.check_enough(target, task, units, settings)
-    keep = [variable.take(rows) for variable in shared.keep]
+    keep = [variable.take(rows) for variable in pool.keep]
     _check_roles(target, [*design.roles(), *(("kept column", kept) for kept in keep)])
     if settings.folds == "site" and design.site and len(design.site.labels.categories) < 2:
         raise DataError(f"--folds site needs two sites or more, but '{design.site.name}' has one.")
 
-    X, features, dropped = _predictors(shared, target, rows, keep)
+    X, features, dropped = predictors(pool, target, rows, keep)
     confounds = as_table(design.confounds, len(rows))
     kept = [variable.name for variable in keep]
     covariates = pd.concat([confounds, X[[name for name in kept if name not in confounds]]], axis=1)
     positive = outcome.positive_class(target, settings.positive_class)
     is_regression = task == outcome.REGRESSION
-    used = [target, *(variable for _, variable in design.roles()), *keep, *shared.clinical]
+    used = [target, *(variable for _, variable in design.roles()), *keep, *pool.clinical]
     return Question(
         target=target.name,
         task=task,
@@ -182,16 +109,6 @@ def _pose(shared: _Shared, target: Variable) -> Question:
     )
 
 
-def _check_participants(target: Variable, count: int, left_out: pd.DataFrame) -> None:
-    if count < outcome.MIN_PARTICIPANTS:
-        reasons = left_out["reason"].value_counts().items()
-        why = "; ".join(f"{number} with {reason}" for reason, number in reasons)
-        raise DataError(
-            f"Too few participants for '{target.name}': {count}, where a nested evaluation needs "
-            f"at least {outcome.MIN_PARTICIPANTS}." + (f" Left out: {why}." if why else "")
-        )
-
-
 def _check_roles(target: Variable, roles: list[tuple[str, Variable]]) -> None:
     for role, variable in roles:
         if variable.name == target.name:
@@ -201,31 +118,6 @@ def _check_roles(target: Variable, roles: list[tuple[str, Variable]]) -> None:
                 f"'{variable.name}' is a copy of the target '{target.name}', so it cannot be a "
                 f"{role}."
             )
-
-
-def _predictors(
-    shared: _Shared, target: Variable, rows: Ints, keep: list[Variable]
-) -> tuple[pd.DataFrame, dict[str, Feature], dict[str, str]]:
-    study, dropped = shared.study, dict(shared.dropped)
-    X, features, faults = usable_measures(study, target, rows, shared.candidates)
-    dropped |= faults
-    extra = []
-    for variable in (*keep, *(one.take(rows) for one in shared.clinical)):
-        dropped.pop(variable.name, None)
-        if fault := screen.fault(target, variable):
-            if variable in keep:
-                raise DataError(f"--keep: '{variable.name}' is {fault} for '{target.name}'.")
-            dropped[variable.name] = fault
-            continue
-        extra.append(variable)
-        features[variable.name] = describe(study, variable.name)
-    if len(features) == len(keep):
-        why = "; ".join(f"'{name}': {reason}" for name, reason in [*dropped.items()][-3:])
-        raise DataError(
-            f"No candidate feature is left for '{target.name}'. Check --atlas, --include and "
-            f"--exclude. {why}".strip()
-        )
-    return pd.concat([X, as_table(extra, len(rows))], axis=1) if extra else X, features, dropped
 
 
 def _notes(target: Variable, ids: pd.DataFrame, X: pd.DataFrame) -> list[str]:
@@ -244,7 +136,7 @@ def _notes(target: Variable, ids: pd.DataFrame, X: pd.DataFrame) -> list[str]:
         )
     if sparse := int((X.isna().to_numpy().mean(axis=1) > 0.5).sum()):
         notes.append(
-            f"{sparse} scans lack over half of the candidates, which are imputed for them."
+            f"In {counted(sparse, 'scan')}, over half of the candidates are missing, and imputed."
         )
     return notes
 

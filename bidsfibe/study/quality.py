@@ -8,6 +8,7 @@ import numpy as np
 
 from bidsfibe.study.ids import Scan
 from bidsfibe.study.measures import Measures
+from bidsfibe.study.wording import counted
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ def outlier_notes(measures: Measures) -> list[str]:
     logger.warning("Outlying scans: %s.", ", ".join(str(measures.scans[row]) for row in flagged))
     return [
         f"Outliers: in {flagged.size} of {len(values)} scans, at least a tenth of the measures lie "
-        f"over {_FAR:g} robust standard deviations from the median. They were kept; the log names "
-        "them."
+        f"over {_FAR:g} robust standard deviations from the median. Nobody was removed; the log "
+        "says who."
     ]
 
 
@@ -51,8 +52,9 @@ def duplicate_notes(measures: Measures) -> list[str]:
         return []
     logger.warning("Identical measures: %s.", "; ".join(twins))
     return [
-        f"{len(twins)} scans have exactly the measures of another participant, which can inflate "
-        "scores. Remove the copies or join them with --groups; the log names them."
+        f"The measures of {counted(len(twins), 'scan')} are exactly those of another participant, "
+        "which can inflate scores. Remove the copies or join them with --groups; the log "
+        "names them."
     ]
 
 
@@ -66,7 +68,7 @@ def version_notes(versions: Mapping[Scan, Mapping[str, str]]) -> list[str]:
                 f"{scan} ({version})" for scan, version in used.items() if version != counts[0][0]
             )
             logger.warning("Not processed with %s %s: %s.", source, counts[0][0], ", ".join(rare))
-            listed = ", ".join(f"{version} ({count} scans)" for version, count in counts)
+            listed = ", ".join(f"{version} ({counted(count, 'scan')})" for version, count in counts)
             notes.append(
                 f"Mixed versions of {source}: {listed}. Versions differ in their measures, so "
                 "process everyone with one, or give the version as --site."

@@ -6,6 +6,9 @@ import pandas as pd
 
 from bidsfibe.features import Feature
 
+CLINICAL = "clinical"
+"""The source of the --clinical and --keep variables."""
+
 
 @dataclass(frozen=True, eq=False)
 class Question:

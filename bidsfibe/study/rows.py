@@ -9,28 +9,40 @@ from bidsfibe.study.ids import (
     SESSION_NAME,
     Scan,
     loose_key,
-    match,
     one_spelling,
     parse_scan,
     squeezed,
 )
-from bidsfibe.study.sheet import SEPARATOR, Sheet
-from bidsfibe.study.variable import quoted
+from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
+from bidsfibe.study.wording import quoted
 
 _LIKE_AN_ID = re.compile(
     r"[a-z]ID$|(?i:subj|particip|(^|[ _.-])id($|[ _.-])"
     rf"|^({ID_NAME.pattern})$|^measure:|^[lr]h\.)"  # the last two are FreeSurfer's first headers
 )
 _COUNTER_NAMES = ("", "x", "index", "row", "#", "no", "no.", "nr", "level_0", "...1")
+_SUMMARY = re.compile(
+    r"(grand |sub|column |overall )?(totals?|sum|means?|averages?|avg|median|min(imum)?|max(imum)?"
+    r"|range|count|n|all|overall|s\.?d|se|sem|std?\.? ?(dev)?|standard (deviation|error)"
+    r"|mittel(wert)?|summe|gesamt|anzahl|standardabweichung|moyenne|somme|media)([ :(]\D*)?",
+    re.IGNORECASE,
+)
+_DIGIT = re.compile(r"\d")
 _MOST_TRIED = 50
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
 
 
 def read_scans(sheet: Sheet, id_column: int) -> list[Scan | None]:
-    session = session_column(sheet)
+    """Give each row's scan, or None where the row is about nobody."""
+    ids, session = sheet.text(id_column), session_column(sheet)
+    unnumbered = [row for row, text in enumerate(ids) if not _DIGIT.search(text)]
+    # Where ids are names, Max is somebody.
+    for row in unnumbered if 2 * len(unnumbered) < len(ids) else ():
+        if _SUMMARY.fullmatch(ids[row]):
+            ids[row] = ""
     if session is None or session == id_column:
-        return one_spelling(map(parse_scan, sheet.text(id_column)))
-    return one_spelling(map(parse_scan, *sheet.texts([id_column, session])))
+        return one_spelling(map(parse_scan, ids))
+    return one_spelling(map(parse_scan, ids, sheet.text(session)))
 
 
 def session_column(sheet: Sheet) -> int | None:
@@ -60,7 +72,7 @@ def own_id_column(sheet: Sheet, wanted: str | None) -> int:
             return 1
     if possible[:1] != [0]:
         raise DataError(
-            f"The first column of {sheet.path}, '{sheet.names[0]}', does not hold ids. Name the "
+            f"The first column of {sheet.origin}, '{sheet.names[0]}', does not hold ids. Name the "
             "column that does with --id-column, or call it participant_id."
         )
     return 0
@@ -91,7 +103,7 @@ def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collectio
         if any(one and other and one != other for one, other in pairs):
             names = quoted([sheet.names[column] for column in rivals])
             raise UsageError(
-                f"In {sheet.path}, each of {names} could be the ids. Choose with --id-column."
+                f"In {sheet.origin}, each of {names} could be the ids. Choose with --id-column."
             )
     return rivals[0]
 
@@ -100,16 +112,6 @@ def check_id_column(wanted: str | None, sheets: Collection[Sheet]) -> None:
     if wanted and sheets and not any(sheet.find(wanted) for sheet in sheets):
         hint = did_you_mean(wanted, (name for sheet in sheets for name in sheet.names[:1000]))
         raise UsageError(f"--id-column: no table has a column '{wanted}'.{hint}")
-
-
-def respell(
-    scans: list[Scan | None], participants: Collection[str], where: str
-) -> list[Scan | None]:
-    """Spell the participants that we know already in our way."""
-    ours = match(participants, (scan.participant for scan in scans if scan), where)
-    return [
-        scan and Scan(ours.get(scan.participant, scan.participant), scan.session) for scan in scans
-    ]
 
 
 def _matches(

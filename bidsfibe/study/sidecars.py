@@ -27,8 +27,10 @@ def read_features(table: Path) -> dict[str, Feature]:
     try:
         if saved["FormatVersion"] > FORMAT_VERSION:
             raise DataError(f"{table} was written by a later bidsfibe. Upgrade to read it.")
+        if not all(isinstance(part, str) for entry in saved["Features"] for part in entry.values()):
+            raise TypeError
         return {entry["name"]: Feature(**entry) for entry in saved["Features"]}
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError) as error:
         sidecar = table.with_suffix(".json")
         raise DataError(f"{sidecar} is not as bidsfibe wrote it. Restore or delete it.") from error
 

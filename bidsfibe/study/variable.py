@@ -1,8 +1,11 @@
 """Read one column as numbers or as categories."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import filterfalse, repeat
 from unicodedata import normalize
 
 import numpy as np
@@ -11,18 +14,22 @@ import pandas as pd
 from bidsfibe.arrays import Floats
 from bidsfibe.errors import DataError
 from bidsfibe.files import from_cell
-from bidsfibe.study import cells as cell
+from bidsfibe.study.cells import category_key, dashed, fold, is_missing
+from bidsfibe.study.codes import CODES, missing_codes
+from bidsfibe.study.numerals import BARE, MANY, band_centres, read_numerals
+from bidsfibe.study.wording import counted, quoted
 
-_MANY = 5  # different numbers, which make a column numeric however many words it has
+_NO_NUMBER = {"none", "not available", "not applicable", "not done"}  # elsewhere, categories
+_YES_OR_NO = {"1": "y", "t": "y", "y": "y", "0": "n", "f": "n", "n": "n"}
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     name: str
-    labels: pd.Categorical
-    """Every value as a name, with one spelling for each category."""
-    numbers: Floats | None = None
+    numbers: Floats | None
     """None for text. Bands are at their centres."""
+    classes: pd.Categorical | None = None
+    """For text and bands."""
     categorical: bool = False
     """Text, bands, or codes that a sidecar lists as ``Levels``."""
     meanings: Mapping[str, str] = field(default_factory=dict)
@@ -31,11 +38,22 @@ class Variable:
     """Tells of a word among numbers. Such a column is good for nothing but labels."""
     notes: tuple[str, ...] = ()
 
+    @cached_property
+    def labels(self) -> pd.Categorical:
+        """Every value as a name, with one spelling for each category."""
+        if self.classes is not None:
+            return self.classes
+        assert self.numbers is not None
+        codes, distinct = pd.factorize(self.numbers + 0.0, sort=True)  # adding turns -0.0 into 0.0
+        names = [repr(value).removesuffix(".0") for value in distinct.tolist()]
+        return pd.Categorical.from_codes(codes, names)
+
     def take(self, rows: np.ndarray) -> "Variable":
         """Pick rows, where -1 gives a missing value."""
-        labels = self.labels.take(rows, allow_fill=True).remove_unused_categories()
         numbers = None if self.numbers is None else np.append(self.numbers, np.nan)[rows]
-        return replace(self, labels=labels, numbers=numbers)
+        if (classes := self.classes) is not None:
+            classes = classes.take(rows, allow_fill=True).remove_unused_categories()
+        return replace(self, numbers=numbers, classes=classes)
 
     def as_predictor(self) -> pd.Series:
         """Return floats, or categories where the values have no order."""
@@ -48,101 +66,94 @@ class Variable:
             raise DataError(self.stray)
 
 
-def from_numbers(name: str, numbers: Floats, notes: Sequence[str] = ()) -> Variable:
-    codes, distinct = pd.factorize(numbers + 0.0, sort=True)  # adding turns -0.0 into 0.0
-    names = [repr(value).removesuffix(".0") for value in distinct.tolist()]
-    return Variable(name, pd.Categorical.from_codes(codes, names), numbers, notes=tuple(notes))
-
-
 def read_variable(
     name: str,
     texts: Sequence[str],
-    places: Sequence[str],
+    place: Callable[[int], str],
     decimal: str | None = ".",
     levels: Mapping[str, str] | None = None,
 ) -> Variable:
-    """Interpret a column's cells. `places` tells a user where each one is."""
+    """Interpret a column's cells. `place` tells a user where a row is."""
     counts = Counter(texts)
-    for text in [text for text in counts if cell.fold(text) in cell.MISSING]:
-        del counts[text]
-    if centres := cell.band_centres(counts):
+    for text in list(filter(is_missing, filterfalse(BARE.fullmatch, counts))):
+        if text != "-" or "+" not in counts:  # a test's result
+            del counts[text]
+    if centres := band_centres(counts):
         return _bands(name, texts, centres)
 
-    numbers, bounds = _numbers(name, list(counts), decimal)
-    words = [text for text in counts if text not in numbers and cell.fold(text) != "none"]
-    values, notes = _usable(name, np.array([numbers.get(text, np.nan) for text in texts]))
+    numbers, bounds = read_numerals(name, counts, decimal)
+    if len(bounds) == len(numbers) > len(set(numbers.values())) == 1:  # <65 and >=65 are classes
+        numbers = {}
+    words = [text for text in counts if text not in numbers and fold(text) not in _NO_NUMBER]
     if not words and (numbers or not counts):
-        if bounds:
-            notes.append(f"In '{name}', {quoted(bounds)} was read as the number in it.")
-        return _with_levels(from_numbers(name, values, notes), levels or {})
+        return _with_levels(_numeric(name, texts, numbers, bounds), levels or {})
 
-    codes = {text for text, value in numbers.items() if value <= -99 and text.endswith("99")}
-    variable = _categories(
-        name, texts, Counter({t: n for t, n in counts.items() if t not in codes})
-    )
-    scores = [counts[text] for text in numbers if text not in codes]
-    if len(scores) < _MANY and sum(scores) <= sum(counts[word] for word in words):
+    codes = {text: counts.pop(text) for text, value in numbers.items() if value in CODES}
+    notes = (_code_note(name, [*codes], sum(codes.values())),) if codes else ()
+    variable = Variable(name, None, _classes(texts, counts), categorical=True, notes=notes)
+    is_described = set(map(category_key, words)) <= set(map(category_key, levels or ()))
+    if is_described or not _are_stray(words, counts.keys() & numbers, counts):
         return _with_levels(variable, levels or {})
-    if levels and {cell.category_key(word) for word in words} <= set(
-        map(cell.category_key, levels)
-    ):
-        return _with_levels(variable, levels)
     stray = (
         f"The column '{name}' holds numbers, but also {quoted(words)} "
-        f"({places[texts.index(words[0])]}). Correct that, or write n/a for a missing value."
+        f"({place(texts.index(words[0]))}). Correct that, or write n/a for a missing value."
     )
     return replace(variable, stray=stray)
 
 
-def quoted(texts: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(f"'{text[:80]}'" for text in texts[:most])
-    return shown if len(texts) <= most else f"{shown} and {len(texts) - most} more"
-
-
-def _numbers(
-    name: str, texts: list[str], decimal: str | None
-) -> tuple[dict[str, float], list[str]]:
-    """Return the texts that are numbers, and which of them are bounds such as 89+."""
-    bounds = {text: bound for text in texts if (bound := cell.bound_of(text))}
-    bare = dict(zip(texts, texts, strict=True)) | cell.without_unit(texts) | bounds
-    mark = cell.decimal_mark(bare.values()) or decimal or "."
-    unclear = [t for t in bare.values() if mark not in t and cell.EITHER_WAY.fullmatch(t)]
-    if unclear and not any(cell.groups_thousands(text, mark) for text in bare.values()):
-        raise DataError(
-            f"In the column '{name}', '{unclear[0]}' may have a decimal mark or a thousands "
-            "separator. Save the table with one kind of decimal mark and no thousands separators."
-        )
-    parsed = {text: cell.parse_number(digits, mark) for text, digits in bare.items()}
-    return {text: value for text, value in parsed.items() if value is not None}, list(bounds)
-
-
-def _usable(name: str, values: Floats) -> tuple[Floats, list[str]]:
-    notes = []
+def _numeric(
+    name: str, texts: Sequence[str], numbers: dict[str, float], bounds: list[str]
+) -> Variable:
+    values, notes = np.fromiter(map(numbers.get, texts, repeat(np.nan)), float, len(texts)), []
     if (infinite := np.isinf(values)).any():
-        notes.append(f"In '{name}', {infinite.sum()} infinite values were taken as missing.")
-        values[infinite] = np.nan
-    if (coded := cell.missing_codes(values[:, None])[:, 0]).any():
-        codes = " and ".join(f"{code:g}" for code in np.unique(values[coded]))
         notes.append(
-            f"In '{name}', {codes} was taken as a code for missing ({coded.sum()} values)."
+            f"In '{name}', infinity was taken as missing ({counted(infinite.sum(), 'value')})."
+        )
+        values[infinite] = np.nan
+    if (coded := missing_codes(values[:, None])[:, 0]).any():
+        notes.append(
+            _code_note(name, [f"{code:g}" for code in np.unique(values[coded])], coded.sum())
         )
         values[coded] = np.nan
-    return values, notes
+    if bounds:
+        notes.append(f"In '{name}', a bound was read as the number in it: {quoted(bounds)}.")
+    return Variable(name, values, notes=tuple(notes))
+
+
+def _code_note(name: str, codes: list[str], count: int) -> str:
+    taken = "was taken as a code" if len(codes) == 1 else "were taken as codes"
+    return f"In '{name}', {' and '.join(codes)} {taken} for missing ({counted(count, 'value')})."
+
+
+def _are_stray(words: list[str], scores: set[str], counts: Counter[str]) -> bool:
+    """Tell words among numbers from categories such as 1, 2a and 2b."""
+    if len(scores) >= MANY:
+        return True
+    if not scores or _is_yes_or_no(set(map(category_key, counts))):
+        return False
+    is_recoded = set(map(category_key, words)) <= {"m", "f", "y", "n"}  # is 1 male or female?
+    return is_recoded or sum(counts[text] for text in scores) > sum(counts[text] for text in words)
+
+
+def _is_yes_or_no(keys: set[str]) -> bool:
+    return bool(keys & {"y", "n"}) and set(map(_YES_OR_NO.get, keys)) == {"y", "n"}
 
 
 def _bands(name: str, texts: Sequence[str], centres: dict[str, float]) -> Variable:
-    spelled = {text: text.replace("–", "-").replace("to", "-").replace(" ", "") for text in centres}
+    spelled = {text: re.sub(r"\s(?![^\W\d])", "", dashed(text)) for text in centres}
     order = sorted(centres, key=lambda text: (centres[text], text[0] not in "<≤"))
     categories = list(dict.fromkeys(spelled[text] for text in order))
-    labels = pd.Categorical([spelled.get(text) for text in texts], categories, ordered=True)
+    classes = pd.Categorical([spelled.get(text) for text in texts], categories, ordered=True)
     numbers = np.array([centres.get(text, np.nan) for text in texts])
     note = f"'{name}' holds ordered bands; where a number is needed, it is the band's centre."
-    return Variable(name, labels, numbers, categorical=True, notes=(note,))
+    return Variable(name, numbers, classes, categorical=True, notes=(note,))
 
 
-def _categories(name: str, texts: Sequence[str], counts: Counter[str]) -> Variable:
+def _classes(texts: Sequence[str], counts: Counter[str]) -> pd.Categorical:
     """Spell each category in its most common way, and the sexes as M and F."""
-    keys = {text: cell.category_key(from_cell(text)) for text in counts}
+    keys = {text: category_key(from_cell(text)) for text in counts}
+    if _is_yes_or_no(set(keys.values())):
+        keys = {text: _YES_OR_NO[key] for text, key in keys.items()}
     spelling: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         spelling.setdefault(keys[text], " ".join(normalize("NFC", from_cell(text)).split()))
@@ -150,18 +161,15 @@ def _categories(name: str, texts: Sequence[str], counts: Counter[str]) -> Variab
         spelling = {key: key.upper() for key in spelling}
     spelled = {text: spelling[key] for text, key in keys.items()}
     categories = [spelling[key] for key in sorted(spelling)]
-    labels = pd.Categorical([spelled.get(text) for text in texts], categories)
-    return Variable(name, labels, categorical=True)
+    return pd.Categorical([spelled.get(text) for text in texts], categories)
 
 
 def _with_levels(variable: Variable, levels: Mapping[str, str]) -> Variable:
     """A sidecar's levels make a column categorical, unless they only annotate a few values."""
-    described = {cell.category_key(level): meaning for level, meaning in levels.items()}
+    described = {category_key(level): meaning for level, meaning in levels.items()}
     categories = variable.labels.categories if described else []
     meanings = {
-        label: described[key]
-        for label in categories
-        if (key := cell.category_key(label)) in described
+        label: described[key] for label in categories if (key := category_key(label)) in described
     }
     if 2 * len(meanings) <= len(categories) or not meanings:
         return variable

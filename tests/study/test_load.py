@@ -11,14 +11,16 @@ from bidsfibe import files
 from bidsfibe.errors import DataError, MissingInputError, NoMatchError, UsageError
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.extract.tables import format_table, table_path
-from bidsfibe.study.ids import match
+from bidsfibe.study.ids import Scan, match, parse_scan
 from bidsfibe.study.load import load_study
 from bidsfibe.study.pose import pose_questions
 from tests.study import studies
 from tests.study.studies import N, features, people, question, save
 
 
-@pytest.mark.parametrize("spelling", ["{:03d}", "{}", "{}.0", "SUB-{:02d}", "/fs/sub-{:03d}/"])
+@pytest.mark.parametrize(
+    "spelling", ["{:03d}", "{}", "{}.0", "SUB-{:02d}", "/fs/sub-{:03d}/", "sub_{:03d}", "sub{}"]
+)
 def test_rows_join_by_id_and_not_by_order(tmp_path, spelling):
     table = people().assign(participant_id=[spelling.format(k) for k in range(1, N + 1)])
     found = question(tmp_path, [features()[::-1]], [table.sample(frac=1, random_state=0)])
@@ -30,6 +32,7 @@ def test_rows_join_by_id_and_not_by_order(tmp_path, spelling):
 def test_ids_join_loosely_only_where_that_is_clear():
     assert match(["007", "7"], ["7", "sub-007"], "t") == {"7": "7", "sub-007": "007"}
     assert match(["sub-UM10050"], ["UM_1_0050"], "t") == {"UM_1_0050": "sub-UM10050"}
+    assert match(["1_11"], ["11_1"], "t") == {}
     with pytest.raises(DataError, match="007 and 07"):
         match(["007", "07"], ["7"], "t")
 
@@ -43,6 +46,67 @@ def test_no_two_people_are_ever_matched_to_one(ours, theirs):
         return
     assert len(set(pairs.values())) == len(pairs)
     assert all(pairs[text] == text for text in ours & theirs)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    *[st.from_regex(r"[A-Za-z]{0,3}[0-9]{1,4}", fullmatch=True)] * 2,
+    st.sampled_from(["sub-{0}_ses-{1}", "/fs/sub-{0}/ses-{1}/", "sub-{0}_ses-{1}.long.sub-{0}"]),
+)
+def test_an_id_gives_its_participant_and_session(who, when, spelling):
+    assert parse_scan(spelling.format(who, when)) == Scan(f"sub-{who}", f"ses-{when}")
+
+
+def test_a_name_is_a_summary_only_among_numbered_ids(tmp_path):
+    names = ["Max", *("x" * (k + 1) for k in range(N - 1))]
+    everything = features().merge(people())
+    assert len(question(tmp_path, [everything.assign(participant_id=names)], []).y) == N
+    everything.loc[N - 1, "participant_id"] = "Max"
+    study = load_study(studies.settings(tmp_path, [everything], []))
+    assert len(study.ids) == N - 1
+    assert study.notes[0].endswith("passed over: 1 row.")
+
+
+def test_redcap_events_are_sessions(tmp_path):
+    later = people().assign(age=range(N), redcap_event_name="year_1_arm_1")
+    export = pd.concat([people(redcap_event_name="baseline_arm_1"), later])
+    export = export.rename(columns={"participant_id": "record_id"})
+    found = question(tmp_path, phenotype=[export], session_label=("year1arm1",))
+    assert found.y.tolist() == list(range(N))
+
+
+def test_a_transposed_freesurfer_table(tmp_path):
+    table = features(names=["lh_insula_area", "lh_cuneus_area", "eTIV"]).set_index("participant_id")
+    found = question(tmp_path, [table.T.to_csv(sep="\t", index_label="lh.aparc.area")])
+    np.testing.assert_array_equal(found.X, table.iloc[:, :2])
+
+
+JSON = st.recursive(
+    st.sampled_from([None, 1, "1", "Levels"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["a", "1", "Levels", "bidsfibe", "FormatVersion", "Features", "name"]),
+            inner,
+        )
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(JSON, st.sampled_from(["Levels", "Features"]))
+def test_any_sidecar_is_used_passed_over_or_explained(tmp_path_factory, content, key):
+    folder = tmp_path_factory.getbasetemp() / "sidecar"
+    entry = {
+        "FormatVersion": 1,
+        key: [{"name": "a", "atlas": content}] if key == "Features" else content,
+    }
+    save(folder / "f0.json", json.dumps({"a" if key == "Levels" else "bidsfibe": entry}))
+    try:
+        assert "b" in question(folder).X
+    except DataError as error:
+        assert "f0.json" in str(error)
 
 
 def test_when_nothing_joins_both_sides_are_shown(tmp_path):
@@ -242,7 +306,7 @@ def test_tract_profiles(tmp_path):
         for node in range(10)
     ]
     nodes = pd.DataFrame(rows, columns=["subjectID", "tractID", "nodeID", "fa"])
-    found = question(tmp_path, [nodes.to_csv(sep=";", decimal=",")])
+    found = question(tmp_path, [nodes.to_csv(sep=";", decimal=",") + ";Total;;;12\n"])
     assert found.X.shape == (N, 6)
     np.testing.assert_allclose(found.X.iloc[:, 0], 0.3045 + np.arange(N) / 100)
 

@@ -10,7 +10,7 @@ nan = np.nan
 
 
 def read(cells, **options):
-    return read_variable("x", cells, [f"row {row}" for row in range(len(cells))], **options)
+    return read_variable("x", cells, "row {}".format, **options)
 
 
 @pytest.mark.parametrize(
@@ -22,10 +22,21 @@ def read(cells, **options):
         (["1", "2", "999"], [1, 2, nan], "999"),
         (["60", "75", "99"], [60, 75, 99], None),
         (["-999", "-1500", "800"], [-999, -1500, 800], None),
-        (["1", "inf", "-Infinity"], [1, nan, nan], "infinite"),
+        (["1", "inf", "-Infinity"], [1, nan, nan], "infinity"),
         (["2,5", "3", "−1,25"], [2.5, 3, -1.25], None),
         (["1,234.5", "1,234", "12"], [1234.5, 1234, 12], None),
         (["1.234,5", "1.234", "1 200,25"], [1234.5, 1234, 1200.25], None),
+        (["#NV", "#WERT!", "Err:502", ".a", "not done", "–2"], [nan] * 5 + [-2], None),
+        (["$1,200.50", "$900.00", "$15.25"], [1200.5, 900, 15.25], None),
+        (["28/30", "30/30", "9/30"], [28, 30, 9], None),
+        (["70", "90 or older"], [70, 90], "90 or older"),
+        (["20", "30", "97", "98", "99"], [20, 30, nan, nan, nan], "97 and 98 and 99"),
+        (["20", "30", "98"], [20, 30, 98], None),
+        (["25", "60", "80", "-1", "-9"], [25, 60, 80, nan, nan], "(2 values)"),
+        (["0", "2", "14", "-1", "-9"], [0, 2, 14, -1, -9], None),
+        (["-1", "1"], [-1, 1], None),
+        (["1", "2", "9"], [1, 2, nan], "(1 value)"),
+        (["1", "2", "3", "9"], [1, 2, 3, 9], None),
         (["25 years", "30 years", "41 Years"], [25, 30, 41], None),
     ],
 )
@@ -53,10 +64,42 @@ def test_spellings_of_a_category_are_one():
     assert labels.value_counts().to_dict() == {"ALS": 3, "Zürich": 2}
 
 
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["yes", "Y", "1", "no", "0.0", "F", "yes", "no"], "yes yes yes no no no yes no"),
+        (["1", "1", "0", "0", "no"], "1 1 0 0 0"),
+        (
+            ["Démence", "Démence", "demence", "mild-AD", "mild-AD", "Mild_AD"],
+            "Démence " * 3 + "mild-AD " * 3,
+        ),
+        (["+", "-"], "+ -"),
+        (["A+", "A-", "N", "F"], "A+ A- N F"),
+        (["<65", ">=65"], "<65 >=65"),
+        (["M", "F", "99"], "M F nan"),
+    ],
+)
+def test_categories(cells, labels):
+    assert list(map(str, read(cells).as_predictor())) == labels.split()
+
+
+@pytest.mark.parametrize(
+    ("cells", "word"),
+    [
+        (["M", "F", "F", "1"], "'M'"),
+        ([*(f"{n} years" for n in range(5)), "9 months"], "'9 months'"),
+    ],
+)
+def test_two_codings_in_one_column_are_named(cells, word):
+    with pytest.raises(DataError, match=word):
+        read(cells).as_predictor()
+
+
 def test_bands_are_ordered():
     variable = read(["36+", "5-9", "22 – 25", "22-25", "<5", "10-21"])
     assert list(variable.labels.categories) == ["<5", "5-9", "10-21", "22-25", "36+"]
     assert variable.as_predictor().tolist() == [36, 7, 23.5, 23.5, 5, 15.5]
+    assert read(["10-19 years", "0", "1-9 years"]).as_predictor().tolist() == [14.5, 0, 5]
 
 
 def test_levels_make_codes_classes_unless_they_only_annotate():
@@ -74,3 +117,25 @@ def test_any_cells_give_one_value_each_or_an_error(cells):
     else:
         assert len(predictor) == len(cells)
         assert predictor.dtype == "category" or not np.isinf(predictor).any()
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.integers(-(10**9), 10**9).map(lambda n: n + 0.25), min_size=3, max_size=6, unique=True
+    ),
+    st.sampled_from([",.", ".,", " ,", "\xa0,", "'."]),
+    st.sampled_from("-−–"),
+)
+def test_numbers_of_any_locale_come_back(values, marks, minus):
+    cells = [f"{value:,}".translate(str.maketrans(",.-", marks + minus)) for value in values]
+    assert read(cells).numbers.tolist() == values
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.integers(18, 110), min_size=2, max_size=30), st.sampled_from([-9999, -999, 9999])
+)
+def test_a_code_is_the_only_value_that_goes_missing(ages, code):
+    ages = [20, 70, *ages]
+    np.testing.assert_array_equal(read([*map(str, ages), str(code)]).numbers, [*ages, nan])

@@ -1,0 +1,61 @@
+"""Which sheets of a --features-table hold the features, and which way up."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from bidsfibe.atlases.names import describe_column
+from bidsfibe.errors import DataError
+from bidsfibe.features import GLOBAL
+from bidsfibe.study.numerals import BARE
+from bidsfibe.study.sheets.read import read_sheets
+from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
+from bidsfibe.study.wording import quoted
+
+_FREESURFER = re.compile(r"measure:|[lr]h\.", re.IGNORECASE)
+
+
+def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
+    """Return the first sheet with numbers and those that name brain regions, and a note."""
+    sheets = [_upright(sheet) for sheet in read_sheets(path)]
+    first = next(filter(_has_numbers, sheets), sheets[0])
+    taken, left = [first], list[Sheet]()
+    for sheet in sheets:
+        if twin := next((one for one in taken if one is not sheet and _alike(one, sheet)), None):
+            raise DataError(
+                f"{path} has the same columns on the sheets '{twin.tab}' and '{sheet.tab}'. Put "
+                "all rows on one sheet, or hide the sheets that do not count."
+            )
+        if sheet is not first:
+            (taken if _are_regions(sheet.names[1:200], sheet) else left).append(sheet)
+    tabs = quoted([sheet.tab for sheet in left])
+    return taken, [f"In {path.name}, no features were taken from {tabs}."] if left else []
+
+
+def _upright(sheet: Sheet) -> Sheet:
+    """Undo FreeSurfer's --transpose, which writes a row for each region."""
+    if not _FREESURFER.match(sheet.names[0]) or not _are_regions(sheet.text(0)[:200], sheet):
+        return sheet
+    rows = (line.split(SEPARATOR) for line in sheet.lines)
+    names, *columns = zip(sheet.names, *rows, strict=False)
+    lines = [SEPARATOR.join(column) for column in columns]
+    return replace(sheet, names=[name.strip() for name in names], lines=lines)
+
+
+def _are_regions(names: list[str], sheet: Sheet) -> bool:
+    found = [describe_column(name, sheet.names[0]) for name in names]
+    return 2 * sum(bool(one and one.atlas != GLOBAL) for one in found) > len(names)
+
+
+def _has_numbers(sheet: Sheet) -> bool:
+    return any(
+        BARE.fullmatch(cell) for line in sheet.lines[:20] for cell in line.split(SEPARATOR)[1:]
+    )
+
+
+def _alike(one: Sheet, other: Sheet) -> bool:
+    """FreeSurfer's volumes and intensities differ in nothing but their first header."""
+    return (
+        one.names[0] == other.names[0]
+        and 2 * len({*one.names} & {*other.names}) > len(one.names) + 1
+    )
