@@ -1,22 +1,43 @@
 """Write report.html, methods.md and figures/ from an analysis's saved results."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from bidsfibe.files import write_text
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.report.charts.prediction import prediction_charts
+from bidsfibe.report.charts.prediction import null_chart, prediction_charts
 from bidsfibe.report.charts.selection import frequency_chart, search_charts
 from bidsfibe.report.charts.study import comparison_chart, overview, site_chart
-from bidsfibe.report.gallery import FIGURES, Gallery, Picture, update_index
-from bidsfibe.report.maps.draw import draw_maps
+from bidsfibe.report.gallery import Gallery, Picture, update_index
+from bidsfibe.report.maps.draw import Maps, draw_maps
 from bidsfibe.report.methods import describe_methods
-from bidsfibe.report.page import MANY_TARGETS, Charts, Figures, render_page
+from bidsfibe.report.page import MANY_TARGETS, render
 from bidsfibe.report.saved import Result, Study, Target, load_study
 from bidsfibe.report.style import house_style
 from bidsfibe.report.wording import STAMPS
 from bidsfibe.settings import Settings
+
+
+@dataclass(frozen=True)
+class Charts:
+    prediction: list[Picture]
+    search: list[Picture]
+    frequency: list[Picture]
+
+
+@dataclass(frozen=True)
+class Figures:
+    maps: dict[Result, Maps]
+    charts: dict[Result, Charts]
+    comparisons: dict[Target, Picture]
+    overviews: list[Picture]
+
+    def all(self) -> list[Picture]:
+        groups = [self.overviews, list(self.comparisons.values())]
+        groups += [maps.weights + maps.frequencies for maps in self.maps.values()]
+        groups += [c.prediction + c.search + c.frequency for c in self.charts.values()]
+        return [picture for group in groups for picture in group]
 
 
 def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
@@ -25,7 +46,8 @@ def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
     figures = _draw_figures(folder, study, settings, runner)
     methods = describe_methods(study)
     write_text(folder / "methods.md", methods.as_markdown())
-    write_text(folder / "report.html", render_page(folder.name, study, figures, methods))
+    content = {"name": folder.name, "study": study, "figures": figures, "methods": methods}
+    write_text(folder / "report.html", render("report.html", figures.all(), **content))
     update_index(folder, figures.all())
     return folder / "report.html"
 
@@ -48,18 +70,18 @@ def _draw_figures(folder: Path, study: Study, settings: Settings, runner: Runner
 
 
 def _gallery(folder: Path, result: Result) -> Gallery:
-    place = f"{FIGURES}/{result.folder.relative_to(folder).as_posix()}"
-    return Gallery(folder, place, STAMPS.get(result.standing))
+    return Gallery.beside(folder, result.folder, STAMPS.get(result.standing))
 
 
 def _draw_charts(result: Result, gallery: Gallery) -> Charts:
     # Scores are what they are whatever the verdict; only figures that name features are marked.
     plain = replace(gallery, stamp=None)
     with house_style():
-        sites = [site_chart(result)] if result["sites"] else []
+        checks = [null_chart(result)] if result["permutation"]["n"] else []
+        checks += [site_chart(result)] if result["sites"] else []
         frequency = frequency_chart(result)
         return Charts(
-            prediction=[plain.add(plot) for plot in (*prediction_charts(result), *sites)],
+            prediction=[plain.add(plot) for plot in (*prediction_charts(result), *checks)],
             search=[plain.add(plot) for plot in search_charts(result)],
             frequency=[gallery.add(frequency)] if frequency else [],
         )
@@ -67,7 +89,7 @@ def _draw_charts(result: Result, gallery: Gallery) -> Charts:
 
 def _draw_comparison(target: Target, folder: Path) -> Picture:
     with house_style():
-        return Gallery(folder, f"{FIGURES}/{target['folder']}").add(comparison_chart(target))
+        return Gallery.beside(folder, folder / target["folder"]).add(comparison_chart(target))
 
 
 def _draw_overview(results: list[Result], folder: Path) -> Picture | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import Self, TypeAlias
 
 import nibabel as nib
 import pandas as pd
@@ -22,7 +23,7 @@ PRINT_DPI = 300
 _SVG_DPI = 170  # of what is too many points to stay vectors
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
-MapValues = nib.Nifti1Image | nib.GiftiImage | pd.DataFrame
+MapValues: TypeAlias = nib.Nifti1Image | nib.GiftiImage | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Gallery:
     place: str = FIGURES
     stamp: str | None = None
     """Why what is saved here is no finding. It marks each file, inside and by name."""
+
+    @classmethod
+    def beside(cls, report_folder: Path, results: Path, stamp: str | None = None) -> Self:
+        """The folders under figures/ mirror those of the results."""
+        place = results.relative_to(report_folder).as_posix()
+        return cls(report_folder, f"{FIGURES}/{place}", stamp)
 
     def add(self, plot: Plot, maps: dict[str, str] | None = None) -> Picture:
         """Save a figure. `maps` are files from `add_map` that hold its values."""

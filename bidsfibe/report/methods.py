@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.tracts import TRACTS
+from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.report import wording
 from bidsfibe.report.references import ATLAS_PAPERS, REFERENCES
@@ -45,7 +46,7 @@ def describe_methods(study: Study) -> MethodsText:
     environment.globals |= {"cite": cite, "words": wording}
     text: Any = environment.get_template("methods.txt").module
     paragraphs = [text.data(study, _describe_features(study, cite))]
-    paragraphs += _by_target(study, text.evaluation)
+    paragraphs += _by_target(study, lambda result: text.evaluation(result, study))
     for method in dict.fromkeys(result["method"] for result in study.results):
         results = [result for result in study.results if result["method"] == method]
         # Targets share the method's parameters; only its loss and models follow the task.
@@ -82,9 +83,9 @@ def _describe_features(study: Study, cite: Callable[[str], str]) -> list[str]:
         elif atlas == TRACTS:
             phrases.append(f"{measures} of white-matter tracts")
         else:
-            paper = f" ({cite(ATLAS_PAPERS[atlas])})" if atlas in ATLAS_PAPERS else ""
-            name = wording.ATLASES.get(str(atlas), atlas)
-            phrases.append(f"{measures} in the regions of the {name} atlas{paper}")
+            paper = ATLAS_PAPERS.get(atlas_family(str(atlas)))
+            phrase = f"{measures} in the regions of the {wording.atlas_name(str(atlas))} atlas"
+            phrases.append(f"{phrase} ({cite(paper)})" if paper else phrase)
     return phrases
 
 

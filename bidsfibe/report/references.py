@@ -13,6 +13,8 @@ REFERENCES = {
     "Destrieux et al. 2010": "Destrieux C, Fischl B, Dale A, Halgren E (2010). Automatic "
     "parcellation of human cortical gyri and sulci using standard anatomical nomenclature. "
     "NeuroImage 53:1–15. doi:10.1016/j.neuroimage.2010.06.010",
+    "Fan et al. 2016": "Fan L, et al. (2016). The Human Brainnetome Atlas: a new brain atlas based "
+    "on connectional architecture. Cerebral Cortex 26:3508–3526. doi:10.1093/cercor/bhw157",
     "Fischl et al. 2002": "Fischl B, et al. (2002). Whole brain segmentation: automated labeling "
     "of neuroanatomical structures in the human brain. Neuron 33:341–355. "
     "doi:10.1016/S0896-6273(02)00569-X",
@@ -41,5 +43,6 @@ ATLAS_PAPERS = {
     "desikan": "Desikan et al. 2006",
     "dkt": "Klein and Tourville 2012",
     "destrieux": "Destrieux et al. 2010",
+    "brainnetome": "Fan et al. 2016",
     "aseg": "Fischl et al. 2002",
 }

@@ -1,5 +1,6 @@
 """The saved results of one analysis, which are all that the report reads (docs/outputs.md)."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -12,7 +13,6 @@ from bidsfibe.atlases.readable import readable_name
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.files import read_json, read_tsv
 
-CHANCE = {"r2": 0.0, "roc_auc": 0.5}
 _DESCRIPTION = ["feature", "source", "atlas", "hemisphere", "region", "measure", "unit"]
 _NUMBERS = ["rank", "weight", "relative_weight", "direction", "r", "p", "q"]
 _NUMBERS += ["frequency", "chance_frequency"]
@@ -28,8 +28,8 @@ class Standing(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    """One method on one target. Indexing gives the keys of results.json."""
+class Scored(ABC):
+    """A folder of predictions and their scores. Indexing gives the keys of results.json."""
 
     folder: Path
     saved: dict[str, Any]
@@ -38,10 +38,59 @@ class Result:
         return self.saved[key]
 
     @property
+    @abstractmethod
+    def predicts(self) -> bool: ...
+
+    @property
+    def score(self) -> float | None:
+        return self["performance"][self["statistic"]]
+
+    @property
+    def interval(self) -> list[float] | None:
+        return self["intervals"][self["statistic"]]
+
+    @property
+    def chance(self) -> float:
+        return {"r2": 0.0, "roc_auc": 0.5}[self["statistic"]]
+
+    def predictions(self) -> pd.DataFrame:
+        """The scored predictions without their ids, so that no figure can show one."""
+        table = read_tsv(self.folder / "predictions.tsv")
+        table = table.drop(columns=["participant_id", "session_id"], errors="ignore")
+        text = ["observed", "predicted"] if self["classes"] else []
+        return table.astype(dict.fromkeys(table.columns.difference(text), float))
+
+
+class Applied(Scored):
+    """A saved model on a new cohort."""
+
+    @property
+    def predicts(self) -> bool:
+        above = self.interval is not None and self.interval[0] > self.chance
+        return above and not self["n_in_training"]
+
+    @property
+    def labels(self) -> list[str]:
+        return [readable_name(Feature(**feature)) for feature in self["features"]]
+
+    def predictions(self) -> pd.DataFrame:
+        table = super().predictions().assign(fold=1, repeat=1)
+        observed = table["observed"]
+        return table[observed.isin(self["classes"]) if self["classes"] else observed.notna()]
+
+
+class Result(Scored):
+    """One method on one target."""
+
+    @property
+    def predicts(self) -> bool:
+        return self["verdict"]["predicts"]
+
+    @property
     def standing(self) -> Standing:
         if not self["selected"]:
             return Standing.EMPTY
-        if not self["verdict"]["predicts"]:
+        if not self.predicts:
             return Standing.UNSUPPORTED
         return Standing.WEAKER if self["verdict"]["worse_than_all_features"] else Standing.SUPPORTED
 
@@ -68,13 +117,6 @@ class Result:
         candidates = self.candidates
         return dict(zip(candidates["feature"], candidates["label"], strict=True))
 
-    def predictions(self) -> pd.DataFrame:
-        """The held-out predictions without their ids, so that no figure can show one."""
-        table = read_tsv(self.folder / "predictions.tsv")
-        table = table.drop(columns=["participant_id", "session_id"], errors="ignore")
-        text = ["observed", "predicted"] if self["classes"] else []
-        return table.astype(dict.fromkeys(table.columns.difference(text), float))
-
 
 @dataclass(frozen=True, eq=False)
 class Target:
@@ -93,18 +135,22 @@ class Target:
         return next((result for result in self.results if result.is_finding), None)
 
     @property
-    def needs_all_features(self) -> bool:
-        """No selection predicts, yet the whole interval of ridge on all features beats chance."""
-        first, statistic = self.results[0], self.comparison["statistic"]
-        intervals = {(e["method"], e["model"]): e["interval"] for e in self.comparison["entries"]}
-        interval = intervals.get(("none", "ridge"))
-        if not interval or any(result["verdict"]["predicts"] for result in self.results):
-            return False
-        rivals = [first["baselines"]["dummy"]]
-        if self.holds_covariates:
-            rivals.append(first["baselines"]["covariates"])
-        scores = [rival[statistic] for rival in rivals if rival and rival[statistic] is not None]
-        return interval[0] > max([CHANCE[statistic], *scores])
+    def predicted(self) -> bool:
+        return any(result.predicts for result in self.results)
+
+    @property
+    def baseline_intervals(self) -> dict[str, list[float] | None]:
+        """The first release saved only that of all features, in the comparison."""
+        compared = {(e["method"], e["model"]): e["interval"] for e in self.comparison["entries"]}
+        saved = self.results[0].saved.get("baseline_intervals", {})
+        return {"all_features": compared.get(("none", "ridge"))} | saved
+
+    def baseline_predicts(self, name: str) -> bool:
+        """Whether its whole interval is above chance, and above any covariates that it holds."""
+        first, interval = self.results[0], self.baseline_intervals.get(name)
+        rivals = ["dummy", "covariates"] if self.holds_covariates else ["dummy"]
+        scores = [(first["baselines"][rival] or {}).get(first["statistic"]) for rival in rivals]
+        return interval is not None and interval[0] > max([first.chance, *filter(None, scores)])
 
     @property
     def holds_covariates(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bidsfibe.report import wording
-from bidsfibe.report.saved import CHANCE, Standing, Target
+from bidsfibe.report.saved import Standing, Target
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
 
@@ -30,24 +30,19 @@ class Scoreboard:
 
 
 def scoreboard(target: Target) -> Scoreboard:
-    first = target.results[0]
+    first, intervals = target.results[0], target.baseline_intervals
     statistic = first["statistic"]
     methods = [
-        Line(
-            wording.METHODS[result["method"]],
-            result["performance"][statistic],
-            result["intervals"][statistic],
-            result.standing,
-        )
+        Line(wording.METHODS[result["method"]], result.score, result.interval, result.standing)
         for result in target.results
     ]
     baselines = {
-        name: Line(label, scores[statistic])
+        name: Line(label, scores[statistic], intervals.get(name) if name != "dummy" else None)
         for name, label in wording.BASELINES.items()
         if (scores := first["baselines"][name])
     }
     lines = [*methods, *baselines.values()]
     values = [v for line in lines for v in (line.score, *(line.interval or ())) if v is not None]
-    lowest = min([CHANCE[statistic], *values])
+    lowest = min([first.chance, *values])
     # The axis always ends at a perfect score, so that a small effect looks small.
     return Scoreboard(methods, baselines, max(lowest - 0.04, _LOWEST_SHOWN), 1.0)

@@ -1,11 +1,12 @@
-"""How the report spells numbers, names and verdicts."""
+"""How the report spells numbers and names."""
 
 import math
 import re
 from collections.abc import Iterable
 
+from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE
-from bidsfibe.report.saved import Result, Standing, Target
+from bidsfibe.report.saved import Result, Standing
 
 UNDEFINED = "–"
 METHODS = {"fibe": "FIBE", "fvs": "FVS", "boruta": "Boruta", "none": "No selection"}
@@ -15,6 +16,7 @@ ATLASES = {
     "destrieux": "Destrieux",
     "aseg": "FreeSurfer aseg",
     "wmparc": "FreeSurfer wmparc",
+    "brainnetome": "Brainnetome",
     "tracts": "white-matter tracts",
 }
 BASELINES = {"all_features": "All features", "covariates": "Covariates", "dummy": "Dummy"}
@@ -48,7 +50,7 @@ LOSSES = {
 BADGES = {
     Standing.SUPPORTED: "Predicts",
     Standing.WEAKER: "Worse than all features",
-    Standing.UNSUPPORTED: "Does not predict",
+    Standing.UNSUPPORTED: "Not shown to predict",
     Standing.EMPTY: "Nothing stable",
 }
 STAMPS = {
@@ -81,6 +83,14 @@ def score(value: float | None, name: str) -> str:
 
 def span(interval: list[float] | None, name: str = "") -> str:
     return " to ".join(score(end, name) for end in interval) if interval else UNDEFINED
+
+
+def gain_span(interval: list[float] | None) -> str:
+    """Verdicts turn on the sign of an end, so none is rounded to zero."""
+    if not interval:
+        return UNDEFINED
+    ends = (f"{end:.3f}" if 0 < abs(end) < 0.005 else number(end) for end in interval)
+    return " to ".join(ends).replace("-", "−")
 
 
 def percent(share: float | None, decimals: int = 0) -> str:
@@ -128,7 +138,7 @@ def with_minus_signs(text: str) -> str:
     return re.sub(r"(?<= )-(?=\d+\.\d\d\b)", "−", text)
 
 
-def variables(names: list[str]) -> str:
+def variables(names: list[str], most: int | None = 4) -> str:
     """List covariates, counting the whole-brain measures, of which there may be dozens."""
     own = [name for name in names if not name.startswith(f"{GLOBAL}_")]
     totals = [name for name in names if name not in own]
@@ -136,7 +146,13 @@ def variables(names: list[str]) -> str:
     others = len(totals) - len(head_size)
     words = ["intracranial volume" if name == HEAD_SIZE else name for name in own]
     words += ["intracranial volume"] * bool(head_size)
+    if most and len(words) > most + 1:
+        words[most:] = [count(len(words) - most, "other")]
     return listed(words + [count(others, "whole-brain measure")] * bool(others))
+
+
+def atlas_name(atlas: str) -> str:
+    return ATLASES.get(atlas_family(atlas), atlas.replace("_", " "))
 
 
 def directions(result: Result) -> tuple[str, str]:
@@ -149,69 +165,3 @@ def directions(result: Result) -> tuple[str, str]:
     else:  # A code such as 1, F or yes needs its column.
         ending = f"in {shorten(result['target'], 16)} = {printable(positive)}"
     return f"Lower {ending}", f"Higher {ending}"
-
-
-def headline(target: Target) -> str:
-    """One sentence on all methods, so that the luckiest of them never speaks alone."""
-    name, standings = target["target"], {result.standing for result in target.results}
-    if standings == {Standing.SUPPORTED}:
-        return f"Selected features predict {name}."
-    if all(each["performance"][each["statistic"]] is None for each in target.results):
-        return f"No verdict on {name}: its held-out score is undefined."
-    if target.needs_all_features:
-        return f"No selection predicts {name}, but all features together do."
-    if standings == {Standing.EMPTY}:
-        return f"Nothing stable was selected for {name}."
-    if standings <= {Standing.UNSUPPORTED, Standing.EMPTY}:
-        return f"Nothing predicts {name}{' beyond the covariates' * target.holds_covariates}."
-    if standings == {Standing.WEAKER}:
-        return f"Selected features predict {name}, but worse than all features together."
-    outcomes = {
-        Standing.SUPPORTED: "predicts it",
-        Standing.WEAKER: "does worse than all features",
-        Standing.UNSUPPORTED: "does not predict it",
-        Standing.EMPTY: "selects nothing stable",
-    }
-    parts = (f"{METHODS[each['method']]} {outcomes[each.standing]}" for each in target.results)
-    return f"The methods differ on {name}: {listed(parts)}."
-
-
-def evidence(target: Target) -> str:
-    """How sure the headline is."""
-    first = target.results[0]
-    if first["verdict"]["basis"] != "permutation":
-        test = (
-            "Too few permutations were run"
-            if first["permutation"]["n"]
-            else "No permutation test was run"
-        )
-        return (
-            "Judged by the 95% interval of the gain over a dummy model. "
-            f"{test}, so this is no claim of significance."
-        )
-    tests = {METHODS[result["method"]]: result["permutation"] for result in target.results}
-    values = listed(
-        f"{p_value(test['p_value_corrected'])} for {name}" for name, test in tests.items()
-    )
-    corrected = any(test["p_value_corrected"] != test["p_value"] for test in tests.values())
-    scope = ", corrected over targets" if corrected else ""
-    return f"In {count(first['permutation']['n'], 'permutation')}, p is {values}{scope}."
-
-
-def doubts(target: Target) -> list[str]:
-    """What else could explain a result, for the first screen."""
-    results, sentences = target.results, []
-    idle = [
-        METHODS[result["method"]]
-        for result in results
-        if result["verdict"]["predicts"]
-        and (gain := result["gains"]["covariates"])
-        and not (gain["interval"] and gain["interval"][0] > 0)
-    ]
-    if idle:
-        sentences.append(f"The features of {listed(idle)} add nothing clear to the covariates.")
-    if target.leaks:
-        sentences.append("Confounds leak into the model.")
-    if (sites := results[0]["sites"]) and sites["site_alone"]["predicts"]:
-        sentences.append("Site alone predicts the target.")
-    return sentences

@@ -1,12 +1,14 @@
 """Apply a saved model to a new cohort, and score it where outcomes are known."""
 
 import logging
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsfibe import files
+from bidsfibe import __version__, files
 from bidsfibe.evaluation.model import TrainedModel
 from bidsfibe.evaluation.results import FORMAT_VERSION
 from bidsfibe.evaluation.scores import HeldOut
@@ -22,11 +24,12 @@ from bidsfibe.workflows.resume import open_analysis
 
 logger = logging.getLogger(__name__)
 
+_FEW_VALUES = 20  # which namesakes could share by chance
+
 
 def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     assert settings.apply is not None
     model = TrainedModel.load(settings.apply)
-    task = task_name(len(model.classes))
     cohort = new_cohort(
         study,
         settings,
@@ -34,37 +37,52 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
         model.confounds,
         model.site,
         settings.target[0] if settings.target else model.target,
-        task,
+        task_name(len(model.classes)),
         spellings=[*map(str, model.classes), *model.sites],
         levels=model.levels,
     )
     table = model.predict(cohort.X, cohort.confounds, cohort.site)
     if cohort.y is not None:
         table.insert(0, "observed", cohort.y)
-    results = {
-        "format_version": FORMAT_VERSION,
-        "target": model.target,
-        "task": task,
-        "method": model.method,
-        "n_participants": cohort.ids["participant_id"].nunique(),
-        "n_features": len(model.features),
-        "selected": [feature.name for feature in model.features],
-        **_scores(model, cohort, table, settings.seed),
-        "warnings": _cautions(model, cohort),
-    }
+    n_in_training = _count_in_training(settings.apply, model.target, cohort)
+    results = _results(model, cohort, table, n_in_training, settings.seed)
 
     model_files = sorted(path for path in settings.apply.iterdir() if path.is_file())
     content = saving.digest_tables([cohort.ids, table], model.target)
     with open_analysis(settings, runner, content, [*study.inputs, *model_files]) as folder:
         files.write_tsv(folder / "left_out.tsv", cohort.left_out)
-        folder = folder / saving.target_folder(model.target) / files.path_part(model.method)
-        files.write_tsv(folder / "predictions.tsv", cohort.ids.join(table))
-        files.write_json(folder / "results.json", results)
-    for warning in results["warnings"]:
-        logger.warning("%s", warning)
-    if results["performance"]:
-        logger.info("%s, %d scans: %s", model.target, results["n_scored"], score_text(results))
-    logger.info("Predictions for %d scans are in %s", len(table), folder / "predictions.tsv")
+        place = folder / saving.target_folder(model.target) / files.path_part(model.method)
+        files.write_tsv(place / "predictions.tsv", cohort.ids.join(table))
+        files.write_json(place / "results.json", results)
+        _announce(results, place / "predictions.tsv")
+
+        from bidsfibe.report.applied import write_applied_report
+
+        logger.info("The report is %s", write_applied_report(folder, place))
+
+
+def _results(
+    model: TrainedModel, cohort: Cohort, table: pd.DataFrame, n_in_training: int, seed: int
+) -> dict[str, Any]:
+    classes = list(map(str, model.classes))
+    return {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "target": model.target,
+        "task": task_name(len(classes)),
+        "method": model.method,
+        "classes": classes or None,
+        "positive_class": classes[1] if len(classes) == 2 else None,
+        "n_participants": cohort.ids["participant_id"].nunique(),
+        "n_rows": len(table),
+        "n_in_training": n_in_training,
+        "left_out": cohort.left_out["reason"].value_counts().to_dict(),
+        "n_features": len(model.features),
+        "selected": [feature.name for feature in model.features],
+        "features": [asdict(feature) for feature in model.features],
+        **_scores(model, cohort, table, seed),
+        "warnings": _cautions(model, cohort, n_in_training),
+    }
 
 
 def _scores(model: TrainedModel, cohort: Cohort, table: pd.DataFrame, seed: int) -> dict[str, Any]:
@@ -72,7 +90,11 @@ def _scores(model: TrainedModel, cohort: Cohort, table: pd.DataFrame, seed: int)
     rows = np.flatnonzero(~np.isnan(observed))
     if len(np.unique(observed[rows])) < 2:
         return {"n_scored": 0, "performance": None}
-    outputs, predicted = model.outputs(cohort.X, cohort.confounds, cohort.site)
+    if model.classes:
+        outputs = table[[f"probability_{name}" for name in model.classes]].to_numpy()
+        predicted = pd.Index(model.classes).get_indexer(table["predicted"])
+    else:
+        outputs, predicted = table[["predicted"]].to_numpy(), table["predicted"].to_numpy()
     held_out = HeldOut(rows, np.zeros_like(rows), observed[rows], outputs[rows], predicted[rows])
     units = np.arange(len(table)) if cohort.groups is None else cohort.groups.to_numpy()
     scored = score(held_out, units, seed)
@@ -99,8 +121,35 @@ def _observed(model: TrainedModel, cohort: Cohort) -> np.ndarray:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _cautions(model: TrainedModel, cohort: Cohort) -> list[str]:
+def _count_in_training(model_folder: Path, target: str, cohort: Cohort) -> int:
+    """Count who trained the model, where it still lies in the analysis that made it.
+
+    Ids recur between studies, so a participant must have the same measures too.
+    """
+    analysis = (model_folder / "../../..").resolve()
+    if not all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv")):
+        return 0
+    measures = cohort.X.select_dtypes("number")
+    wanted = {"participant_id", *measures}
+    study = pd.read_csv(analysis / "features.tsv", sep="\t", usecols=wanted.__contains__, dtype=str)
+    telling = [name for name in measures if name in study and study[name].nunique() > _FEW_VALUES]
+    if not telling:
+        return 0
+    study = study[["participant_id"]].join(study[telling].astype(float))
+    left_out = files.read_tsv(analysis / "left_out.tsv")
+    absent = left_out.loc[left_out["target"] == target, "participant_id"].value_counts()
+    trained = study["participant_id"].value_counts().sub(absent, fill_value=0) > 0
+    same = study.merge(cohort.ids[["participant_id"]].join(measures))["participant_id"]
+    return int(trained[same.unique()].sum())
+
+
+def _cautions(model: TrainedModel, cohort: Cohort, n_in_training: int) -> list[str]:
     said = []
+    if n_in_training:
+        said.append(
+            f"The model was trained on {n_in_training:,} of these participants, so their "
+            "predictions are not held out, and scores are optimistic. Leave them out."
+        )
     if not model.predicts:
         said.append(f"This model did not predict {model.target} in the study that made it.")
     if cohort.site is not None and (new := sorted(set(cohort.site.astype(str)) - set(model.sites))):
@@ -109,5 +158,15 @@ def _cautions(model: TrainedModel, cohort: Cohort) -> list[str]:
         cohort.y is not None
         and (odd := np.isnan(_observed(model, cohort)) & cohort.y.notna()).any()
     ):
-        said.append(f"{odd.sum()} rows are of a class that the model has not met, and not scored.")
+        said.append(f"Scans of a class that the model has not met are not scored: {odd.sum()}.")
     return said
+
+
+def _announce(results: dict[str, Any], predictions: Path) -> None:
+    for warning in results["warnings"]:
+        logger.warning("%s", warning)
+    if results["performance"]:
+        scored = score_text(results)
+        scored = scored.replace("held-out", "optimistic") if results["n_in_training"] else scored
+        logger.info("%s, %d scans: %s", results["target"], results["n_scored"], scored)
+    logger.info("The predictions are in %s", predictions)

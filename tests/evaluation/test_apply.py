@@ -50,4 +50,29 @@ def test_a_model_predicts_and_scores_a_new_cohort(target, options, tmp_path, mon
     assert results["performance"][results["statistic"]] > 0.8
     unseen = ["Sites that the model has not met are not harmonised: 3."]
     assert results["warnings"] == (unseen if "--site" in options else [])
-    assert len(files.read_tsv(applied / target / "fibe" / "predictions.tsv")) == 60
+    table = files.read_tsv(applied / target / "fibe" / "predictions.tsv")
+    assert len(table) == 60
+    if target != "score":
+        accuracy = (table["observed"] == table["predicted"]).mean()
+        assert results["performance"]["accuracy"] == pytest.approx(accuracy)
+    page = (applied / "report.html").read_text()
+    assert f"The model predicts {target} in this cohort." in page and "sub-2" not in page
+    assert len(list(applied.glob("figures/*/fibe/*.png"))) == (1 if target == "score" else 3)
+
+
+def test_who_trained_the_model_is_told_from_a_namesake(tmp_path, monkeypatch):
+    monkeypatch.setattr("bidsfibe.report.build.write_report", lambda *_: None)
+    for name in ("old", "new", "unscored"):
+        write_cohort(tmp_path / name, 1, [1])
+    people, brain = (pd.read_csv(tmp_path / "old" / name) for name in ("people.csv", "brain.csv"))
+    people[5:].to_csv(tmp_path / "old/people.csv", index=False)
+    people.drop(columns="score").to_csv(tmp_path / "unscored/people.csv", index=False)
+    brain.to_csv(tmp_path / "old/brain.csv", index=False)
+    brain.iloc[20:, 1:] += 0.001
+    brain.to_csv(tmp_path / "new/brain.csv", index=False)
+    trained = run(tmp_path / "old", ["--target", "score", "--method", "fibe", "--cv", 3])
+    options = ["--apply", trained / "score/fibe/model"]
+
+    page = (run(tmp_path / "new", options) / "report.html").read_text()
+    assert "No verdict on score: the model was trained on 15 participants" in page
+    assert "cannot be scored" in (run(tmp_path / "unscored", options) / "report.html").read_text()

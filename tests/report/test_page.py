@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import nibabel as nib
@@ -10,8 +11,11 @@ import pytest
 from PIL import Image
 
 from bidsfibe.features import Feature
-from bidsfibe.report import wording
+from bidsfibe.parallel.runner import Runner
+from bidsfibe.report import claims, wording
+from bidsfibe.report.build import write_report
 from bidsfibe.report.saved import load_study
+from bidsfibe.settings import Settings
 from tests.report.saved_results import (
     IDS,
     VALUE_SCORES,
@@ -61,7 +65,11 @@ def full(tmp_path_factory):
         "model_ranking": [{"model": "ridge", "loss": 0.5}, {"model": "lasso", "loss": 0.6}],
     }
     save_result(folder, {INSULA: -0.3}, HOSTILE, "fvs", search=search, **common)
-    about = {"dropped": {HOSTILE: "constant"}, "missing": {HOSTILE: 0.1}, "notes": [HOSTILE]}
+    about = {
+        "dropped": dict.fromkeys([HOSTILE, *"abcdefghijklmnopqrs"], "constant"),
+        "missing": {HOSTILE: 0.1},
+        "notes": [HOSTILE],
+    }
     return report(folder, left_out={"no value of the target": 3}, **about)
 
 
@@ -103,7 +111,7 @@ def test_published_protocol_is_optimistic_and_never_the_headline(full):
 
 @pytest.mark.parametrize(
     ("judged", "headline"),
-    [(verdict(False), "Nothing predicts age."), (verdict(True, True), "worse than all features")],
+    [(verdict(False), "Nothing predicts age"), (verdict(True, True), "worse than all features")],
 )
 def test_what_is_no_finding_does_not_look_like_one(tmp_path, judged, headline):
     save_result(tmp_path, THALAMUS, verdict=judged)
@@ -120,37 +128,62 @@ def test_what_is_no_finding_does_not_look_like_one(tmp_path, judged, headline):
     assert np.ptp(above_the_stamp, axis=2).max() < 40
 
 
+ABOVE, AROUND = [0.1, 0.4], [-0.1, 0.4]
+
+
 @pytest.mark.parametrize(
-    ("interval", "keep", "headline"),
+    ("all_features", "covariates", "keep", "ending"),
     [
-        ([0.1, 0.4], [], "No selection predicts age, but all features together do."),
-        ([-0.1, 0.4], [], "Nothing predicts age."),
-        ([0.1, 0.4], ["sex"], "Nothing predicts age beyond the covariates."),
+        (ABOVE, AROUND, [], "but all features together do."),
+        (AROUND, ABOVE, [], "No selection clearly predicts age, but the covariates do."),
+        (ABOVE, ABOVE, [], "but all features together and the covariates do."),
+        (AROUND, AROUND, [], "Nothing predicts age clearly better than chance."),
+        (ABOVE, ABOVE, ["sex"], "Nothing predicts age clearly better than the covariates."),
+        (AROUND, None, [], "No selection clearly predicts age."),
     ],
 )
-def test_the_headline_owns_up_to_what_all_features_predict(tmp_path, interval, keep, headline):
+def test_the_headline_owns_up_to_what_baselines_predict(
+    tmp_path, all_features, covariates, keep, ending
+):
     given = {"baselines": {"covariates": {"r2": 0.2}}, "parameters": {"keep": keep}}
     save_result(tmp_path, THALAMUS, verdict=verdict(False), **given)
     save_study(tmp_path)
     [target] = load_study(tmp_path).targets
-    target.comparison["entries"].append({"method": "none", "model": "ridge", "interval": interval})
-    assert wording.headline(target) == headline
+    ridge = {"method": "none", "model": "ridge", "interval": all_features}
+    target.comparison["entries"].append(ridge)
+    if covariates:
+        target.results[0].saved["baseline_intervals"] = {"covariates": covariates}
+    assert claims.headline(target).endswith(ending)
+
+
+def test_a_gain_that_decides_a_verdict_keeps_its_sign():
+    assert wording.gain_span([-0.09, -0.002]) == "−0.09 to −0.002"
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).parents[1].glob("formats/version*")))
+def test_stored_results_still_give_a_report(tmp_path, stored):
+    folder = shutil.copytree(stored / "group/main", tmp_path / "main")
+    page = write_report(folder, Settings(tmp_path, tmp_path), Runner(1))
+    assert "Selected features predict score." in page.read_text()
 
 
 def test_an_undefined_score_is_no_verdict(tmp_path):
     undefined = {"verdict": verdict(False), "performance": {"roc_auc": None}}
     save_result(tmp_path, THALAMUS, classes=["a", "b"], **undefined)
     save_study(tmp_path)
-    assert wording.headline(*load_study(tmp_path).targets).startswith("No verdict on age")
+    assert claims.headline(*load_study(tmp_path).targets).startswith("No verdict on age")
 
 
 def test_the_cap_is_a_quiet_note_and_each_ridge_has_its_penalty(tmp_path):
     search = {"cap_hit": True, "hyperparameters": {"ridge": {"alpha": [3.16227766, 100.0]}}}
-    save_result(tmp_path, {Feature("a"): 0.5}, search=search)
+    save_result(
+        tmp_path, {Feature("a"): 0.5}, search=search, n_features=1, folds=[{"n_selected": 1}]
+    )
     html = report(tmp_path).read_text()
 
     assert 'class="warnings"' not in html
     assert "limit of 50 features" in words(html).partition("Selected is the share")[2]
+    assert not re.search(r"\b1 (feature|scan|participant|candidate|time)s", words(html))
     assert "alpha 3.16, 100 (one for each voting fold)" in words(html)
 
 
@@ -177,7 +210,7 @@ def test_many_targets_get_a_table_and_an_overview_of_findings_only(tmp_path):
 
     overview = (tmp_path / "figures/overview_fibe.svg").read_text()
     assert ">first<" in overview and ">third<" in overview and ">second<" not in overview
-    assert words(first_screen).count("Predicts") == 3 and "Does not predict" in first_screen
+    assert words(first_screen).count("Predicts") == 3 and "Not shown to predict" in first_screen
     counts = re.findall(r">(\d+)</text>", (tmp_path / "figures/d/fibe/confusion.svg").read_text())
     assert list(map(int, counts)) == [14, 0, 0, 0, 13, 0, 0, 0, 13]
 
@@ -211,7 +244,14 @@ def test_in_a_browser(full):
         page.get_by_role("button", name="Copy text").click()
         assert page.inner_text(".copy") == "Copied"
 
+        page.get_by_text("Columns that are not candidates").click()
+        rows = page.locator("#data tbody tr:visible")
+        assert rows.count() == 12
+        page.get_by_role("button", name="Show all 20 rows").click()
+        assert rows.count() == 20
+
         page.set_viewport_size({"width": 380, "height": 800})
+        fvs.locator(".maps svg + svg").first.wait_for()  # the right hemisphere, under the left
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
         page.emulate_media(media="print")
         assert fibe.is_visible() and fvs.is_visible()

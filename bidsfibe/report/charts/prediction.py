@@ -10,15 +10,16 @@ from scipy.special import stdtrit
 
 from bidsfibe.report import wording
 from bidsfibe.report.charts.frames import chart, figure_of
-from bidsfibe.report.saved import Result
+from bidsfibe.report.saved import Result, Scored
 from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot
 
 _MAX_VECTOR_POINTS = 400
 _FEW_VALUES = 12
 _MAX_WRITTEN_CLASSES = 10
+_PALER = 1.6  # so that dark figures can be read in every cell
 
 
-def prediction_charts(result: Result) -> Iterator[Plot]:
+def prediction_charts(result: Scored) -> Iterator[Plot]:
     predictions = result.predictions()
     once = predictions[predictions["repeat"] == 1]
     note = " The first repeat is shown." if len(once) < len(predictions) else ""
@@ -28,11 +29,9 @@ def prediction_charts(result: Result) -> Iterator[Plot]:
         yield _calibration(result)
     else:
         yield _scatter(result, once, note)
-    if result["permutation"]["n"]:
-        yield _null(result)
 
 
-def _scatter(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
+def _scatter(result: Scored, predictions: pd.DataFrame, note: str) -> Plot:
     # Sorted, so that the order of the points says nothing of who they are.
     x, y = (
         predictions.sort_values(["observed", "predicted"])[["observed", "predicted"]].to_numpy().T
@@ -57,7 +56,7 @@ def _scatter(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
         axes.plot(grid, line, color=INK, lw=1.1)
     axes.set(xlim=limits, ylim=limits)
     caption = (
-        "Each point is a held-out prediction. The solid line is their trend, with its 95% band; "
+        "Each point is one prediction. The solid line is their trend, with its 95% band; "
         "perfect predictions would lie on the dashed line."
     )
     return Plot("predicted_observed", figure_of(axes), "Predicted against observed", caption + note)
@@ -71,15 +70,15 @@ def _fitted_line(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> tuple[np.nda
     return y.mean() + slope * (grid - x.mean()), stdtrit(len(x) - 2, 0.975) * error
 
 
-def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
+def _roc(result: Scored, predictions: pd.DataFrame) -> Plot:
     axes = _unit_square("False positive rate", "True positive rate")
     binary = result["positive_class"] is not None
     names = [result["positive_class"]] if binary else result["classes"]
-    grid, lines = np.linspace(0, 1, 201), []
+    grid, lines, folds = np.linspace(0, 1, 201), [], predictions.groupby(["repeat", "fold"])
     for place, name in enumerate(names):
         curves = [
             true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), grid)
-            for _, fold in predictions.groupby(["repeat", "fold"])
+            for _, fold in folds
             if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
         ]
         colour = _colour(result) if binary else SERIES[place % len(SERIES)]
@@ -88,13 +87,13 @@ def _roc(result: Result, predictions: pd.DataFrame) -> Plot:
         mean = np.mean(curves, axis=0) if curves else np.full_like(grid, np.nan)
         lines += axes.plot(np.r_[0, grid], np.r_[0, mean], color=colour, lw=1.6)
     if binary:
-        area = f"AUC {wording.number(result['performance']['roc_auc'])}"
+        area = f"AUC {wording.number(result.score)}"
         axes.text(0.97, 0.05, area, ha="right", weight="bold")
     elif len(names) <= len(SERIES):
         axes.legend(lines, [wording.shorten(name, 20) for name in names], loc="lower right")
-    caption = "Each class against the others, averaged over held-out folds."
-    if binary:
-        caption = f"Detecting “{names[0]}”: the mean over held-out folds, with single folds faint."
+    caption = f"Detecting “{names[0]}”." if binary else "Each class against the others."
+    if folds.ngroups > 1:
+        caption += f" The mean over test folds{', with single folds faint' * binary}."
     return Plot("roc", figure_of(axes), "ROC curve", caption)
 
 
@@ -108,7 +107,7 @@ def true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray
     return np.interp(grid, false_rate, true_rate)
 
 
-def _confusion(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
+def _confusion(result: Scored, predictions: pd.DataFrame, note: str) -> Plot:
     classes, n = result["classes"], len(result["classes"])
     counts = np.zeros((n, n), int)
     codes = [pd.Index(classes).get_indexer(predictions[side]) for side in ("observed", "predicted")]
@@ -117,23 +116,24 @@ def _confusion(result: Result, predictions: pd.DataFrame, note: str) -> Plot:
     axes = chart("Predicted", "Observed", left=1.0 if n > 3 else 0.6)
     colours = LinearSegmentedColormap.from_list("", ["#f6f8fa", _colour(result)])
     edges = np.arange(n + 1) - 0.5
-    axes.pcolor(edges, edges, shares, cmap=colours, vmin=0, vmax=1, ec="white", lw=4 / n)
+    axes.pcolor(edges, edges, shares, cmap=colours, vmin=0, vmax=_PALER, ec="white", lw=4 / n)
     axes.set_xticks(range(n), [wording.shorten(name, max(40 // n, 4)) for name in classes])
     names = [wording.shorten(name, 11 if n > 3 else 36 // n) for name in classes]
-    axes.set_yticks(range(n), names, rotation=0 if n > 3 else 90, va="center")
+    axes.set_yticks(
+        range(n), names, rotation=0 if n > 3 or max(map(len, names)) < 4 else 90, va="center"
+    )
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     for row, column in np.ndindex(n, n) if n <= _MAX_WRITTEN_CLASSES else ():
         share = shares[row, column]
         text = f"{counts[row, column]:,}" + (f"\n{share:.0%}" if n <= 4 else "")
-        colour = "white" if share > 0.8 else INK
-        axes.text(column, row, text, ha="center", va="center", color=colour)
-    caption = "Held-out predictions, shaded by their share of the observed class."
+        axes.text(column, row, text, ha="center", va="center", size=10 if n <= 3 else 8)
+    caption = "Predictions, shaded by their share of the observed class."
     return Plot("confusion", figure_of(axes), "Confusion matrix", caption + note)
 
 
-def _calibration(result: Result) -> Plot:
+def _calibration(result: Scored) -> Plot:
     bins = result["calibration"]
     axes = _unit_square("Predicted probability", "Observed share")
     axes.plot(bins["predicted"], bins["observed"], "o-", color=_colour(result), lw=1.2, ms=4)
@@ -146,14 +146,14 @@ def _calibration(result: Result) -> Plot:
     return Plot("calibration", figure_of(axes), "Calibration", caption)
 
 
-def _null(result: Result) -> Plot:
+def null_chart(result: Result) -> Plot:
     test, name = result["permutation"], wording.SCORES[result["statistic"]]
     null = [value for value in test["null"] if value is not None]
     axes = chart(f"Held-out {name}", "Permutations", top=0.25)
     counts, edges = np.histogram(null, bins=int(np.clip(np.sqrt(len(null)) * 1.5, 5, 40)))
     axes.stairs(counts, edges, fill=True, color=FAINT)
     axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    if (observed := result["performance"][result["statistic"]]) is not None:
+    if (observed := result.score) is not None:
         axes.axvline(observed, color=_colour(result), lw=1.6)
         side = "right" if observed > edges.mean() else "left"
         text = f"Observed {wording.number(observed)}"
@@ -174,5 +174,5 @@ def _unit_square(x: str, y: str) -> Axes:
     return axes
 
 
-def _colour(result: Result) -> str:
-    return ACCENT if result["verdict"]["predicts"] else MUTED
+def _colour(result: Scored) -> str:
+    return ACCENT if result.predicts else MUTED

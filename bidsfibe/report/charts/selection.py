@@ -36,18 +36,13 @@ def frequency_chart(result: Result) -> Plot | None:
     axes.hlines(places, 0, rows["frequency"], colors=colours, lw=6)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter("{x:.0%}")
-    caption = "The features selected most often. Pale bars are not in the final selection."
+    n_chosen = (candidates["frequency"] > 0).sum()
+    caption = f"Of {wording.count(n_chosen, 'feature')} ever selected, those chosen most often."
+    if rows["rank"].isna().any():
+        caption += " Pale bars are not in the final selection."
     if rows["chance_frequency"].notna().any():
-        axes.plot(
-            rows["chance_frequency"],
-            places,
-            "D",
-            color=INK,
-            mec="white",
-            ms=4.5,
-            clip_on=False,
-            zorder=3,
-        )
+        chance = rows["chance_frequency"]
+        axes.plot(chance, places, "D", color=INK, mec="white", ms=4.5, clip_on=False, zorder=3)
         caption += " Diamonds show how often each is selected when outcomes are shuffled."
     return Plot("selection_frequency", figure_of(axes), "Selection frequency", caption)
 

@@ -15,7 +15,7 @@ from bidsfibe.report.saved import Result, Target
 from bidsfibe.report.style import FULL_WIDTH, HALF_WIDTH, INK, MUTED, SERIES, Plot
 
 _METHOD_COLOURS = {"none": MUTED, "fibe": SERIES[0], "fvs": SERIES[1], "boruta": SERIES[2]}
-_MAX_SITES, _OVERVIEW_ROWS = 60, 30
+_MAX_SITES, _OVERVIEW_ROWS = 60, 24
 
 
 def comparison_chart(target: Target) -> Plot:
@@ -35,10 +35,13 @@ def comparison_chart(target: Target) -> Plot:
 
 
 def site_chart(result: Result) -> Plot:
-    statistic = result["statistic"]
+    # A site's R² mostly reflects how narrow its range of outcomes is.
+    statistic, name = (
+        ("roc_auc", "Held-out AUC") if result["classes"] else ("mae", "Mean absolute error")
+    )
     sites = sorted(result["sites"]["scores"], key=lambda site: -site["n"])[:_MAX_SITES]
     labels = [f"{wording.shorten(str(site['site']), 14)} ({site['n']})" for site in sites]
-    axes = row_chart(labels, f"Held-out {wording.SCORES[statistic]}", HALF_WIDTH, left=1.35)
+    axes = row_chart(labels, name, HALF_WIDTH, left=1.35)
     if (overall := result["performance"][statistic]) is not None:
         axes.axvline(overall, color=MUTED, lw=0.8, ls="--")
     scores = np.array([site["performance"][statistic] for site in sites], float)
@@ -64,14 +67,19 @@ def overview(results: list[Result]) -> Plot | None:
     figure = _draw_overview(
         Panel("Targets by regions", subtitle, [], scale), results, cells, features
     )
-    caption = (
-        "The features that most targets share. A target without a finding stays empty, and is "
-        "named in brackets. For two classes, rising means towards the positive class; purple has "
-        "no direction."
-    )
+    caption = "The features that most targets share, then those of most weight."
+    if len(found) < len(results):
+        caption += " A target without a finding stays empty, and is named in brackets."
+    if cells["direction"].isna().any():
+        caption += " Purple has no direction."
     return Plot(
         f"overview_{results[0]['method']}", figure, f"Targets by regions, {method}", caption
     )
+
+
+def _column_name(result: Result) -> str:
+    name, positive = wording.shorten(result["target"], 20), result["positive_class"]
+    return name if positive is None else f"{name} = {wording.shorten(positive, 10)}"
 
 
 def _draw_overview(
@@ -79,7 +87,7 @@ def _draw_overview(
 ) -> Figure:
     left, height = 2.9, 0.135
     width = min(0.4, (FULL_WIDTH - left - 0.7) / len(results))
-    names = [wording.shorten(result["target"], 20) for result in results]
+    names = [_column_name(result) for result in results]
     figure, _ = panel.sheet(len(features) * height + 0.25 + 0.04 * max(map(len, names)))
     top = len(features) * height + 0.05
     unsigned = Scale("", panel.scale.limit)

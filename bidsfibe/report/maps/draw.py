@@ -96,7 +96,7 @@ def _weight_panels(result: Result, selected: pd.DataFrame) -> dict[tuple[str, st
         marks = list(map(Mark, rows["described"], values, map(_weight_hover, rows.itertuples())))
         title = "Regions" if measure == NOT_APPLICABLE else readable_measure(measure)
         title = f"subcortical {title}" if atlas == "aseg" else title
-        subtitle = f"{_atlas_name(atlas)} · {len(marks)} selected"
+        subtitle = f"{wording.capital(wording.atlas_name(atlas))} · {len(marks)} selected"
         panels[atlas, measure] = Panel(wording.capital(title), subtitle, marks[::-1], scale)
     return panels
 
@@ -113,15 +113,11 @@ def _frequency_panel(rows: pd.DataFrame) -> Panel:
         Mark(row.described, row.frequency, f"{row.label}: selected in {row.frequency:.0%}")
         for row in best.itertuples()
     ]
-    subtitle = _atlas_name(rows["atlas"].iloc[0])
+    subtitle = wording.capital(wording.atlas_name(rows["atlas"].iloc[0]))
     if rows["measure"].nunique() > 1:
         subtitle += " · each region's most selected measure"
     scale = Scale("share of training sets", 1.0)
     return Panel("Selection frequency", subtitle, marks, scale)
-
-
-def _atlas_name(atlas: str) -> str:
-    return wording.capital(wording.ATLASES.get(atlas, atlas.replace("_", " ")))
 
 
 def _save(name: str, panel: Panel, ground: Ground, gallery: Gallery) -> Picture:

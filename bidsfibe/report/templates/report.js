@@ -34,6 +34,30 @@ for (const header of document.querySelectorAll(".sortable thead th")) {
   header.append(button);
 }
 
+for (const table of document.querySelectorAll(".sortable:has(tbody > :nth-child(16))")) {
+  const button = document.createElement("button");
+  const toggle = () => {
+    const short = table.classList.toggle("short");
+    button.textContent = short ? `Show all ${table.tBodies[0].rows.length} rows` : "Show fewer rows";
+  };
+  button.className = "more";
+  button.addEventListener("click", () => {
+    toggle();
+    if (table.matches(".short")) button.scrollIntoView({ block: "nearest" });
+  });
+  table.parentNode.after(button);
+  toggle();
+}
+
+// On a phone, a copy of each map shows its right half under its left half.
+const phone = matchMedia("(max-width: 36rem)");
+function copyMaps() {
+  if (!phone.matches) return;
+  for (const map of document.querySelectorAll(".maps .drawing > :only-child")) map.after(map.cloneNode(true));
+}
+phone.addEventListener("change", copyMaps);
+copyMaps();
+
 // Browsers show an SVG title only after a wait, and never on touch.
 const hover = document.getElementById("hover");
 function showName(event) {
@@ -53,7 +77,7 @@ document.addEventListener("pointermove", showName);
 document.addEventListener("pointerdown", showName);
 document.addEventListener("scroll", () => { hover.hidden = true; });
 
-document.querySelector(".copy").addEventListener("click", (event) => {
+document.querySelector(".copy")?.addEventListener("click", (event) => {
   getSelection().selectAllChildren(document.querySelector(".prose"));
   if (document.execCommand("copy")) event.target.textContent = "Copied";
 });
@@ -61,7 +85,7 @@ document.querySelector(".copy").addEventListener("click", (event) => {
 // Paper cannot unfold. Unsupported lists stay folded unless the reader has opened them.
 let unfolded = [];
 addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll(":is(details.search, #data details):not([open])")];
+  unfolded = [...document.querySelectorAll("details.printed:not([open])")];
   for (const details of unfolded) details.open = true;
 });
 addEventListener("afterprint", () => {
