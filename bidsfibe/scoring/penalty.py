@@ -38,6 +38,25 @@ def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floa
     return np.asarray(coef, dtype=float), y_mean - x_mean @ coef
 
 
+def ridge_dropping(
+    X: Floats, Y: Floats, weights: Floats, new: Floats, alpha: float, positions: Ints
+) -> Floats:
+    """Predict new rows without each of some columns, with shape (positions, rows, targets)."""
+    (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
+    units = np.equal.outer(np.arange(X.shape[1]), positions)
+    penalty = alpha * np.eye(min(X.shape))
+    # The coefficients, and those columns of the inverse of the penalised Gram matrix.
+    if X.shape[1] < len(X):
+        solved = np.linalg.solve(X.T @ X + penalty, np.hstack([X.T @ Y, units]))
+        coef, inverse = np.hsplit(solved, [Y.shape[1]])
+    else:
+        solved = X.T @ np.linalg.solve(X @ X.T + penalty, np.hstack([Y, X[:, positions]]))
+        coef, inverse = solved[:, : Y.shape[1]], (units - solved[:, Y.shape[1] :]) / alpha
+    new = new - x_mean
+    shifts = (new @ inverse / inverse[positions, np.arange(len(positions))]).T
+    return y_mean + new @ coef - shifts[:, :, None] * coef[positions, None]
+
+
 def _path(X: Floats, Y: Floats, weights: Floats, new: Floats, alphas: Floats) -> Floats:
     """Predict new rows, with shape (penalties, rows, targets)."""
     (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)

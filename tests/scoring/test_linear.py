@@ -40,6 +40,11 @@ def test_ridge_along_a_random_walk(n_classes, metric, monkeypatch):
         assert_array_equal(fast.additions(subset, outside), fresh.additions(subset, outside))
 
 
+def test_ridge_on_a_long_subset_with_still_more_rows():
+    problem = make_problem(3, rows=240, columns=135, balance=True)
+    assert_sweeps_agree(*both(problem, "ridge"), list(range(132, 0, -1)), np.array([0, 134]))
+
+
 def test_ridge_on_raw_volumes():
     problem = make_problem()
     problem.X[:] = 15_000 + 2_000 * problem.X

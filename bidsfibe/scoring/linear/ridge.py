@@ -14,12 +14,12 @@ from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.base import FoldScorer
 from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, inner, kernel
-from bidsfibe.scoring.penalty import ridge_fit, ridge_targets
+from bidsfibe.scoring.penalty import ridge_dropping, ridge_fit, ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import assign, dot
 
 WIDE = 128
-"""One fit to more columns than this is quicker from scratch."""
+"""With more columns than this, a fit or its removals are quicker from scratch."""
 MAE, MSE, BRIER = range(3)
 FUSED = {"mae": MAE, "mse": MSE, "brier": BRIER}
 
@@ -59,10 +59,9 @@ class RidgeScorer(FoldScorer):
         if len(columns) <= WIDE:
             self._factorise(columns)
             return self._as_outputs(self._predictions(fold))
-        problem, (train, test) = self.problem, self.problem.folds[fold]
-        X, Y = problem.X.take(columns, axis=1), ridge_targets(problem)
-        coef, intercept = ridge_fit(X[train], Y[train], problem.weights(train), self._alpha)
-        return self._as_outputs(X[test] @ coef + intercept)
+        X, Y, weights, new = self._rows(fold, columns)
+        coef, intercept = ridge_fit(X, Y, weights, self._alpha)
+        return self._as_outputs(new @ coef + intercept)
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
         self._factorise(columns)
@@ -74,6 +73,9 @@ class RidgeScorer(FoldScorer):
         return self._as_outputs(self._predictions(fold) + tests[:, :, None] * coefs[:, None])
 
     def outputs_dropping(self, fold: int, columns: Ints, positions: Ints) -> Floats:
+        if len(columns) > WIDE:
+            rows = self._rows(fold, columns)
+            return self._as_outputs(ridge_dropping(*rows, self._alpha, positions))
         self._factorise(columns)
         tests = self._factor.tests[self._gram.test_rows(fold)]
         changes = _dropping(self._factor.rows[fold], self._factor.targets[fold], tests, columns)
@@ -86,6 +88,12 @@ class RidgeScorer(FoldScorer):
         self._factorise(columns)
         # The scale of the target is 1 for classes.
         return self._sweep_all(kind)[extra] * self.problem.y_scale ** (1 if kind == MAE else 2)
+
+    def _rows(self, fold: int, columns: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the training rows with their targets and weights, and the test rows."""
+        problem, (train, test) = self.problem, self.problem.folds[fold]
+        X = problem.X.take(columns, axis=1)
+        return X[train], ridge_targets(problem)[train], problem.weights(train), X[test]
 
     def _reset(self) -> None:
         moments = self._gram.moments
