@@ -87,6 +87,10 @@ def assemble(
         "intervals": scored.intervals(),
         "baselines": {"covariates": None}
         | {name: trial.scored.performance for name, trial in run.baselines.items()},
+        "baseline_intervals": {
+            name: trial.scored.intervals()[sample.statistic]
+            for name, trial in run.baselines.items()
+        },
         "gains": _gains(run, sample.statistic),
         "permutation": {**test, "scheme": shuffler.scheme},
         "design": _design(bench, design, run.selector),
@@ -118,7 +122,10 @@ def assemble(
 
 def _about(sample: Sample, run: MethodRun) -> dict[str, Any]:
     few = len(np.unique(sample.units)) < _EXPLORATORY_UNITS
-    rare = sample.n_classes > 0 and np.bincount(sample.y).min() < _EXPLORATORY_CLASS
+    rare = any(
+        len(np.unique(sample.units[sample.y == code])) < _EXPLORATORY_CLASS
+        for code in range(sample.n_classes)
+    )
     return {
         "format_version": FORMAT_VERSION,
         "target": sample.target,

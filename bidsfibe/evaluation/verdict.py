@@ -36,7 +36,7 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
             "undefined. Use folds that mix the classes."
         )
     elif doubt:
-        text = f"Nothing predicts {target}{beyond}: {score} {doubt}."
+        text = f"{_denial(results)} {target}{beyond}: {score} {doubt}."
     elif permuted:
         text = f"Selected features predict {target}: {score}, {_p_text(test)}."
     else:
@@ -60,6 +60,15 @@ def score_text(results: dict[str, Any]) -> str:
     if interval := results["intervals"][statistic]:
         text += f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})"
     return text
+
+
+def _denial(results: dict[str, Any]) -> str:
+    """Speak for the selection alone where a baseline does predict."""
+    chance = 0.5 if results["classes"] else 0.0
+    intervals = map(results["baseline_intervals"].get, ("all_features", "covariates"))
+    if any(interval and interval[0] > chance for interval in intervals):
+        return "The selected features do not predict"
+    return "Nothing predicts"
 
 
 def _one_class_folds(results: dict[str, Any]) -> int:

@@ -77,3 +77,19 @@ def test_the_target_is_refused_as_a_feature_and_as_a_confound(study):
         evaluate(
             FIBE(), table, np.resize(["a", "b", "c"], 48), confounds=np.resize(["y", "x", "z"], 48)
         )
+
+
+def test_a_failed_selection_does_not_deny_what_the_covariates_predict(study):
+    X, y = study
+    noise = X[:, 1:]
+    assert evaluate(FIBE(cv=2), noise, y).verdict["text"].startswith("Nothing predicts")
+    run = evaluate(FIBE(cv=2), noise, y, confounds=X[:, 0])
+    assert run.baseline_intervals["covariates"][0] > 0
+    assert run.verdict["text"].startswith("The selected features do not predict")
+
+
+def test_many_scans_of_a_few_patients_are_exploratory():
+    people = np.repeat(np.arange(110), 3)
+    X = np.random.default_rng(0).normal(size=(len(people), 2))
+    assert evaluate(FIBE(cv=2), X, people < 10, groups=people, folds=2).exploratory
+    assert not evaluate(FIBE(cv=2), X, people < 30, groups=people, folds=2).exploratory
