@@ -55,6 +55,7 @@ def _run(settings: Settings) -> None:
         if folder:
             _make_writable(folder)
     environment.prepare(settings.scratch)
+    environment.exit_quickly()
     nprocs = environment.count_processes(settings.nprocs)
     logger.info("bidsfibe %s, using %s", __version__, settings.scheduler or f"{nprocs} CPU(s)")
     failed = _run_level(replace(settings, nprocs=nprocs))

@@ -1,5 +1,7 @@
 """Fit a process to its machine, before NumPy, Numba and matplotlib are imported."""
 
+import atexit
+import gc
 import hashlib
 import os
 import re
@@ -41,6 +43,11 @@ def prepare(scratch: Path) -> None:
         if variable not in os.environ:
             _copy_once(INSTALLED_CACHES / name, caches / name)
             os.environ[variable] = str(caches / name)
+
+
+def exit_quickly() -> None:
+    """Skip the last search for garbage, which walks every object of every library."""
+    atexit.register(gc.freeze)
 
 
 @cache

@@ -16,7 +16,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, proces
 
 from bidsfibe.errors import TemporaryError
 from bidsfibe.parallel import shared
-from bidsfibe.parallel.environment import ONE_THREAD
+from bidsfibe.parallel.environment import ONE_THREAD, exit_quickly
 from bidsfibe.parallel.job import Outcome, execute
 
 _IDLE_SECONDS = 300
@@ -108,5 +108,6 @@ def _start_worker(parent: int) -> None:
     # loky would take a study's arrays or a compiled kernel for a leak, and restart the worker.
     process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_quickly()
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
