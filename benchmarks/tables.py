@@ -9,7 +9,8 @@ import re
 import resource
 import sys
 import tempfile
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -33,7 +34,7 @@ Written = tuple[list[Path], Peer]
 TRACTS, NODES = 20, 100
 
 
-def draw_rows(n_rows: int, n_columns: int, spell: str, odd: tuple[str, ...]) -> Any:
+def draw_rows(n_rows: int, n_columns: int, spell: str, odd: tuple[str, ...]) -> Iterator[list[str]]:
     """Yield a header and rows, in which one cell in a hundred is odd."""
     rng = np.random.default_rng(0)
     cells = np.array([spell.format(value) for value in rng.normal(3000, 300, 50_000)], dtype=object)
@@ -94,16 +95,18 @@ def extracted(folder: Path, n_rows: int, n_columns: int) -> Written:
     return paths, partial(pd.read_csv, sep="\t", usecols=["feature", "value"])
 
 
-USUAL, MORE_ROWS, MORE_COLUMNS = (1000, 500), (10_000, 500), (1000, 5000)
-SHAPES = (USUAL, MORE_ROWS, MORE_COLUMNS)
+SHAPES = ((1000, 500), (10_000, 500))
 CASES: dict[str, tuple[Callable[..., Written], tuple[tuple[int, int], ...]]] = {
-    "Text": (text, (*SHAPES, (100, 30_000), (1000, 30_000), (10_000, 20), (100_000, 20))),
+    "Text": (
+        text,
+        (*SHAPES, (1000, 5000), (100, 30_000), (1000, 30_000), (10_000, 20), (100_000, 20)),
+    ),
     "Text, quoted ids": (partial(text, quote='"'), SHAPES),
     "Text, decimal commas": (partial(text, sep=";", decimal=","), SHAPES),
     "Text, missing codes": (partial(text, odd=("", "n/a", "-9999")), SHAPES),
     "Text, `<5` in each column": (partial(text, odd=("<5", "none")), SHAPES),
     "Text, thousands": (partial(text, spell="{:,.2f}", sep="\t", thousands=","), SHAPES),
-    "Workbook": (workbook, ((200, 500), (2000, 500), (200, 5000))),
+    "Workbook": (workbook, ((200, 500), (2000, 500))),
     "Workbook, `<5` and codes": (
         partial(workbook, odd=("<5", "n/a", "-9999")),
         ((200, 500), (2000, 500)),
@@ -124,8 +127,7 @@ def ours(folder: Path, paths: list[Path]) -> float:
 
 
 def theirs(read: Peer, paths: list[Path]) -> float:
-    tables = [read(path) for path in paths]
-    assert tables
+    list(map(read, paths))
     return process_time()
 
 
@@ -151,6 +153,7 @@ def write_ages(folder: Path, n_rows: int) -> None:
 
 def main(pattern: str = "") -> None:
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
     with tempfile.TemporaryDirectory() as name:  # so that no row pays for imports
         write_ages(Path(name), 30)
         ours(Path(name), text(Path(name), 30, 3)[0])

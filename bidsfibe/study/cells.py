@@ -27,6 +27,8 @@ _JOINT = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
 
 def fold(text: str) -> str:
     """Drop the differences that people do not see: letter case and stray spaces."""
+    if text.isascii() and text.isidentifier():
+        return text.lower()
     return " ".join(normalize("NFKC", text).split()).casefold()
 
 

@@ -57,21 +57,17 @@ def parse_scan(text: str, session: str = "") -> Scan | None:
 
 def one_spelling(scans: Iterable[Scan | None]) -> list[Scan | None]:
     """Within a table, ``sub-01`` is ``01``, and session ``1`` is ``01``."""
-    people: dict[str, str] = {}
-    sessions: dict[str, str] = {}
-    return [
-        scan
-        and Scan(
-            people.setdefault(_label(scan.participant), scan.participant),
-            sessions.setdefault(same_session(scan.session), scan.session),
-        )
-        for scan in scans
-    ]
+    scans = list(scans)
+    people = _first_spellings([scan.participant for scan in scans if scan], _label)
+    sessions = _first_spellings([scan.session for scan in scans if scan], same_session)
+    return _renamed(scans, people, sessions)
 
 
 @lru_cache(maxsize=2**17)
 def loose_key(text: str) -> str:
     """Give ``007``, ``7``, ``sub-007`` and ``7.0`` one key, which also sorts in natural order."""
+    if (label := text.removeprefix("sub-")).isdecimal():
+        return label.lstrip("0").zfill(20)
     parts = _RUNS.findall(_PREFIX.sub("", _label(whole(text)).casefold()))
     padded = [part.lstrip("0").zfill(20) if part.isdigit() else part for part in parts]
     return "".join(padded) or text
@@ -84,7 +80,10 @@ def squeezed(text: str) -> str:
 
 def match(ours: Iterable[str], theirs: Iterable[str], where: str) -> dict[str, str]:
     """Map their spellings to ours: the same label first, then ever looser, while that is clear."""
-    free, unmatched, pairs = list(ours), list(dict.fromkeys(theirs)), dict[str, str]()
+    free, unmatched = list(ours), list(dict.fromkeys(theirs))
+    if set(free).issuperset(unmatched):
+        return dict(zip(unmatched, unmatched, strict=True))
+    pairs: dict[str, str] = {}
     for key in (_label, squeezed, loose_key):
         if not free or not unmatched:
             break
@@ -120,16 +119,32 @@ def nothing_joins(path: Path, theirs: list[Scan], ours: list[Scan]) -> NothingJo
 def respell(scans: list[Scan | None], participants: Iterable[str], where: str) -> list[Scan | None]:
     """Spell the participants that we know already in our way."""
     ours = match(participants, (scan.participant for scan in scans if scan), where)
-    return [
-        Scan(ours[scan.participant], scan.session)
-        if scan and ours.get(scan.participant, scan.participant) != scan.participant
-        else scan
-        for scan in scans
-    ]
+    return _renamed(scans, {theirs: who for theirs, who in ours.items() if theirs != who}, {})
 
 
 def same_session(session: str) -> str:
     return session if session == NOT_APPLICABLE else loose_key(session)
+
+
+def _first_spellings(texts: list[str], key: Callable[[str], str]) -> dict[str, str]:
+    """Map each text that repeats an earlier one in another spelling to that one."""
+    first: dict[str, str] = {}
+    return {
+        text: earlier
+        for text in dict.fromkeys(texts)
+        if (earlier := first.setdefault(key(text), text)) != text
+    }
+
+
+def _renamed(
+    scans: list[Scan | None], people: dict[str, str], sessions: dict[str, str]
+) -> list[Scan | None]:
+    if not people and not sessions:
+        return scans
+    return [
+        scan and Scan(people.get(scan[0], scan[0]), sessions.get(scan[1], scan[1]))
+        for scan in scans
+    ]
 
 
 def _grouped(texts: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:

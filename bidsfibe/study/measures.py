@@ -44,21 +44,21 @@ def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
     """Join tables by scan, in the order of their ids. Also return notes."""
     placed, notes = _place(parts)
     scans = sorted(
-        {scan for some in placed for scan in some},
+        dict.fromkeys(scan for some in placed for scan in some),
         key=lambda scan: (loose_key(scan.participant), scan.participant, _session_order(scan)),
     )
-    width = len({identity(feature) for part in parts for feature in part.features})
-    if len(scans) * width > MAX_VALUES:
+    identities = [[identity(feature) for feature in part.features] for part in parts]
+    if len(scans) * len(set().union(*identities)) > MAX_VALUES:
         raise DataError(f"The study has over {MAX_VALUES:,} values, which is the limit.")
     row_of = {scan: row for row, scan in enumerate(scans)}
     columns: list[_Column] = []
     known: dict[str, list[_Column]] = {}
-    for part, its_scans in zip(parts, placed, strict=True):
+    for part, its_scans, keys in zip(parts, placed, identities, strict=True):
         aligned = np.full((len(part.features), len(scans)), np.nan)
         aligned[:, [row_of[scan] for scan in its_scans]] = part.values.T
-        for feature, values in zip(part.features, aligned, strict=True):
+        for feature, key, values in zip(part.features, keys, aligned, strict=True):
             column = _Column(feature, values, part.origin, part.faults.get(feature.name))
-            alike = known.setdefault(identity(feature), [])
+            alike = known.setdefault(key, [])
             if not any(other.absorb(column) for other in alike):
                 alike.append(column)
                 columns.append(column)
@@ -122,8 +122,19 @@ def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
             _check_stacks(part, parts[: len(placed)])
         participants |= dict.fromkeys(scan.participant for scan in scans)
         placed.append(
-            [Scan(who, sessions.setdefault(same_session(when), when)) for who, when in scans]
+            [
+                scan
+                if scan.session == NOT_APPLICABLE
+                else Scan(
+                    scan.participant, sessions.setdefault(same_session(scan.session), scan.session)
+                )
+                for scan in scans
+            ]
         )
+    return placed, _share_anatomy(placed) if sessions else []
+
+
+def _share_anatomy(placed: list[list[Scan]]) -> list[str]:
     first: dict[str, Scan] = {}
     for scan in sorted({scan for scans in placed for scan in scans}, key=_session_order):
         if scan.session != NOT_APPLICABLE:
@@ -135,7 +146,7 @@ def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
             if scan.session == NOT_APPLICABLE and first.get(scan.participant, scan) not in own:
                 scans[row] = first[scan.participant]
                 notes = ["Measures without a session were counted once, at the first session."]
-    return placed, notes
+    return notes
 
 
 def _check_stacks(part: Measures, earlier: list[Measures]) -> None:

@@ -38,24 +38,32 @@ def read_numerals(
     """Return the spellings in a column that are numbers, and which are bounds such as 89+."""
     odd = {text: _tidy(text) for text in filterfalse(BARE.fullmatch, spellings)}
     bounds = {text: bound for text, tidy in odd.items() if (bound := _bound(tidy))}
-    bare = dict(zip(spellings, spellings, strict=True)) | odd
-    bare |= _without_unit(odd, len(spellings)) | bounds
-    mark = decimal_mark(bare.values()) or decimal or "."
-    unclear = [text for text in bare.values() if mark not in text and _EITHER_WAY.fullmatch(text)]
-    grouped = set(filter(_THOUSANDS[mark].fullmatch, bare.values()))
+    odd |= _without_unit(odd, len(spellings)) | bounds
+    mark = decimal_mark(odd.get(text, text) for text in spellings) or decimal or "."
+    other = "," if mark == "." else "."
+    bare = _ungrouped(name, {text: text for text in spellings if other in text} | odd, mark)
+    numbers = {}
+    for text in spellings:
+        try:
+            numbers[text] = float(bare.get(text, text).replace(",", "."))
+        except ValueError:
+            continue
+    return numbers, list(bounds)
+
+
+def _ungrouped(name: str, digits: dict[str, str], mark: str) -> dict[str, str]:
+    """Drop thousands separators, if a number such as 1,234.5 shows that they are that."""
+    unclear = [text for text in digits.values() if mark not in text and _EITHER_WAY.fullmatch(text)]
+    grouped = set(filter(_THOUSANDS[mark].fullmatch, digits.values()))
     if unclear and grouped <= set(unclear):
         raise DataError(
             f"In the column '{name}', '{unclear[0]}' may have a decimal mark or a thousands "
             "separator. Save the table with one kind of decimal mark and no thousands separators."
         )
-    numbers = {}
-    for text, digits in bare.items():
-        plain = re.sub(rf"[^-+\d{mark}]", "", digits) if digits in grouped else digits
-        try:
-            numbers[text] = float(plain.replace(",", ".").replace("_", "x"))
-        except ValueError:
-            continue
-    return numbers, list(bounds)
+    separators = re.compile(rf"[^-+\d{mark}]")
+    return {
+        key: separators.sub("", text) if text in grouped else text for key, text in digits.items()
+    }
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -92,7 +100,8 @@ def band_centres(spellings: Collection[str]) -> dict[str, float] | None:
 
 
 def _tidy(text: str) -> str:
-    return re.sub("[−–]", "-", fold(text)).removeprefix("'")
+    """An underscore is doubled, since Python would read 4_5 as a number."""
+    return re.sub("[−–]", "-", fold(text)).removeprefix("'").replace("_", "__")
 
 
 def _bound(text: str) -> str | None:

@@ -63,7 +63,7 @@ def join_rows(
     sessions = {scan.session for scan in theirs if scan} - {NOT_APPLICABLE}
     listed, scanned = (
         set(map(same_session, sessions)),
-        {same_session(scan.session) for scan in scans},
+        set(map(same_session, {scan.session for scan in scans})),
     )
     asked = listed.intersection(map(loose_key, settings.session_label)) or listed
     # Where the two sides share no session, the table can only speak of the whole participant.
@@ -76,13 +76,17 @@ def join_rows(
     for row, scan in enumerate(theirs):
         if scan:
             rows_of.setdefault(scan.participant, []).append(row)
-    when = [same_session(scan.session) if scan else "" for scan in theirs]
-    pairs = []
-    for place, (who, session) in enumerate(scans):
-        wanted = {same_session(session)} if by_session and session != NOT_APPLICABLE else asked
-        for row in rows_of.get(who, ()):
-            if when[row] == NOT_APPLICABLE or when[row] in wanted:
-                pairs.append((place, row))
+    pairs = [(place, row) for place, (who, _) in enumerate(scans) for row in rows_of.get(who, ())]
+
+    def is_about(scan: Scan, row: Scan | None) -> bool:
+        if row is None or row.session == NOT_APPLICABLE:
+            return True
+        if by_session and scan.session != NOT_APPLICABLE:
+            return same_session(row.session) == same_session(scan.session)
+        return same_session(row.session) in asked
+
+    if listed:
+        pairs = [(place, row) for place, row in pairs if is_about(scans[place], theirs[row])]
     strangers = [Scan(who) for who in rows_of if who not in participants]
     return Phenotypes(sheet, pairs, strangers)
 

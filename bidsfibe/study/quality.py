@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bidsfibe.arrays import Floats
 from bidsfibe.study.ids import Scan
 from bidsfibe.study.measures import Measures
 from bidsfibe.study.wording import counted
@@ -23,8 +24,8 @@ def outlier_notes(measures: Measures) -> list[str]:
     values = values[:, (~np.isnan(values)).sum(axis=0) >= 10]
     if not values.size:
         return []
-    distance = np.abs(values - np.nanmedian(values, axis=0))
-    spread = 1.4826 * np.nanmedian(distance, axis=0)
+    distance = np.abs(values - _medians(values))
+    spread = 1.4826 * _medians(distance)
     distance, spread = distance[:, spread > 0], spread[spread > 0]
     far = (distance > _FAR * spread).sum(axis=1)
     flagged = np.flatnonzero(far >= np.maximum(3, _SHARE * (~np.isnan(distance)).sum(axis=1)))
@@ -38,10 +39,19 @@ def outlier_notes(measures: Measures) -> list[str]:
     ]
 
 
+def _medians(values: Floats) -> Floats:
+    """Do as `np.nanmedian` does, several times faster."""
+    ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    middle = np.stack([(counts - 1) // 2, counts // 2])
+    return np.asarray(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))
+
+
 def duplicate_notes(measures: Measures) -> list[str]:
     """Flag one scan under two ids, which would put a test row among the training rows."""
     values = np.ascontiguousarray(measures.values[:, :_MOST_COLUMNS])
-    fractions = (values % 1 > 0).sum(axis=1) >= 3  # rows of whole numbers may agree by chance
+    fractions = (np.floor(values) < values).sum(
+        axis=1
+    ) >= 3  # rows of whole numbers may agree by chance
     first: dict[bytes, Scan] = {}
     twins = []
     for row in np.flatnonzero(fractions):

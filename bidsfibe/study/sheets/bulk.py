@@ -61,7 +61,7 @@ def _learn_exceptions(lines: list[str], plain: dict[int, int], gaps: set[str]) -
     """Add the spellings of missing that occur to `gaps`, and take text columns out of `plain`."""
     table = list(zip(*(line.split(SEPARATOR) for line in lines), strict=False))
     for place, column in list(plain.items()):
-        for cell in filterfalse(_PLAIN.fullmatch, table[column]):
+        for cell in filterfalse(_PLAIN.fullmatch, dict.fromkeys(table[column])):
             if len(gaps) < _MOST_GAPS and is_missing(cell):
                 gaps.add(cell)
             elif cell not in gaps:
