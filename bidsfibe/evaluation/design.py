@@ -49,7 +49,7 @@ class Design:
         splits = [
             Split(repeat, fold, *rows)
             for repeat in range(self.repeats)
-            for fold, rows in enumerate(self._folds(sample, [self.seed, _OUTER, repeat]))
+            for fold, rows in enumerate(self._folds(sample, repeat))
         ]
         for split in splits:
             if len(np.unique(sample.units[split.train])) < _MIN_TRAINING_UNITS:
@@ -59,17 +59,18 @@ class Design:
                 )
         return splits
 
-    def _folds(self, sample: Sample, seed: list[int]) -> list[Fold]:
+    def _folds(self, sample: Sample, repeat: int) -> list[Fold]:
+        seed, again = [self.seed, _OUTER, repeat], repeat > 0
         if self.holdout is not None:
-            return [holdout_split(sample, self.holdout, seed)]
+            return [holdout_split(sample, self.holdout, seed, again)]
         if self.folds == "site":
             return _site_folds(sample)
-        return make_folds(self.folds, sample, seed)
+        return make_folds(self.folds, sample, seed, again)
 
 
-def holdout_split(sample: Sample, fraction: float, seed: Any) -> Fold:
+def holdout_split(sample: Sample, fraction: float, seed: Any, again: bool = False) -> Fold:
     """Hold out evenly spaced cards of the deck, so that each class gives its share."""
-    place = dealing_order(sample, seed)
+    place = dealing_order(sample, seed, again)
     held = np.floor((place + 1) * fraction + 0.5) > np.floor(place * fraction + 0.5)
     if held.sum() < 2:
         raise DataError(f"A holdout of {fraction} leaves fewer than 2 test rows. Hold out more.")

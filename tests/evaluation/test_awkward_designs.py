@@ -6,6 +6,7 @@ import pytest
 
 from bidsfibe import FIBE, FVS, evaluate
 from bidsfibe.errors import DataError
+from bidsfibe.evaluation.design import Design
 from bidsfibe.evaluation.regression import residuals, with_intercept
 from bidsfibe.evaluation.sample import make_sample
 from bidsfibe.evaluation.shuffles import Shuffler
@@ -93,3 +94,13 @@ def test_many_scans_of_a_few_patients_are_exploratory():
     X = np.random.default_rng(0).normal(size=(len(people), 2))
     assert evaluate(FIBE(cv=2), X, people < 10, groups=people, folds=2).exploratory
     assert not evaluate(FIBE(cv=2), X, people < 30, groups=people, folds=2).exploratory
+
+
+@pytest.mark.parametrize("holdout", [None, 0.3])
+def test_repeats_differ_although_no_two_groups_are_alike(holdout):
+    groups = np.repeat(np.arange(12), np.arange(3, 15))
+    X = np.random.default_rng(0).normal(size=(len(groups), 2))
+    sample = make_sample(FIBE(), X, X[:, 0], groups=groups)
+    splits = Design(repeats=4, holdout=holdout).splits(sample)
+    assert len({tuple(split.test) for split in splits}) > 0.7 * len(splits)
+    assert all(set(groups[split.train]).isdisjoint(groups[split.test]) for split in splits)

@@ -31,3 +31,10 @@ def test_a_splitter_that_separates_a_group_is_refused():
     rows = SimpleNamespace(y=np.zeros(20), n_classes=0, groups=np.arange(20) % 10)
     with pytest.raises(UsageError, match="GroupKFold"):
         make_folds(KFold(2), rows, 0)
+
+
+def test_a_splitter_without_a_seed_follows_ours():
+    rows, splitter = SimpleNamespace(y=np.zeros(20), groups=None), KFold(2, shuffle=True)
+    first, same, other = (make_folds(splitter, rows, seed)[0][1].tolist() for seed in (0, 0, 1))
+    assert first == same != other
+    assert splitter.random_state is None
