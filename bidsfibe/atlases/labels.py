@@ -93,7 +93,9 @@ def _fsl_rows(content: bytes, path: Path) -> list[_Row]:
 def _lines(content: bytes, path: Path) -> list[str]:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    # Abbreviations look like noise, so no sample is judged: the first valid encoding wins.
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = from_bytes(content, steps=1, chunk_size=1, threshold=1, cp_isolation=encodings).best()
     if text is None:
         raise DataError(f"{path} is not text. Save the label table as TSV.")
     lines = (line for line in str(text).splitlines() if line.strip(' \t,;"\x1a'))

@@ -51,6 +51,14 @@ def test_each_encoding_gives_the_same_regions(tmp_path, encoding):
     assert read(tmp_path, TSV.replace("\n", "\r\n").encode(encoding)) == EXPECTED
 
 
+@pytest.mark.parametrize("mark", "\u2212\u2013\u2019\u00b5\u00e9")
+@pytest.mark.parametrize("count", [2, 200])
+def test_utf8_is_never_taken_for_windows_text(tmp_path, mark, count):
+    path = tmp_path / "labels.tsv"
+    path.write_text("".join(f"{n}\tArea{mark}{n}\n" for n in range(1, count + 1)), "utf-8")
+    assert read_label_table(path).regions[1].name == f"Area{mark}1"
+
+
 @pytest.mark.parametrize(
     ("name", "side"),
     [
