@@ -40,7 +40,7 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings
 
 MAX_MEGABYTES = 2048
-_KEY = re.compile(rb"(?i)(subject|tract)\W?id")
+_KEY = re.compile(f"{SUBJECT}|{TRACT}".encode(), re.IGNORECASE)
 
 
 def read(
@@ -53,7 +53,8 @@ def read(
                 yield Extraction("afq", session, records, [file.path], checksums=study.checksums)
         else:
             table = _profiles(file.path, (TRACT, NODE)).drop(columns=SESSION, errors="ignore")
-            values, features = _summarise(table.assign(**{SUBJECT: 0}), file.path)
+            table[SUBJECT] = participant.label
+            values, features = _summarise(table, file.path)
             records = profile_records(values.to_numpy()[0], features.values())
             yield Extraction("afq", file.session, records, [file.path])
 

@@ -167,7 +167,7 @@ def test_a_feature_comes_from_one_pipeline_in_everybody(study, caplog):
     np.testing.assert_equal(column(study, "desikan_R_insula_depth"), [2, np.nan, np.nan])
     assert "from cat12 in 1 participant (sub-00)" in caplog.text
     notes = " ".join(load_study(Settings(study, output_of(study))).notes)
-    assert "2 features from cat12 in 1 participants were taken as missing" in notes
+    assert "2 features from cat12 in 1 participant were taken as missing" in notes
     assert "sub-" not in notes
 
 

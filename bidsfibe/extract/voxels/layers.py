@@ -1,6 +1,6 @@
 """Bring the chosen label images onto a scan's grid, and name their regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -73,18 +73,28 @@ def _placed(choice: Choice, group: Sequence[Labelling]) -> list[Parcels]:
     stamp = route and route.path.lstat().st_mtime_ns
     # A warp is read once for all atlases. Other labels are cached singly, to be found again.
     batches = [sources] if route and route.path.suffix == ".h5" else [(one,) for one in sources]
+    is_own = choice.scan.space in OWN_SPACES
+    placer = _placer_of(choice.scan.participant.label) if is_own else _place_in_template
     try:
-        return [parcels for batch in batches for parcels in _place(batch, grid, route, stamp)]
+        return [parcels for batch in batches for parcels in placer(batch, grid, route, stamp)]
     except DataError as error:
         raise DataError(f"Cannot label {choice.scan.file.path}: {error}") from error
 
 
-@lru_cache(maxsize=8)
 def _place(
     sources: tuple[VolumeAtlas | Segmentation, ...], grid: Grid, route: Route | None, stamp: object
 ) -> list[Parcels]:
     images = [source.labels for source in sources]
     return place(images, grid, load_transform(route) if route else ())
+
+
+_place_in_template = lru_cache(maxsize=8)(_place)
+
+
+@lru_cache(maxsize=1)
+def _placer_of(label: str) -> Callable[..., list[Parcels]]:
+    """Labels in a participant's own space serve nobody else, and go when the next one comes."""
+    return lru_cache(maxsize=8)(_place)
 
 
 def _regions(labelling: Labelling, parcels: Parcels) -> Regions:
