@@ -11,12 +11,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import h5py
 import nibabel as nib
 import numpy as np
-from nibabel.affines import from_matvec
 
-from bidsfibe.atlases.lookup import BUNDLED_FOLDER
+from benchmarks.derivatives import brain, save_warp
 from bidsfibe.atlases.spaces import ICBM_SPACE
 from bidsfibe.extract.discovery import find_participants
 from bidsfibe.extract.inputs import Participant
@@ -26,28 +24,24 @@ from bidsfibe.settings import Settings
 
 TARGET_SPEED_UP = 3
 TARGET_MEGABYTES = 1000
-SHAPE = (193, 229, 193)
-AFFINE = from_matvec(np.eye(3), [-96, -132, -78])
 
 
 def write_study(root: Path) -> tuple[Path, Path]:
     """Write 400 parcels of a brain on the 2009c grid, and an FA map."""
-    from nibabel.processing import resample_from_to
     from scipy.spatial import KDTree
 
     rng = np.random.default_rng(0)
-    parts = BUNDLED_FOLDER.glob(f"tpl-{ICBM_SPACE}_*")
-    on_grid = [resample_from_to(nib.load(part), (SHAPE, AFFINE), order=0) for part in parts]
-    brain = np.any([image.dataobj for image in on_grid], axis=0)
-    voxels = np.argwhere(brain)
-    labels, values = np.zeros(SHAPE, np.int16), np.zeros(SHAPE, np.float32)
-    labels[brain] = 1 + KDTree(rng.choice(voxels, 400, replace=False)).query(voxels)[1]
-    values[brain] = rng.uniform(0.1, 0.9, len(voxels))
+    anatomy, affine = brain(1)
+    inside = anatomy > 0
+    voxels = np.argwhere(inside)
+    labels, values = np.zeros(inside.shape, np.int16), np.zeros(inside.shape, np.float32)
+    labels[inside] = 1 + KDTree(rng.choice(voxels, 400, replace=False)).query(voxels)[1]
+    values[inside] = rng.uniform(0.1, 0.9, len(voxels))
     atlas = root / f"tpl-{ICBM_SPACE}_atlas-parcels_dseg.nii.gz"
     image = root / f"derivatives/dti/sub-01/dwi/sub-01_space-{ICBM_SPACE}_FA.nii.gz"
     image.parent.mkdir(parents=True)
-    nib.Nifti1Image(labels, AFFINE).to_filename(atlas)
-    nib.Nifti1Image(values, AFFINE).to_filename(image)
+    nib.Nifti1Image(labels, affine).to_filename(atlas)
+    nib.Nifti1Image(values, affine).to_filename(image)
     (root / "atlas-parcels_dseg.tsv").write_text("".join(f"{i}\tp{i}\n" for i in range(1, 401)))
     return atlas, image
 
@@ -57,21 +51,7 @@ def write_native(root: Path, image: Path) -> None:
     anat = root / "derivatives/smriprep/sub-02/anat"
     anat.mkdir(parents=True)
     (anat / "sub-02_label-GM_probseg.nii.gz").write_bytes(image.read_bytes())
-    with h5py.File(anat / f"sub-02_from-{ICBM_SPACE}_to-T1w_mode-image_xfm.h5", "w") as file:
-        file.create_group("TransformGroup/0")
-        warp = file.create_group("TransformGroup/1")
-        warp["TransformType"] = [b"DisplacementFieldTransform_double_3_3"]
-        warp["TransformFixedParameters"] = [
-            *SHAPE,
-            96,
-            132,
-            -78,
-            1,
-            1,
-            1,
-            *np.diag([-1, -1, 1]).flat,
-        ]
-        warp["TransformParameters"] = np.full(3 * np.prod(SHAPE), 0.3)
+    save_warp(anat / f"sub-02_from-{ICBM_SPACE}_to-T1w_mode-image_xfm.h5")
 
 
 def extract(root: Path, atlas: Path, label: str) -> list[float]:
@@ -112,7 +92,7 @@ def main() -> None:
             return NiftiLabelsMasker(atlas, standardize=None, reports=False)
 
         def first_map():
-            layers._place.cache_clear()
+            layers._place_in_template.cache_clear()
             atlas.touch()
             return extract(root, atlas, "01")
 
