@@ -1,9 +1,16 @@
 """Numbers that stand for a missing value."""
 
+from collections import Counter
+
 import numpy as np
 
 from bidsfibe.arrays import Bools, Floats
+from bidsfibe.atlases.regions import ANNOTS
+from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.study.cells import fold
 
+HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "estimatedtotalintracranialvol")
+_NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
 _LOW = (-77, -88, -99, -777, -888, -999, -999.9, -999.99, -7777, -8888, -9999, -99999, -999999)
 _HIGH = (99, 777, 888, 998, 999, 999.9, 999.99, 7777, 8888, 9998, 9999, 99999, 999999)
 CODES = (*_LOW, *_HIGH, -9)
@@ -12,6 +19,27 @@ _NEGATIVE = (-1, -7, -8, -9)
 _COMPANIONS = (-98, -97, -8, -7, 77, 88, 97, 98, 997, 9997)  # only beside another code
 _SUSPECTS = np.unique([*CODES, *_NEGATIVE, *_COMPANIONS])
 _EXTREMES = np.unique([*CODES, *_NEGATIVE, 9])
+
+
+def blank_out(values: Floats, features: list[Feature]) -> dict[str, Counter[str]]:
+    """Turn what only stands for a missing value into one, and count it by kind and feature."""
+    never_zero = np.array([_is_never_zero(feature) for feature in features], dtype=bool)
+    blanked = {}
+    for what, find in (
+        ("Infinite values", np.isinf),
+        ("Codes such as -9999", missing_codes),
+        ("Impossible zeros", lambda cells: _zeros(cells) & never_zero),
+    ):
+        if (marks := find(values)).any():
+            values[marks] = np.nan
+            counts = zip(features, marks.sum(axis=0).tolist(), strict=True)
+            blanked[what] = Counter({feature.name: count for feature, count in counts if count})
+    return blanked
+
+
+def impossible_zeros(name: str, values: Floats) -> Bools:
+    """Mark the zeros of an outcome or covariate that is a thickness or head size."""
+    return _zeros(values) & ("thickness" in fold(name) or fold(name) in HEAD_SIZE_NAMES)
 
 
 def missing_codes(values: Floats) -> Bools:
@@ -50,3 +78,18 @@ def _codes_among(distinct: Floats) -> list[float]:
 def _is_among(values: Floats, ordered: Floats) -> Bools:
     """Do as `np.isin` does, without its cost for each call."""
     return np.asarray(ordered.take(ordered.searchsorted(values), mode="clip") == values)
+
+
+def _zeros(values: Floats) -> Bools:
+    """With negative values, a column is a change or a z-score, of which 0 is a true value."""
+    return np.asarray((values == 0) & ~(values < 0).any(axis=0))
+
+
+def _is_never_zero(feature: Feature) -> bool:
+    return (
+        feature.measure in _NEVER_ZERO
+        # aparcstats2table fills its gaps with 0.
+        or (feature.atlas in ANNOTS and feature.measure in ("area", "volume"))
+        or (feature.atlas, feature.region) == (GLOBAL, HEAD_SIZE)
+        or "thick" in fold(feature.name)
+    )

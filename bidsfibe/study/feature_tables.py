@@ -12,7 +12,6 @@ import pandas as pd
 
 from bidsfibe.arrays import Floats
 from bidsfibe.atlases.names import describe_column
-from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import (
     NODE,
@@ -23,11 +22,10 @@ from bidsfibe.extract.profiles import (
     key_column,
     profile_features,
 )
-from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.features import Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study import rows
-from bidsfibe.study.cells import fold
-from bidsfibe.study.codes import missing_codes
+from bidsfibe.study.codes import blank_out, missing_codes
 from bidsfibe.study.ids import ID_NAME, Scan, parse_scan
 from bidsfibe.study.measures import OWN, Measures
 from bidsfibe.study.numerals import BARE
@@ -38,8 +36,6 @@ from bidsfibe.study.variable import read_variable
 from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
-
-_NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +64,7 @@ def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
     describe = _describer(sheet, id_column, settings)
     features = [describe(name) for column in columns if (name := sheet.names[column]) not in text]
     scans, values = _one_row_a_scan(sheet, owners, values)
-    blanked = _blank_out(values, features)
+    blanked = blank_out(values, features)
     measures = Measures(sheet.origin, scans, values, features, faults)
     reason = "holds categories; name it with --clinical to make it a candidate"
     not_measures = dict.fromkeys(sorted(text), reason)
@@ -94,7 +90,7 @@ def _rows_with_ids(sheet: Sheet, id_column: int) -> tuple[Sheet, list[Scan], lis
     """Pass over totals, units and legends. Return the rest, whose each row is, and a note."""
     found = rows.read_scans(sheet, id_column)
     kept = [
-        bool(scan) and not _is_caption(scan, line)
+        scan is not None and not _is_caption(scan, line)
         for scan, line in zip(found, sheet.lines, strict=True)
     ]
     if not (scans := list(filter(None, compress(found, kept)))):
@@ -106,9 +102,9 @@ def _rows_with_ids(sheet: Sheet, id_column: int) -> tuple[Sheet, list[Scan], lis
     return replace(sheet, lines=list(compress(sheet.lines, kept))), scans, [note]
 
 
-def _is_caption(scan: Scan | None, line: str) -> bool:
+def _is_caption(scan: Scan, line: str) -> bool:
     """Tell a row of units or descriptions, which has no digit in its id and no number beside."""
-    if scan is None or re.search(r"\d|^sub-", scan.participant):
+    if re.search(r"\d|^sub-", scan.participant):
         return False
     return not any(BARE.fullmatch(cell.strip()) for cell in line.split(SEPARATOR))
 
@@ -174,8 +170,11 @@ def _describer(sheet: Sheet, id_column: int, settings: Settings) -> Callable[[st
 
         atlases = [atlas for atlas in load_atlases(settings) if not atlas.is_bundled]
 
+    # R turns FreeSurfer's Measure:volume into Measure.volume.
+    header = re.sub(r"^(?i:measure)\.", "Measure:", sheet.names[id_column])
+
     def describe(name: str) -> Feature:
-        if known := saved.get(name) or describe_column(name, sheet.names[id_column]):
+        if known := saved.get(name) or describe_column(name, header):
             return known
         for atlas in atlases:
             if (index := atlas.index_of(name)) is not None:
@@ -184,33 +183,6 @@ def _describer(sheet: Sheet, id_column: int, settings: Settings) -> Callable[[st
         return Feature(name, OWN)
 
     return describe
-
-
-def _blank_out(values: Floats, features: list[Feature]) -> dict[str, Counter[str]]:
-    """Turn what only stands for a missing value into one."""
-    # With negative values, a column is a change or a z-score, of which 0 is a true value.
-    never_zero = np.array([_is_never_zero(feature) for feature in features], dtype=bool)
-    blanked = {}
-    for what, find in (
-        ("Infinite values", np.isinf),
-        ("Codes such as -9999", missing_codes),
-        ("Impossible zeros", lambda cells: (cells == 0) & (never_zero & ~(cells < 0).any(axis=0))),
-    ):
-        if (marks := find(values)).any():
-            values[marks] = np.nan
-            counts = zip(features, marks.sum(axis=0).tolist(), strict=True)
-            blanked[what] = Counter({feature.name: count for feature, count in counts if count})
-    return blanked
-
-
-def _is_never_zero(feature: Feature) -> bool:
-    return (
-        feature.measure in _NEVER_ZERO
-        # aparcstats2table fills its gaps with 0.
-        or (feature.atlas in ANNOTS and feature.measure in ("area", "volume"))
-        or (feature.atlas, feature.region) == (GLOBAL, HEAD_SIZE)
-        or "thick" in fold(feature.name)
-    )
 
 
 def _read_profiles(sheet: Sheet) -> FeatureTable:

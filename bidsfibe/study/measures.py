@@ -48,6 +48,7 @@ def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
         key=lambda scan: (loose_key(scan.participant), scan.participant, _session_order(scan)),
     )
     identities = [[identity(feature) for feature in part.features] for part in parts]
+    _check_stacks(parts, placed, identities)
     if len(scans) * len(set().union(*identities)) > MAX_VALUES:
         raise DataError(f"The study has over {MAX_VALUES:,} values, which is the limit.")
     row_of = {scan: row for row, scan in enumerate(scans)}
@@ -117,20 +118,11 @@ def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
     placed: list[list[Scan]] = []
     for part in parts:
         scans = [scan for scan in respell([*part.scans], participants, str(part.origin)) if scan]
-        is_new = not any(scan.participant in participants for scan in scans)
-        if participants and is_new:
-            _check_stacks(part, parts[: len(placed)])
         participants |= dict.fromkeys(scan.participant for scan in scans)
-        placed.append(
-            [
-                scan
-                if scan.session == NOT_APPLICABLE
-                else Scan(
-                    scan.participant, sessions.setdefault(same_session(scan.session), scan.session)
-                )
-                for scan in scans
-            ]
-        )
+        for row, (who, when) in enumerate(scans):
+            if when != NOT_APPLICABLE:
+                scans[row] = Scan(who, sessions.setdefault(same_session(when), when))
+        placed.append(scans)
     return placed, _share_anatomy(placed) if sessions else []
 
 
@@ -149,12 +141,16 @@ def _share_anatomy(placed: list[list[Scan]]) -> list[str]:
     return notes
 
 
-def _check_stacks(part: Measures, earlier: list[Measures]) -> None:
+def _check_stacks(parts: list[Measures], placed: list[list[Scan]], keys: list[list[str]]) -> None:
     """A table of other people is fine with the same columns; else its ids failed to join."""
-    seen = {identity(feature) for other in earlier for feature in other.features}
-    own = [identity(feature) for feature in part.features if feature.atlas != GLOBAL]
-    if own and not seen.intersection(own):
-        raise nothing_joins(part.origin, part.scans, earlier[0].scans)
+    people, seen = set[str](), set[str]()
+    for part, scans, its_keys in zip(parts, placed, keys, strict=True):
+        own = {key for key, one in zip(its_keys, part.features, strict=True) if one.atlas != GLOBAL}
+        theirs = {scan.participant for scan in scans}
+        if people and own and people.isdisjoint(theirs) and seen.isdisjoint(own):
+            raise nothing_joins(part.origin, part.scans, parts[0].scans)
+        people |= theirs
+        seen.update(its_keys)
 
 
 def _tell_apart(columns: list[_Column]) -> list[str]:

@@ -18,7 +18,7 @@ from bidsfibe.study.wording import quoted
 
 _LIKE_AN_ID = re.compile(
     r"[a-z]ID$|(?i:subj|particip|(^|[ _.-])id($|[ _.-])"
-    rf"|^({ID_NAME.pattern})$|^measure:|^[lr]h\.)"  # the last two are FreeSurfer's first headers
+    rf"|^({ID_NAME.pattern})$|^measure[:.]|^[lr]h\.)"  # the last two are FreeSurfer's first headers
 )
 _COUNTER_NAMES = ("", "x", "index", "row", "#", "no", "no.", "nr", "level_0", "...1")
 _SUMMARY = re.compile(

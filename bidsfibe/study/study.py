@@ -12,13 +12,12 @@ from bidsfibe.errors import DataError, UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 from bidsfibe.study import phenotypes
 from bidsfibe.study.cells import fold
+from bidsfibe.study.codes import HEAD_SIZE_NAMES
 from bidsfibe.study.ids import Scan
 from bidsfibe.study.measures import Measures, standard_name
 from bidsfibe.study.phenotypes import Phenotypes
 from bidsfibe.study.sidecars import describe_features
 from bidsfibe.study.variable import Variable
-
-_HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "EstimatedTotalIntraCranialVol")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ class Study:
         """Give every scan its value of a column, from whichever table has it."""
         if fold(name) != HEAD_SIZE:
             return self._find(name)
-        found = next(filter(None, map(self._find, _HEAD_SIZE_NAMES)), None)
+        found = next(filter(None, map(self._find, HEAD_SIZE_NAMES)), None)
         return found and replace(found, name=HEAD_SIZE)
 
     def require(self, name: str, option: str) -> Variable:

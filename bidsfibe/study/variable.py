@@ -15,7 +15,7 @@ from bidsfibe.arrays import Floats
 from bidsfibe.errors import DataError
 from bidsfibe.files import from_cell
 from bidsfibe.study.cells import category_key, dashed, fold, is_missing
-from bidsfibe.study.codes import CODES, missing_codes
+from bidsfibe.study.codes import CODES, impossible_zeros, missing_codes
 from bidsfibe.study.numerals import BARE, MANY, band_centres, read_numerals
 from bidsfibe.study.wording import counted, quoted
 
@@ -110,7 +110,9 @@ def _numeric(
             f"In '{name}', infinity was taken as missing ({counted(infinite.sum(), 'value')})."
         )
         values[infinite] = np.nan
-    if (coded := missing_codes(values[:, None])[:, 0]).any():
+    coded = missing_codes(values[:, None])[:, 0]
+    coded |= impossible_zeros(name, np.where(coded, np.nan, values))
+    if coded.any():
         notes.append(
             _code_note(name, [f"{code:g}" for code in np.unique(values[coded])], coded.sum())
         )

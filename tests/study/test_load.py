@@ -166,7 +166,7 @@ def test_freesurfer_tables_share_their_totals(tmp_path):
     thickness.iloc[0, 1] = 0
     tables = [
         table("Measure:volume", 0, "Left-Amygdala"),
-        table("Measure:mean", 1, "Left-Amygdala"),
+        table("Measure.mean", 1, "Left-Amygdala"),
     ]
     found = question(tmp_path, [*tables, thickness])
     names = ["aseg_L_Amygdala_volume", "aseg_L_Amygdala_intensity", "lh_insula_thickness"]

@@ -160,3 +160,9 @@ def test_an_atlas_that_does_nothing_for_own_tables_is_noted(tmp_path, atlas, not
     study = load_study(told)
     assert pose_questions(study, told)[0].X.shape[1] == 3
     assert note in " ".join(study.notes)
+
+
+def test_a_head_size_of_zero_is_missing_in_a_phenotype_table_too(tmp_path):
+    table = people(ICV=[0, -9999, *(features(seed=4)["a"][2:] * 1e6)])
+    found = question(tmp_path, phenotype=[table], confounds=("tiv",))
+    assert found.left_out["participant_id"].tolist() == ["sub-001", "sub-002"]

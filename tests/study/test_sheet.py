@@ -50,6 +50,7 @@ SAVED_AS = {
     "a row that groups the columns": f"ID,Volumes,,\n{CLEAN}",
     "captions": CLEAN.replace("\n", "\nunit,(mm),(mm),(mm)\n", 1) + "Legend:,1 = yes,,\n",
     "summaries": CLEAN + "Mittelwert,1,2,3\nStd. Dev.,1,2,3\nMean (SD),1,2,3\n* twice, see notes\n",
+    "notes of several lines": TABLE.assign(notes="seen on\nday 1 and\nday 2").to_csv(index=False),
     "decomposed accents": normalize("NFD", CLEAN),
     "invisible marks": CLEAN.replace("\n", "\n\u200b").replace(",", "\xa0,"),
     "repeated rows": CLEAN + CLEAN,

@@ -11,12 +11,13 @@ from bidsfibe.study.sheets import limits
 from bidsfibe.study.sheets.sheet import SEPARATOR
 
 _HEAD = 60  # the lines that settle the delimiter
+_QUOTED = re.compile(r'"(?<![^\n\t,;| ]")(?:[^"]++|"")*+"')  # a whole cell, of any number of lines
 
 
 def read_lines(path: Path) -> tuple[list[str], str]:
     """Return a line of cells for each line of the file, and the file's delimiter."""
     lines = _split(path, _decode(path, path.read_bytes()))
-    head = [re.sub(r'"[^"]*"', "x", line) for line in islice(filter(str.strip, lines), _HEAD)]
+    head = _QUOTED.sub("x", "\n".join(islice(filter(str.strip, lines), _HEAD))).split("\n")
     delimiter = _delimiter(head)
     limits.refuse_past(
         path, max(_widths(head, delimiter), default=0), limits.MAX_COLUMNS, "columns"
