@@ -4,7 +4,8 @@ python -m benchmarks.readers [NAME ...]
 
 Each cell is the CPU time and peak memory of one whole command with --nprocs 1, start-up and the
 participants' pages included. The last column is a further job of an array: one participant of the
-large study, into the output folder that another's job has begun. Two readers are measured at a time.
+large study, into the output folder that another's job has begun.
+Two readers are measured at a time.
 """
 
 import shutil
