@@ -4,7 +4,7 @@ python -m benchmarks.report [WORD ...]
 
 Each report is made in a new process from synthetic saved results, on one core, imports included.
 Every target has a finding by two methods, the case with most figures: 50 features selected, and
-100 more that some training set chose. The limits for one target are 10 s and 5 MB.
+twice as many that some training set chose. The limits for one target are 10 s and 5 MB.
 """
 
 import sys
@@ -76,18 +76,21 @@ CASES = {
     "Surface, 15 targets": (surface, {"n_targets": 15}),
     "Volume": (volume, {}),
     "Volume, 1,000 regions, 3 measures": (lambda f: volume(f, 1000, TRACT_MEASURES[:3]), {}),
+    "Volume, 1,000 regions, 500 selected": (lambda f: volume(f, 1000), {"n_selected": 500}),
     "Tracts": (tracts, {}),
     "Tracts, 46 tracts, 10 measures": (lambda f: tracts(f, 23, 10), {}),
 }
 
 
-def save_results(folder, features, n_targets=1, **about):
+def save_results(folder, features, n_targets=1, n_selected=50, **about):
     rng = np.random.default_rng(1)
     curve = {"label": "ridge", "sizes": list(range(1, 51)), "losses": np.geomspace(1, 0.5)}
     for target, method in product(range(n_targets), ("fibe", "fvs")):
         shuffled = [features[at] for at in rng.permutation(len(features))]
-        selected = {feature: rng.uniform(-0.5, 0.5) for feature in shuffled[:50]}
-        others = {feature: 0.2 * (at < 100) for at, feature in enumerate(shuffled[50:])}
+        selected = {feature: rng.uniform(-0.5, 0.5) for feature in shuffled[:n_selected]}
+        others = {
+            feature: 0.2 * (at < 2 * n_selected) for at, feature in enumerate(shuffled[n_selected:])
+        }
         given = about | {"others": others, "search": {"curves": [curve] * 5}}
         save_result(folder, selected, f"score{target}", method, **given)
     save_study(folder)

@@ -82,13 +82,13 @@ class TrainedModel:
 
     def predict(self, X: Any, confounds: Any = None, site: Any = None) -> pd.DataFrame:
         """Predict new rows: values with their 95% interval, or classes with probabilities."""
-        table = prediction_table(*self.outputs(X, confounds, site), self.classes)
+        table = prediction_table(*self._outputs(X, confounds, site), self.classes)
         if self.margin is not None:
             table["lower"] = table["predicted"] - self.margin
             table["upper"] = table["predicted"] + self.margin
         return table.set_axis(pd.DataFrame(X).index)
 
-    def outputs(self, X: Any, confounds: Any, site: Any) -> Predictions:
+    def _outputs(self, X: Any, confounds: Any, site: Any) -> Predictions:
         require_same_rows(X, confounds, site)
         values = self._encode(X, [feature.name for feature in self.features], "features")
         self._refuse_other_scales(values)

@@ -49,6 +49,7 @@ def inline(root: Element, label: str) -> tuple[str, dict[str, str]]:
         if element.tag == _tag("image"):
             shared |= _share(element, list(element.attrib))
         elif len(element.get("d", "")) > _WORTH_SHARING:
+            element.set("d", _for_screen(element.attrib["d"]))
             shared |= _share(element, ["d"])
     root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": label}
     return _markup(root), shared
@@ -61,6 +62,12 @@ def as_text(root: Element) -> str:
 @lru_cache(maxsize=2048)  # The outlines of an atlas recur on each of its maps.
 def _compact(outline: str) -> str:
     return _SPARE_DIGITS.sub("", outline)
+
+
+@lru_cache(maxsize=2048)
+def _for_screen(outline: str) -> str:
+    """A tenth of a point is less than a pixel."""
+    return re.sub(r"(?<=\.\d)\d| (?=L)", "", outline)
 
 
 def _share(element: Element, attributes: list[str]) -> dict[str, str]:

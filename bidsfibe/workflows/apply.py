@@ -18,7 +18,7 @@ from bidsfibe.parallel.runner import Runner
 from bidsfibe.selection.base import task_name
 from bidsfibe.settings import Settings
 from bidsfibe.study.cohort import Cohort, new_cohort
-from bidsfibe.study.load import Study
+from bidsfibe.study.study import Study
 from bidsfibe.workflows import saving
 from bidsfibe.workflows.resume import open_analysis
 

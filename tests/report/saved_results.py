@@ -152,6 +152,6 @@ def _comparison(results):
     for result in results:
         for feature in result["selected"]:
             shared.setdefault(feature, []).append(result["method"])
-    test = {"a": "a", "b": "b", "difference": 0.0, "p_value": None, "q_value": None}
+    test = {"a": "a", "b": "b", "difference": 0.0, "p_value": 0.5, "q_value": None}
     statistic = results[0]["statistic"]
     return {"statistic": statistic, "entries": entries, "tests": [test], "shared": shared}

@@ -18,7 +18,7 @@ def chart(
     inner = (width - edge["left"] - edge["right"], height - edge["top"] - edge["bottom"])
     box = (edge["left"] / width, edge["bottom"] / height, inner[0] / width, inner[1] / height)
     axes = Figure(figsize=size).add_axes(box, xlabel=x, ylabel=y)
-    axes.xaxis.set_label_coords(0.5, -0.27 / inner[1])
+    axes.xaxis.set_label_coords(0.5, (0.2 - edge["bottom"]) / inner[1])
     axes.yaxis.set_label_coords((0.17 - edge["left"]) / inner[0], 0.5)
     axes.set_title("", y=1)  # a stated place spares matplotlib the search for one
     for axis in (axes.xaxis, axes.yaxis):

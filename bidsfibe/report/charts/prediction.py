@@ -11,10 +11,12 @@ from scipy.special import stdtrit
 from bidsfibe.report import wording
 from bidsfibe.report.charts.frames import chart, figure_of
 from bidsfibe.report.saved import Result, Scored
-from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES, Plot
+from bidsfibe.report.style import ACCENT, FAINT, HALF_WIDTH, INK, MUTED, SERIES, Plot
 
 _MAX_VECTOR_POINTS = 400
 _FEW_VALUES = 12
+_MAX_FAINT = 25
+_FALSE_RATES = np.r_[0, np.linspace(0, 1, 201)]  # a curve starts by rising from the origin
 _MAX_WRITTEN_CLASSES = 10
 _PALER = 1.6  # so that dark figures can be read in every cell
 
@@ -72,29 +74,42 @@ def _fitted_line(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> tuple[np.nda
 
 def _roc(result: Scored, predictions: pd.DataFrame) -> Plot:
     axes = _unit_square("False positive rate", "True positive rate")
-    binary = result["positive_class"] is not None
-    names = [result["positive_class"]] if binary else result["classes"]
-    grid, lines, folds = np.linspace(0, 1, 201), [], predictions.groupby(["repeat", "fold"])
-    for place, name in enumerate(names):
-        curves = [
-            true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), grid)
-            for _, fold in folds
-            if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
-        ]
-        colour = _colour(result) if binary else SERIES[place % len(SERIES)]
-        for curve in curves[:10] if binary else []:
-            axes.plot(np.r_[0, grid], np.r_[0, curve], color=colour, lw=0.6, alpha=0.25)
-        mean = np.mean(curves, axis=0) if curves else np.full_like(grid, np.nan)
-        lines += axes.plot(np.r_[0, grid], np.r_[0, mean], color=colour, lw=1.6)
-    if binary:
-        area = f"AUC {wording.number(result.score)}"
-        axes.text(0.97, 0.05, area, ha="right", weight="bold")
-    elif len(names) <= len(SERIES):
-        axes.legend(lines, [wording.shorten(name, 20) for name in names], loc="lower right")
-    caption = f"Detecting “{names[0]}”." if binary else "Each class against the others."
-    if folds.ngroups > 1:
-        caption += f" The mean over test folds{', with single folds faint' * binary}."
+    folds = [fold for _, fold in predictions.groupby(["repeat", "fold"])]
+    positive, classes = result["positive_class"], result["classes"]
+    if positive is not None:
+        _draw_with_mean(axes, _roc_curves(folds, positive), result)
+        caption = f"Detecting “{positive}”." + " Faint lines are single folds." * (len(folds) > 1)
+    else:
+        curves = np.array([_roc_curves(folds, name).mean(axis=0) for name in classes])
+        caption = "Each class against the others."
+        if len(classes) > len(SERIES):
+            _draw_with_mean(axes, curves, result)
+            caption += " Faint lines are single classes."
+        else:
+            axes.set_prop_cycle(color=SERIES)
+            lines = axes.plot(_FALSE_RATES, curves.T, lw=1.6)
+            axes.legend(lines, [wording.shorten(name, 20) for name in classes], loc="lower right")
     return Plot("roc", figure_of(axes), "ROC curve", caption)
+
+
+def _draw_with_mean(axes: Axes, curves: np.ndarray, result: Scored) -> None:
+    curves = curves[~np.isnan(curves).any(axis=1)]
+    if len(curves):
+        axes.plot(_FALSE_RATES, curves[:_MAX_FAINT].T, color=_colour(result), lw=0.6, alpha=0.25)
+        axes.plot(_FALSE_RATES, curves.mean(axis=0), color=_colour(result), lw=1.6)
+    axes.text(0.97, 0.05, f"AUC {wording.number(result.score)}", ha="right", weight="bold")
+
+
+def _roc_curves(folds: list[pd.DataFrame], name: str) -> np.ndarray:
+    """One for each fold that has this class and another; undefined if none has."""
+    curves = [
+        np.r_[
+            0, true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), _FALSE_RATES[1:])
+        ]
+        for fold in folds
+        if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
+    ]
+    return np.array(curves or [np.full_like(_FALSE_RATES, np.nan)])
 
 
 def true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray) -> np.ndarray:
@@ -113,24 +128,35 @@ def _confusion(result: Scored, predictions: pd.DataFrame, note: str) -> Plot:
     codes = [pd.Index(classes).get_indexer(predictions[side]) for side in ("observed", "predicted")]
     np.add.at(counts, (codes[0], codes[1]), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    axes = chart("Predicted", "Observed", left=1.0 if n > 3 else 0.6)
+    axes = _class_square(classes)
     colours = LinearSegmentedColormap.from_list("", ["#f6f8fa", _colour(result)])
     edges = np.arange(n + 1) - 0.5
     axes.pcolor(edges, edges, shares, cmap=colours, vmin=0, vmax=_PALER, ec="white", lw=4 / n)
-    axes.set_xticks(range(n), [wording.shorten(name, max(40 // n, 4)) for name in classes])
-    names = [wording.shorten(name, 11 if n > 3 else 36 // n) for name in classes]
-    axes.set_yticks(
-        range(n), names, rotation=0 if n > 3 or max(map(len, names)) < 4 else 90, va="center"
-    )
-    axes.invert_yaxis()
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
     for row, column in np.ndindex(n, n) if n <= _MAX_WRITTEN_CLASSES else ():
         share = shares[row, column]
         text = f"{counts[row, column]:,}" + (f"\n{share:.0%}" if n <= 4 else "")
         axes.text(column, row, text, ha="center", va="center", size=10 if n <= 3 else 8)
     caption = "Predictions, shaded by their share of the observed class."
     return Plot("confusion", figure_of(axes), "Confusion matrix", caption + note)
+
+
+def _class_square(classes: list[str]) -> Axes:
+    n = len(classes)
+    if n <= 3:
+        axes, names = chart("Predicted", "Observed"), [wording.shorten(c, 36 // n) for c in classes]
+        axes.tick_params("y", labelrotation=90 * (max(map(len, names)) > 3))
+    else:
+        names = [wording.shorten(name, 12) for name in classes]
+        margin = 0.45 + 0.055 * max(map(len, names))
+        axes = chart("Predicted", "Observed", (HALF_WIDTH, HALF_WIDTH), left=margin, bottom=margin)
+        axes.tick_params(labelsize=min(7, 150 / n))
+        axes.tick_params("x", labelrotation=90)
+    axes.set_xticks(range(n), names)
+    axes.set_yticks(range(n), names, va="center")
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return axes
 
 
 def _calibration(result: Scored) -> Plot:

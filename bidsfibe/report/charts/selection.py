@@ -10,6 +10,7 @@ from bidsfibe.report.saved import Result
 from bidsfibe.report.style import ACCENT, FAINT, FULL_WIDTH, HALF_WIDTH, INK, SERIES, Plot
 
 _MOST_FREQUENT = 15
+_STAMP_ROOM = 30  # letters of margin, which keep the axis label clear of a stamp
 
 
 def search_charts(result: Result) -> Iterator[Plot]:
@@ -28,8 +29,7 @@ def frequency_chart(result: Result) -> Plot | None:
     if rows.empty or not result["selected"]:
         return None
     labels = [wording.shorten(label, 62) for label in rows["label"]]
-    margins = {"left": 0.3 + 0.055 * max(map(len, labels)), "right": 0.25}
-    margins["bottom"] = 0.47 if result.is_finding else 0.62  # with room for the stamp
+    margins = {"left": 0.3 + 0.055 * max(_STAMP_ROOM, *map(len, labels)), "right": 0.25}
     axes = row_chart(labels, "Share of outer training sets", FULL_WIDTH, **margins)
     places, strong = np.arange(len(rows)), ACCENT if result.is_finding else "#7d848d"
     colours = np.where(rows["rank"].notna(), strong, "#c9cfd6").tolist()

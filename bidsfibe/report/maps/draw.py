@@ -38,28 +38,22 @@ def draw_maps(result: Result, gallery: Gallery, settings: Settings) -> Maps:
         return Maps()
     candidates = result.candidates
     # What is no finding gets no second set of maps.
-    frequent = (candidates["frequency"] > 0) & result.is_finding
-    chosen = candidates[candidates["rank"].notna() | frequent]
-    grounds = {
-        atlas: ground
-        for atlas in chosen["atlas"].unique()
-        if (ground := _find_ground(atlas, candidates, settings))
-    }
-    drawable = pd.Series(
-        [f.atlas in grounds and grounds[f.atlas].holds(f) for f in chosen["described"]],
-        chosen.index,
-    )
-    selected = chosen["rank"].notna()
-    maps = Maps(not_drawn=chosen[selected & ~drawable].sort_values("rank")["label"].tolist())
+    rows = candidates.assign(frequency=candidates["frequency"] * result.is_finding)
+    rows = rows[rows["rank"].notna() | (rows["frequency"] > 0)]
+    found = ((atlas, _find_ground(atlas, candidates, settings)) for atlas in rows["atlas"].unique())
+    grounds = {atlas: ground for atlas, ground in found if ground}
+    drawn = rows[[f.atlas in grounds and grounds[f.atlas].holds(f) for f in rows["described"]]]
+    placeless = rows.drop(drawn.index).dropna(subset="rank").sort_values("rank")
+    maps = Maps(not_drawn=placeless["label"].tolist())
     with house_style():
-        for (atlas, measure), panel in _weight_panels(result, chosen[selected & drawable]).items():
+        for (atlas, measure), panel in _weight_panels(result, drawn.dropna(subset="rank")).items():
             name = "weight_" + path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
             maps.weights.append(_save(name, panel, grounds[atlas], gallery))
-        if TRACTS in grounds:  # A profile shows one measure, and frequency is over all.
-            grounds[TRACTS] = Tracts(candidates[candidates["atlas"] == TRACTS])
-        for atlas, rows in chosen[drawable & frequent[chosen.index]].groupby("atlas", sort=False):
+        for atlas, chosen in drawn[drawn["frequency"] > 0].groupby("atlas", sort=False):
+            # A profile shows one measure, and frequency is over all of them.
+            ground = Tracts(candidates) if atlas == TRACTS else grounds[atlas]
             name = f"frequency_{path_part(str(atlas))}"
-            maps.frequencies.append(_save(name, _frequency_panel(rows), grounds[atlas], gallery))
+            maps.frequencies.append(_save(name, _frequency_panel(chosen), ground, gallery))
     return maps
 
 
@@ -67,7 +61,7 @@ def _find_ground(atlas: str, candidates: pd.DataFrame, settings: Settings) -> Gr
     if atlas in (NOT_APPLICABLE, GLOBAL):
         return None
     if atlas == TRACTS:
-        return Profiles(candidates[candidates["atlas"] == TRACTS])
+        return Profiles(candidates)
     labels = "desikan" if atlas == "wmparc" else atlas
     if labels in ANNOTS:
         annots = {side: geometry.find_annot(labels, side, settings) for side in "LR"}

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bidsfibe.atlases.readable import readable_region
+from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.features import Feature
 from bidsfibe.report import wording
 from bidsfibe.report.lettering import write
@@ -37,7 +38,8 @@ class Tracts:
 
     def __init__(self, candidates: pd.DataFrame) -> None:
         self._tracts: dict[Feature, list[Segment]] = defaultdict(list)
-        for feature, r in zip(candidates["described"], candidates["r"], strict=True):
+        rows = candidates[candidates["atlas"] == TRACTS]
+        for feature, r in zip(rows["described"], rows["r"], strict=True):
             tract, number = _split(feature)
             self._tracts[tract].append(Segment(number, feature, r))
         numbers = sorted({part.number for parts in self._tracts.values() for part in parts})
@@ -110,7 +112,7 @@ class Profiles(Tracts):
     def __init__(self, candidates: pd.DataFrame) -> None:
         super().__init__(candidates)
         # More than two classes have no correlation, so bars show only what was selected.
-        self._limit = float(candidates["r"].abs().max())
+        self._limit = float(candidates["r"][candidates["atlas"] == TRACTS].abs().max())
 
     def draw(self, panel: Panel) -> Figure:
         tracts = _marked_tracts(panel)

@@ -200,6 +200,7 @@ def _shadow(anatomy: Anatomy, label: int, axis: int, side: int) -> Path | None:
     return _outline(np.delete(voxels, axis, axis=0)[:, on_side], anatomy.voxel)
 
 
+@lru_cache(maxsize=4096)
 def _section(anatomy: Anatomy, label: int, level: int) -> Path | None:
     voxels = anatomy.voxels_of[label]
     cut = voxels[2] == level
