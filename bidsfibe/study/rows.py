@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from bidsfibe.atlases.names import describe_column
 from bidsfibe.errors import DataError, UsageError, did_you_mean
 from bidsfibe.study.ids import (
     ID_NAME,
@@ -27,6 +28,7 @@ _SUMMARY = re.compile(
     r"|mittel(wert)?|summe|gesamt|anzahl|standardabweichung|moyenne|somme|media)([ :(]\D*)?",
     re.IGNORECASE,
 )
+_ADVICE = "Name the column of ids with --id-column, or call it participant_id."
 _DIGIT = re.compile(r"\d")
 _MOST_TRIED = 50
 _FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
@@ -55,27 +57,48 @@ def is_counter(sheet: Sheet, column: int) -> bool:
     if sheet.names[column].lower() not in _COUNTER_NAMES:
         return False
     texts = sheet.text(column)
-    return all(text.isdecimal() and int(text) <= 10 * len(texts) for text in texts)
+    return _mostly([text.isdecimal() and int(text[:19]) <= 10 * len(texts) for text in texts])
 
 
 def own_id_column(sheet: Sheet, wanted: str | None) -> int:
     """Choose the ids of a feature table: `participant_id`, or else its first column."""
     if (named := _named(sheet, wanted)) is not None:
         return named
+    filled = (column for column, name in enumerate(sheet.names) if name or any(sheet.text(column)))
+    first = next(filled, 0)
     known = [column for column, name in enumerate(sheet.names) if ID_NAME.fullmatch(name)]
-    if known and not _LIKE_AN_ID.search(sheet.names[0]):
+    if known and not _LIKE_AN_ID.search(sheet.names[first]):
         return known[0]
     possible = _possible(sheet)
-    if possible[:2] == [0, 1] and is_counter(sheet, 0):
-        second = sheet.text(1)
-        if _LIKE_AN_ID.search(sheet.names[1]) or not any(map(str.isdecimal, second)):
-            return 1
-    if possible[:1] != [0]:
+    if first not in possible:
         raise DataError(
-            f"The first column of {sheet.origin}, '{sheet.names[0]}', does not hold ids. Name the "
-            "column that does with --id-column, or call it participant_id."
+            f"The first column of {sheet.origin}, '{sheet.names[first]}', does not hold ids. "
+            + _ADVICE
         )
-    return 0
+    if first + 1 in possible and is_counter(sheet, first) and _holds_ids(sheet, first + 1):
+        return first + 1
+    return first
+
+
+def _holds_ids(sheet: Sheet, column: int) -> bool:
+    """Judge the column after small numbers, which may be row numbers or the ids themselves."""
+    name, texts = sheet.names[column], set(sheet.text(column))
+    if _LIKE_AN_ID.search(name):
+        return True
+    if len(texts) < min(10, len(sheet.lines)) or describe_column(name, ""):
+        return False
+    if _mostly([not text.isdecimal() for text in texts]):
+        return True
+    if 2 * len(texts) > len(sheet.lines):
+        raise DataError(
+            f"In {sheet.origin}, the ids could be the first column or '{name}'. {_ADVICE}"
+        )
+    return False
+
+
+def _mostly(marks: list[bool]) -> bool:
+    """Allow for a few totals and footnotes."""
+    return sum(marks) >= 0.8 * len(marks)
 
 
 def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collection[str]) -> int:
@@ -141,5 +164,5 @@ def _possible(sheet: Sheet) -> list[int]:
         column
         for column in range(len(sheet.names))
         if not any(_FRACTION.fullmatch(row[column].strip()) for row in head)
-        and (column < 2 or 4 * len({row[column] for row in head}) >= len(head))
+        and (column < 3 or 4 * len({row[column] for row in head}) >= len(head))
     ]

@@ -130,6 +130,17 @@ def test_the_id_column_is_found_by_its_values(tmp_path):
         question(tmp_path, phenotype=[table], id_column="subjetc")
 
 
+def test_row_numbers_are_never_taken_for_ids(tmp_path):
+    table = features().rename(columns={"participant_id": "Proband"})[::-1].reset_index(drop=True)
+    for text in (table.to_csv(), table.to_csv() + "* see notes,,,,\n"):
+        for margin in ("", ","):
+            saved = "".join(f"{margin}{line}\n" for line in text.splitlines())
+            assert question(tmp_path, [saved]).X["a"].tolist() == features()["a"].tolist()
+    numbered = table.assign(Proband=range(N, 0, -1)).to_csv()
+    with pytest.raises(DataError, match="first column or 'Proband'"):
+        question(tmp_path, [numbered])
+
+
 def test_repeated_rows_must_agree_but_only_in_the_columns_used(tmp_path):
     twice = pd.concat([people(), people().assign(age=99.5)])
     assert len(question(tmp_path, phenotype=[twice], target="sex").y) == N
