@@ -54,6 +54,15 @@ def missing_codes(values: Floats) -> Bools:
     return marks
 
 
+def doubtful_codes(values: Floats) -> list[float]:
+    """Find an outermost -1, -9 or 99 that may be a code, though it is near enough to be a value."""
+    distinct = np.unique(values[~np.isnan(values)]).tolist()
+    if len(distinct) < 3:
+        return []
+    low = distinct[:1] if distinct[0] in (-1, -9) and distinct[1] >= 0 else []
+    return low + (distinct[-1:] if distinct[-1] == 99 and distinct[-2] < 90 else [])
+
+
 def _codes_among(distinct: Floats) -> list[float]:
     is_suspect = _is_among(distinct, _SUSPECTS)
     suspects, rest = set(distinct[is_suspect].tolist()), distinct[~is_suspect].tolist()

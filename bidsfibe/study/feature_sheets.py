@@ -1,5 +1,6 @@
 """Which sheets of a --features-table hold the features, and which way up."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,9 @@ from bidsfibe.features import GLOBAL
 from bidsfibe.study.numerals import BARE
 from bidsfibe.study.sheets.read import read_sheets
 from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
-from bidsfibe.study.wording import quoted
+from bidsfibe.study.wording import counted, quoted
+
+logger = logging.getLogger(__name__)
 
 _FREESURFER = re.compile(r"measure:|[lr]h\.", re.IGNORECASE)
 
@@ -28,8 +31,13 @@ def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
             )
         if sheet is not first:
             (taken if _are_regions(sheet.names[1:200], sheet) else left).append(sheet)
-    tabs = quoted([sheet.tab for sheet in left])
-    return taken, [f"In {path.name}, no features were taken from {tabs}."] if left else []
+    if not left:
+        return taken, []
+    logger.warning("%s: no features were taken from %s.", path, quoted([one.tab for one in left]))
+    # A sheet may be named after a participant, which a note must not repeat.
+    return taken, [
+        f"No features were taken from {counted(len(left), 'sheet')} of a workbook; see the log."
+    ]
 
 
 def _upright(sheet: Sheet) -> Sheet:

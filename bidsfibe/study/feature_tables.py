@@ -98,7 +98,8 @@ def _rows_with_ids(sheet: Sheet, id_column: int) -> tuple[Sheet, list[Scan], lis
     if all(kept):
         return sheet, scans, []
     count = counted(len(kept) - len(scans), "row")
-    note = f"In {sheet.path.name}, what has no participant's id was passed over: {count}."
+    logger.warning("%s: passed over %s without a participant's id.", sheet.origin, count)
+    note = f"In a feature table, what has no participant's id was passed over: {count}."
     return replace(sheet, lines=list(compress(sheet.lines, kept))), scans, [note]
 
 

@@ -15,7 +15,7 @@ from bidsfibe.arrays import Floats
 from bidsfibe.errors import DataError
 from bidsfibe.files import from_cell
 from bidsfibe.study.cells import category_key, dashed, fold, is_missing
-from bidsfibe.study.codes import CODES, impossible_zeros, missing_codes
+from bidsfibe.study.codes import CODES, doubtful_codes, impossible_zeros, missing_codes
 from bidsfibe.study.numerals import BARE, MANY, band_centres, read_numerals
 from bidsfibe.study.wording import counted, quoted
 
@@ -74,10 +74,7 @@ def read_variable(
     levels: Mapping[str, str] | None = None,
 ) -> Variable:
     """Interpret a column's cells. `place` tells a user where a row is."""
-    counts = Counter(texts)
-    for text in list(filter(is_missing, filterfalse(BARE.fullmatch, counts))):
-        if text != "-" or "+" not in counts:  # a test's result
-            del counts[text]
+    counts = _present(texts, levels or {})
     if centres := band_centres(counts):
         return _bands(name, texts, centres)
 
@@ -101,6 +98,19 @@ def read_variable(
     return replace(variable, stray=stray)
 
 
+def _present(texts: Sequence[str], levels: Mapping[str, str]) -> Counter[str]:
+    """Count the cells, but for those that say, or that the sidecar says, are missing."""
+    counts = Counter(texts)
+    missing = set(filter(is_missing, filterfalse(BARE.fullmatch, counts)))
+    if "+" in counts:  # a test's result
+        missing.discard("-")
+    if codes := {category_key(code) for code, what in levels.items() if what and is_missing(what)}:
+        missing |= {text for text in counts if category_key(text) in codes}
+    for text in missing:
+        del counts[text]
+    return counts
+
+
 def _numeric(
     name: str, texts: Sequence[str], numbers: dict[str, float], bounds: list[str]
 ) -> Variable:
@@ -117,6 +127,8 @@ def _numeric(
             _code_note(name, [f"{code:g}" for code in np.unique(values[coded])], coded.sum())
         )
         values[coded] = np.nan
+    for code in doubtful_codes(values):
+        notes.append(f"In '{name}', {code:g} was read as a value. If it means missing, write n/a.")
     if bounds:
         notes.append(f"In '{name}', a bound was read as the number in it: {quoted(bounds)}.")
     return Variable(name, values, notes=tuple(notes))

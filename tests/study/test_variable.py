@@ -20,7 +20,7 @@ def read(cells, **options):
         (["70", "89+"], [70, 89], "89+"),
         (["100", "-9999", "120", "-999"], [100, nan, 120, nan], "-9999"),
         (["1", "2", "999"], [1, 2, nan], "999"),
-        (["60", "75", "99"], [60, 75, 99], None),
+        (["60", "75", "99"], [60, 75, 99], "99 was read as a value"),
         (["-999", "-1500", "800"], [-999, -1500, 800], None),
         (["1", "inf", "-Infinity"], [1, nan, nan], "infinity"),
         (["2,5", "3", "−1,25"], [2.5, 3, -1.25], None),
@@ -105,6 +105,8 @@ def test_bands_are_ordered():
 def test_levels_make_codes_classes_unless_they_only_annotate():
     assert read(["1.0", "2", "3"], levels={"1": "a", "2": "b", "3": "c"}).categorical
     assert not read(["0", "12", "30", "41"], levels={"0": "no symptoms"}).categorical
+    coded = read(["0", "1", "-1"], levels={"0": "no", "1": "yes", "-1": "Unknown"})
+    assert coded.labels.isna().tolist() == [False, False, True]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

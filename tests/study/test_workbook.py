@@ -71,7 +71,7 @@ def test_features_come_from_the_sheets_that_name_regions(tmp_path):
     book = workbook(codebook=CODEBOOK, lh=left, rh=right, scores=features(names=["mmse"]))
     study = load_study(studies.settings(tmp_path, [book]))
     pd.testing.assert_frame_equal(study.table(), left.merge(right))
-    assert "no features were taken from 'codebook', 'scores'" in study.notes[0]
+    assert "No features were taken from 2 sheets" in study.notes[0]
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
