@@ -24,6 +24,14 @@ class GramScorer(FoldScorer):
     def __init__(self, problem: Problem, model: Model) -> None:
         super().__init__(problem, model)
         self._gram = Gram(problem)
+        moments = self._gram.moments
+        # Each fold's test rows, centred, a column to a row: sweeps read them a column at a time.
+        self._tests = [
+            np.subtract(
+                moments.X[moments.tests[self._gram.test_rows(fold)]].T, mean[:, None], order="C"
+            )
+            for fold, mean in enumerate(moments.x_mean)
+        ]
 
     def with_model(self, model: Model) -> Self:
         other = copy(self)
@@ -44,19 +52,14 @@ class GramScorer(FoldScorer):
         borders[:, size], borders[:, size + 1] = moments.xx[fold, extra], moments.xy[fold, 0, extra]
         return gram, xy, borders
 
-    def _test_columns(self, fold: int, columns: Ints) -> Floats:
-        moments = self._gram.moments
-        values = moments.X.T[columns[:, None], moments.tests[self._gram.test_rows(fold)]]
-        return np.subtract(values, moments.x_mean[fold, columns, None], order="C")
-
     def _predict(
         self, fold: int, columns: Ints, coefs: Floats, extra: Ints | None = None
     ) -> Floats:
         """Predict with each row of coefficients, whose last is for its `extra` column, if any."""
         mean = self._gram.moments.y_mean[fold, 0]
-        predictions = _products(mean, coefs, self._test_columns(fold, columns))
+        predictions = _products(mean, coefs, self._tests[fold][columns])
         if extra is not None:
-            predictions += coefs[:, -1:] * self._test_columns(fold, extra)
+            predictions += coefs[:, -1:] * self._tests[fold][extra]
         return predictions[:, :, None]
 
 
