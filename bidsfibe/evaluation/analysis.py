@@ -16,6 +16,7 @@ from bidsfibe.evaluation.results import Evaluation, MethodRun, assemble
 from bidsfibe.evaluation.sample import Data, Sample
 from bidsfibe.evaluation.shuffles import Shuffler
 from bidsfibe.evaluation.trials import Bench, Trial
+from bidsfibe.evaluation.verdict import narrow_denials
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.selection.base import Selector
@@ -80,10 +81,13 @@ def analyse(targets: list[Target], design: Design, runner: Runner) -> list[Analy
         assemble(bench, design, run, shuffler.get(), null, tests[at % n_methods][at // n_methods])
         for at, ((bench, shuffler, run), null) in enumerate(zip(cases, nulls, strict=True))
     ]
-    return [
+    analyses = [
         Analysis(evaluations[at * n_methods : (at + 1) * n_methods], seen.comparison)
         for at, seen in enumerate(observed)
     ]
+    for analysis in analyses:
+        narrow_denials([evaluation.results for evaluation in analysis.evaluations])
+    return analyses
 
 
 def _observe(target: Target, bench: Bench, design: Design) -> Plan[_Observed]:

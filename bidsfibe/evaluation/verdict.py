@@ -1,5 +1,6 @@
 """Whether a result is a finding, and the sentence that says so."""
 
+import re
 from math import isfinite
 from typing import Any
 
@@ -9,6 +10,7 @@ from bidsfibe.evaluation.uncertainty import excludes_zero
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
 """With fewer, no p-value can reach the level, so the interval decides."""
+_DENIAL = "Nothing predicts"
 
 
 def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def reach_verdict(results: dict[str, Any], needs_covariate_gain: bool) -> dict[s
             "undefined. Use folds that mix the classes."
         )
     elif doubt:
-        text = f"{_denial(results)} {target}{beyond}: {score} {doubt}."
+        text = f"{_DENIAL} {target}{beyond}: {score} {doubt}."
     elif permuted:
         text = f"Selected features predict {target}: {score}, {_p_text(test)}."
     else:
@@ -62,13 +64,16 @@ def score_text(results: dict[str, Any]) -> str:
     return text
 
 
-def _denial(results: dict[str, Any]) -> str:
-    """Speak for the selection alone where a baseline does predict."""
-    chance = 0.5 if results["classes"] else 0.0
-    intervals = map(results["baseline_intervals"].get, ("all_features", "covariates"))
-    if any(interval and interval[0] > chance for interval in intervals):
-        return "The selected features do not predict"
-    return "Nothing predicts"
+def narrow_denials(methods: list[dict[str, Any]]) -> None:
+    """Where a baseline or another method predicts a target, deny it of the selection alone."""
+    chance = 0.5 if methods[0]["classes"] else 0.0
+    intervals = map(methods[0]["baseline_intervals"].get, ("all_features", "covariates"))
+    verdicts = [results["verdict"] for results in methods]
+    if any(v["predicts"] for v in verdicts) or any(i and i[0] > chance for i in intervals):
+        for verdict in verdicts:
+            verdict["text"] = re.sub(
+                f"^{_DENIAL}", "The selected features do not predict", verdict["text"]
+            )
 
 
 def _one_class_folds(results: dict[str, Any]) -> int:
