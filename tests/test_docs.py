@@ -68,8 +68,12 @@ def test_the_commands_for_tables_run(tmp_path, monkeypatch):
     score = 3 * features["b"] + rng.normal(size=40)
     people = {"score": score, "age": rng.uniform(20, 60, 40), "site": ["x", "y"] * 20}
     pd.DataFrame(people).to_csv("outcomes.csv")
+    (features + 0.1).to_csv("new-features.csv")
+    pd.DataFrame(people).to_csv("new-outcomes.csv")
     documented = [command for page in PAGES for command in commands(page)]
-    chosen = [command for command in documented if "features.csv" in command]
+    chosen = [
+        command for command in documented if {"features.csv", "new-features.csv"} & {*command}
+    ]
     assert len(chosen) >= 3
     for command in chosen:
         quick = ["--folds", "2", "--cv", "2", "--permutations", "1", "--nprocs", "1"]

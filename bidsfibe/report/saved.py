@@ -66,15 +66,14 @@ class Applied(Scored):
 
     @property
     def predicts(self) -> bool:
-        above = self.interval is not None and self.interval[0] > self.chance
-        return above and not self["n_in_training"]
+        return self.interval is not None and self.interval[0] > self.chance
 
     @property
     def labels(self) -> list[str]:
         return [readable_name(Feature(**feature)) for feature in self["features"]]
 
     def predictions(self) -> pd.DataFrame:
-        table = super().predictions().assign(fold=1, repeat=1)
+        table = super().predictions().query("in_training == 0").assign(fold=1, repeat=1)
         observed = table["observed"]
         return table[observed.isin(self["classes"]) if self["classes"] else observed.notna()]
 

@@ -44,8 +44,9 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     table = model.predict(cohort.X, cohort.confounds, cohort.site)
     if cohort.y is not None:
         table.insert(0, "observed", cohort.y)
-    n_in_training = _count_in_training(settings.apply, model.target, cohort)
-    results = _results(model, cohort, table, n_in_training, settings.seed)
+    trainers = _trainers(settings.apply, model.target, cohort)
+    table["in_training"] = cohort.ids["participant_id"].isin(trainers).astype(int)
+    results = _results(model, cohort, table, len(trainers), settings.seed)
 
     model_files = sorted(path for path in settings.apply.iterdir() if path.is_file())
     content = saving.digest_tables([cohort.ids, table], model.target)
@@ -87,7 +88,7 @@ def _results(
 
 def _scores(model: TrainedModel, cohort: Cohort, table: pd.DataFrame, seed: int) -> dict[str, Any]:
     observed = _observed(model, cohort)
-    rows = np.flatnonzero(~np.isnan(observed))
+    rows = np.flatnonzero(~np.isnan(observed) & (table["in_training"] == 0))
     if len(np.unique(observed[rows])) < 2:
         return {"n_scored": 0, "performance": None}
     if model.classes:
@@ -121,26 +122,26 @@ def _observed(model: TrainedModel, cohort: Cohort) -> np.ndarray:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _count_in_training(model_folder: Path, target: str, cohort: Cohort) -> int:
-    """Count who trained the model, where it still lies in the analysis that made it.
+def _trainers(model_folder: Path, target: str, cohort: Cohort) -> list[str]:
+    """List who trained the model, where it still lies in the analysis that made it.
 
     Ids recur between studies, so a participant must have the same measures too.
     """
     analysis = (model_folder / "../../..").resolve()
     if not all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv")):
-        return 0
+        return []
     measures = cohort.X.select_dtypes("number")
     wanted = {"participant_id", *measures}
     study = pd.read_csv(analysis / "features.tsv", sep="\t", usecols=wanted.__contains__, dtype=str)
     telling = [name for name in measures if name in study and study[name].nunique() > _FEW_VALUES]
     if not telling:
-        return 0
+        return []
     study = study[["participant_id"]].join(study[telling].astype(float))
     left_out = files.read_tsv(analysis / "left_out.tsv")
     absent = left_out.loc[left_out["target"] == target, "participant_id"].value_counts()
     trained = study["participant_id"].value_counts().sub(absent, fill_value=0) > 0
     same = study.merge(cohort.ids[["participant_id"]].join(measures))["participant_id"]
-    return int(trained[same.unique()].sum())
+    return [participant for participant in same.unique() if trained[participant]]
 
 
 def _cautions(model: TrainedModel, cohort: Cohort, n_in_training: int) -> list[str]:
@@ -148,7 +149,7 @@ def _cautions(model: TrainedModel, cohort: Cohort, n_in_training: int) -> list[s
     if n_in_training:
         said.append(
             f"The model was trained on {n_in_training:,} of these participants, so their "
-            "predictions are not held out, and scores are optimistic. Leave them out."
+            "predictions are not held out, and are not scored."
         )
     if not model.predicts:
         said.append(f"This model did not predict {model.target} in the study that made it.")
@@ -166,7 +167,5 @@ def _announce(results: dict[str, Any], predictions: Path) -> None:
     for warning in results["warnings"]:
         logger.warning("%s", warning)
     if results["performance"]:
-        scored = score_text(results)
-        scored = scored.replace("held-out", "optimistic") if results["n_in_training"] else scored
-        logger.info("%s, %d scans: %s", results["target"], results["n_scored"], scored)
+        logger.info("%s, %d scans: %s", results["target"], results["n_scored"], score_text(results))
     logger.info("The predictions are in %s", predictions)

@@ -16,8 +16,8 @@ from bidsfibe.selection.fibe import FIBE
 from bidsfibe.selection.fvs import FVS
 from bidsfibe.settings import Settings
 from bidsfibe.study.load import load_study
-from bidsfibe.study.pose import CLINICAL, pose_questions
-from bidsfibe.study.question import Question
+from bidsfibe.study.pose import pose_questions
+from bidsfibe.study.question import CLINICAL, Question
 from bidsfibe.workflows import saving
 from bidsfibe.workflows.apply import apply_model
 from bidsfibe.workflows.participant import (

@@ -11,8 +11,8 @@ from bidsfibe import __version__, files
 from bidsfibe.evaluation.analysis import Analysis
 from bidsfibe.evaluation.results import FORMAT_VERSION, Evaluation
 from bidsfibe.settings import Settings
-from bidsfibe.study.load import Study
 from bidsfibe.study.question import Question
+from bidsfibe.study.study import Study
 
 # A target of one of these names must not take the place of the analysis's own files.
 _TAKEN = (

@@ -73,6 +73,17 @@ def test_who_trained_the_model_is_told_from_a_namesake(tmp_path, monkeypatch):
     trained = run(tmp_path / "old", ["--target", "score", "--method", "fibe", "--cv", 3])
     options = ["--apply", trained / "score/fibe/model"]
 
-    page = (run(tmp_path / "new", options) / "report.html").read_text()
-    assert "No verdict on score: the model was trained on 15 participants" in page
+    applied = run(tmp_path / "new", options)
+    assert "trained on 15 of these participants" in (applied / "report.html").read_text()
+    table = pd.read_csv(applied / "score/fibe/predictions.tsv", sep="\t")
+    assert np.flatnonzero(table["in_training"]).tolist() == list(range(5, 20))
+    errors = (table["observed"] - table["predicted"]).drop(range(5, 20))
+    results = files.read_json(applied / "score/fibe/results.json")
+    assert results["performance"]["mae"] == pytest.approx(errors.abs().mean())
+    assert (
+        "cannot be scored"
+        in (
+            run(tmp_path / "old", [*options, "--name", "own"]).with_name("own") / "report.html"
+        ).read_text()
+    )
     assert "cannot be scored" in (run(tmp_path / "unscored", options) / "report.html").read_text()
