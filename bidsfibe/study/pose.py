@@ -10,7 +10,7 @@ from bidsfibe.study import outcome, screen
 from bidsfibe.study.design import as_labels, as_table, staying_together
 from bidsfibe.study.pool import Pool, make_pool, rows_for
 from bidsfibe.study.predictors import predictors, totals_baseline
-from bidsfibe.study.question import CLINICAL, Question  # noqa: F401
+from bidsfibe.study.question import Question
 from bidsfibe.study.study import Study
 from bidsfibe.study.variable import Variable
 from bidsfibe.study.wording import counted, quoted
