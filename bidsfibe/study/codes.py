@@ -1,5 +1,6 @@
 """Numbers that stand for a missing value."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -11,13 +12,13 @@ from bidsfibe.study.cells import fold
 
 HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "estimatedtotalintracranialvol")
 _NEVER_ZERO = ("thickness", "intensity", "fa", "md", "ad", "rd")
-_LOW = (-77, -88, -99, -777, -888, -999, -999.9, -999.99, -7777, -8888, -9999, -99999, -999999)
-_HIGH = (99, 777, 888, 998, 999, 999.9, 999.99, 7777, 8888, 9998, 9999, 99999, 999999)
+_CORTICAL = re.compile(r"(cort.*|mean.?|[lr]h[_.].*|.*_[lr]_.*)?thickness")  # not a haematoma's
+_LOW = (-99, -777, -888, -999, -999.9, -999.99, -7777, -8888, -9999, -99999, -999999)
+_HIGH = (99, 777, 888, 999, 999.9, 999.99, 7777, 8888, 9999, 99999, 999999)
 CODES = (*_LOW, *_HIGH, -9)
 """Taken for codes wherever they lie far from the other values, or among words."""
-_NEGATIVE = (-1, -7, -8, -9)
-_COMPANIONS = (-98, -97, -8, -7, 77, 88, 97, 98, 997, 9997)  # only beside another code
-_SUSPECTS = np.unique([*CODES, *_NEGATIVE, *_COMPANIONS])
+_NEGATIVE = {-1, -7, -8, -9}
+_COMPANIONS = {-98, -97, -88, -77, -8, -7, 77, 88, 97, 98}
 _EXTREMES = np.unique([*CODES, *_NEGATIVE, 9])
 
 
@@ -38,8 +39,8 @@ def blank_out(values: Floats, features: list[Feature]) -> dict[str, Counter[str]
 
 
 def impossible_zeros(name: str, values: Floats) -> Bools:
-    """Mark the zeros of an outcome or covariate that is a thickness or head size."""
-    return _zeros(values) & ("thickness" in fold(name) or fold(name) in HEAD_SIZE_NAMES)
+    """Mark the zeros of an outcome or covariate that is a cortical thickness or head size."""
+    return _zeros(values) & bool(_CORTICAL.fullmatch(fold(name)) or fold(name) in HEAD_SIZE_NAMES)
 
 
 def missing_codes(values: Floats) -> Bools:
@@ -49,39 +50,48 @@ def missing_codes(values: Floats) -> Bools:
     highest = np.fmax.reduce(values, initial=-np.inf)
     for column in np.flatnonzero(_is_among(lowest, _EXTREMES) | _is_among(highest, _EXTREMES)):
         cells = values[:, column]
-        for code in _codes_among(np.unique(cells[~np.isnan(cells)])):
+        for code in _codes_among(set(cells[~np.isnan(cells)].tolist())):
             marks[:, column] |= cells == code
     return marks
 
 
 def doubtful_codes(values: Floats) -> list[float]:
-    """Find an outermost -1, -9 or 99 that may be a code, though it is near enough to be a value."""
+    """Find an outermost -1, -9, 9 or 99 that may be a code, though it could be a value."""
     distinct = np.unique(values[~np.isnan(values)]).tolist()
     if len(distinct) < 3:
         return []
+    if distinct == [0, 1, 9]:
+        return [9]
     low = distinct[:1] if distinct[0] in (-1, -9) and distinct[1] >= 0 else []
     return low + (distinct[-1:] if distinct[-1] == 99 and distinct[-2] < 90 else [])
 
 
-def _codes_among(distinct: Floats) -> list[float]:
-    is_suspect = _is_among(distinct, _SUSPECTS)
-    suspects, rest = set(distinct[is_suspect].tolist()), distinct[~is_suspect].tolist()
+def _codes_among(distinct: set[float]) -> set[float]:
+    if distinct == {1, 2, 9}:  # with a 0, it could be a count
+        return {9}
+    rest = distinct.difference(CODES, (997, 998, 9997, 9998))
     if not rest:
-        return list(suspects.intersection(_LOW))
-    low, high = rest[0], rest[-1]
+        return distinct.intersection(_LOW)
+    # Only the numbered answers to a question leave no doubt about 97 and 98 beside 99.
+    if (answers := rest - _COMPANIONS) and answers.issubset(range(10)):
+        rest = answers
+    low, high = min(rest), max(rest)
     gap = 3 * max(high - low, high / 2)
-    far = {code for code in suspects if not low - gap <= code <= high + gap}
-    codes = far.intersection(CODES) | {
-        c for c in suspects.intersection(_LOW) if c < 2 * min(low, 0)
-    }
-    if codes:
-        codes |= far - {-1}
-    # What keeps well away from zero, as an age or a volume does, is never negative.
-    if len(rest) > 1 and 4 * low >= high - low:
-        codes |= {code for code in suspects if code < 0}
-    if rest in ([0, 1, 9], [1, 2, 9]):
-        codes.add(9)
-    return list(codes)
+    far = {code for code in distinct - rest if not low - gap <= code <= high + gap}
+    codes = {code for code in distinct.intersection(_LOW) if code < 2 * min(low, 0)}
+    if codes or not far.isdisjoint(CODES):
+        codes |= far
+    if _keep_off_zero(distinct - codes - _NEGATIVE):
+        codes |= distinct & _NEGATIVE
+    return codes
+
+
+def _keep_off_zero(values: set[float]) -> bool:
+    """Tell adults' ages, volumes and thicknesses from changes, which may well be negative."""
+    if len(values) < 5:
+        return False
+    low, spread = min(values), max(values) - min(values)
+    return low > spread or low >= max(18, spread / 4)
 
 
 def _is_among(values: Floats, ordered: Floats) -> Bools:

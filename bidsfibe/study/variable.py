@@ -85,7 +85,12 @@ def read_variable(
     if not words and (numbers or not counts):
         return _with_levels(_numeric(name, texts, numbers, bounds), levels or {})
 
-    codes = {text: counts.pop(text) for text, value in numbers.items() if value in CODES}
+    is_numbered = not set(numbers.values()).issubset(CODES)  # then 99 may be a family or a site
+    codes = {
+        text: counts.pop(text)
+        for text, value in numbers.items()
+        if value in CODES and (value < 0 or not is_numbered)
+    }
     notes = (_code_note(name, [*codes], sum(codes.values())),) if codes else ()
     variable = Variable(name, None, _classes(texts, counts), categorical=True, notes=notes)
     is_described = set(map(category_key, words)) <= set(map(category_key, levels or ()))

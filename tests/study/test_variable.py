@@ -19,6 +19,7 @@ def read(cells, **options):
         (["1", "n/a", "NA", "", "none", "2.5"], [1, nan, nan, nan, nan, 2.5], None),
         (["70", "89+"], [70, 89], "89+"),
         (["100", "-9999", "120", "-999"], [100, nan, 120, nan], "-9999"),
+        (["20", "70", "998", "999"], [20, 70, nan, nan], "998 and 999"),
         (["1", "2", "999"], [1, 2, nan], "999"),
         (["60", "75", "99"], [60, 75, 99], "99 was read as a value"),
         (["-999", "-1500", "800"], [-999, -1500, 800], None),
@@ -30,9 +31,10 @@ def read(cells, **options):
         (["$1,200.50", "$900.00", "$15.25"], [1200.5, 900, 15.25], None),
         (["28/30", "30/30", "9/30"], [28, 30, 9], None),
         (["70", "90 or older"], [70, 90], "90 or older"),
-        (["20", "30", "97", "98", "99"], [20, 30, nan, nan, nan], "97 and 98 and 99"),
+        (["0", "3", "97", "98", "99"], [0, 3, nan, nan, nan], "97 and 98 and 99"),
         (["20", "30", "98"], [20, 30, 98], None),
-        (["25", "60", "80", "-1", "-9"], [25, 60, 80, nan, nan], "(2 values)"),
+        (["25", "31", "47", "60", "80", "-1", "-9"], [25, 31, 47, 60, 80, nan, nan], "(2 values)"),
+        (["0", "1", "9"], [0, 1, 9], "9 was read as a value"),
         (["0", "2", "14", "-1", "-9"], [0, 2, 14, -1, -9], None),
         (["-1", "1"], [-1, 1], None),
         (["1", "2", "9"], [1, 2, nan], "(1 value)"),
@@ -45,6 +47,34 @@ def test_numbers(cells, numbers, note):
     np.testing.assert_array_equal(variable.numbers, numbers)
     assert not variable.categorical
     assert note in variable.notes[0] if note else not variable.notes
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [95, 97, 98, 99, 100],
+        [5, 10, 20, 97, 98, 99],  # percentages
+        [5, 25, 77, 99],
+        [10, 40, 120, 998],  # a skewed laboratory value
+        [-1, 1, 2],  # changes
+        [-1, 2, 3, 4, 6, 8],
+        [-9, -1, 5, 6, 8, 11, 12],
+        [-9, -1, 0, 1, 2],
+        [-88, -77, 20, 60, 100],
+        [-1, 0.5, 0.7, 1, 1.5, 2],  # z-scores
+        [0, 1, 9],  # microbleeds
+    ],
+    ids=str,
+)
+def test_true_values_that_resemble_codes_stay(values):
+    assert read(list(map(str, values))).numbers.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("haematoma_thickness", 0), ("lh_insula_thickness", nan)]
+)
+def test_only_the_cortex_cannot_have_a_thickness_of_zero(name, first):
+    np.testing.assert_array_equal(read_variable(name, ["0", "2.5"], str).numbers, [first, 2.5])
 
 
 @pytest.mark.parametrize("cells", [["1,234", "987"], ["2.13", "2,345"], ["2,5", "2.134"]])
@@ -77,6 +107,7 @@ def test_spellings_of_a_category_are_one():
         (["A+", "A-", "N", "F"], "A+ A- N F"),
         (["<65", ">=65"], "<65 >=65"),
         (["M", "F", "99"], "M F nan"),
+        (["2a", "2b", "2c", "98", "99"], "2a 2b 2c 98 99"),
     ],
 )
 def test_categories(cells, labels):
