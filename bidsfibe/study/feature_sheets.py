@@ -16,21 +16,25 @@ from bidsfibe.study.wording import counted, quoted
 logger = logging.getLogger(__name__)
 
 _FREESURFER = re.compile(r"measure:|[lr]h\.", re.IGNORECASE)
+_FEW_ROWS = 10  # a shorter sheet before a longer one holds notes
 
 
 def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
-    """Return the first sheet with numbers and those that name brain regions, and a note."""
+    """Return the first table of numbers and those that name brain regions, and a note."""
     sheets = [_upright(sheet) for sheet in read_sheets(path)]
-    first = next(filter(_has_numbers, sheets), sheets[0])
+    numeric = list(filter(_has_numbers, sheets))
+    first = max(numeric or sheets, key=lambda sheet: len(sheet.lines) >= _FEW_ROWS)
     taken, left = [first], list[Sheet]()
     for sheet in sheets:
-        if twin := next((one for one in taken if one is not sheet and _alike(one, sheet)), None):
+        twin = next((one for one in taken if one is not sheet and _alike(one, sheet)), None)
+        if twin and sheet in numeric:
             raise DataError(
                 f"{path} has the same columns on the sheets '{twin.tab}' and '{sheet.tab}'. Put "
                 "all rows on one sheet, or hide the sheets that do not count."
             )
         if sheet is not first:
-            (taken if _are_regions(sheet.names[1:200], sheet) else left).append(sheet)
+            has_features = sheet in numeric and _are_regions(sheet.names[1:200], sheet)
+            (taken if has_features else left).append(sheet)
     if not left:
         return taken, []
     logger.warning("%s: no features were taken from %s.", path, quoted([one.tab for one in left]))

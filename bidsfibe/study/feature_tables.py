@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ def read_feature_table(sheet: Sheet, settings: Settings) -> FeatureTable:
     id_column = rows.own_id_column(sheet, settings.id_column)
     logger.info("%s: ids are in the column '%s'.", sheet.origin, sheet.names[id_column])
     sheet, owners, passed_over = _rows_with_ids(sheet, id_column)
-    skipped = {id_column, rows.session_column(sheet)} | _bookkeeping(sheet)
+    skipped = {id_column, rows.session_column(sheet)} | _bookkeeping(sheet, id_column)
     columns = [column for column in range(len(sheet.names)) if column not in skipped]
 
     values, text, faults, notes = _read_numbers(sheet, columns, owners)
@@ -110,12 +110,21 @@ def _is_caption(scan: Scan, line: str) -> bool:
     return not any(BARE.fullmatch(cell.strip()) for cell in line.split(SEPARATOR))
 
 
-def _bookkeeping(sheet: Sheet) -> set[int]:
+def _bookkeeping(sheet: Sheet, id_column: int) -> set[int]:
     """Ids and row numbers often follow the diagnosis, so they must never be candidates."""
+
+    def numbers_rows(column: int) -> bool:
+        if column >= 3 or not rows.is_counter(sheet, column):
+            return False
+        # After the ids, an 'index' or 'NO' that often repeats and falls is a measure.
+        cells = [cell.zfill(20) for cell in sheet.text(column)]
+        falls = sum(later < earlier for earlier, later in pairwise(cells))
+        return column < id_column or len(set(cells)) == len(cells) or 5 * falls < len(cells)
+
     return {
         column
         for column, name in enumerate(sheet.names)
-        if not name or ID_NAME.fullmatch(name) or (column < 3 and rows.is_counter(sheet, column))
+        if not name or ID_NAME.fullmatch(name) or numbers_rows(column)
     }
 
 

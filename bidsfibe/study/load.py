@@ -95,11 +95,14 @@ def _all_measures(
 
 
 def _check_joined(given: list[Phenotypes]) -> None:
-    """Each --phenotype file must join, though a workbook may also have sheets about nobody."""
+    """Each --phenotype file must join, though a workbook may also have sheets of notes."""
     joined = {table.sheet.path for table in given if not table.fault}
+    columns = {name for table in given if not table.fault for name in table.sheet.names if name}
     for table in given:
-        is_aside = isinstance(table.fault, NothingJoinsError) and table.sheet.path in joined
-        if table.fault and not is_aside:
+        is_aside = isinstance(table.fault, NothingJoinsError) or columns.isdisjoint(
+            table.sheet.names
+        )
+        if table.fault and not (is_aside and table.sheet.path in joined):
             raise table.fault
 
 

@@ -112,7 +112,7 @@ def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collectio
     pools = [(telling, 1.0), (others, 1.0)]
     if all(loose_key(who).isdecimal() for who in participants):
         half = min(len(participants), len(sheet.lines)) / 2
-        pools = pools[:1] if telling else [(others, half)]
+        pools = pools[:1] if telling else [(possible, half)]
     for pool, enough in pools:
         matches = _matches(sheet, pool[:_MOST_TRIED], participants)
         counts = {column: len(set(found) - {None}) for column, found in matches.items()}
@@ -121,13 +121,14 @@ def matching_id_column(sheet: Sheet, wanted: str | None, participants: Collectio
     else:
         return [*telling, 0][0]  # the likeliest, for the caller to show if nothing joins
     rivals = sorted((c for c in counts if 2 * counts[c] > best), key=lambda c: -counts[c])
+    # What looks like row numbers is in the running only if nothing else matches as many.
+    if any(counts[column] == best for column in rivals if not is_counter(sheet, column)):
+        rivals = [column for column in rivals if not is_counter(sheet, column)]
     for rival in rivals[1:]:
         pairs = zip(matches[rivals[0]], matches[rival], strict=True)
         if any(one and other and one != other for one, other in pairs):
             names = quoted([sheet.names[column] for column in rivals])
-            raise UsageError(
-                f"In {sheet.origin}, each of {names} could be the ids. Choose with --id-column."
-            )
+            raise UsageError(f"In {sheet.origin}, each of {names} could be the ids. {_ADVICE}")
     return rivals[0]
 
 

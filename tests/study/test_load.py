@@ -333,3 +333,20 @@ def test_an_atlas_is_chosen_by_its_image_and_table(tmp_path):
     assert list(question(tmp_path, [], atlas=atlas).X) == ["mine_L_r0_volume", "mine_L_r1_volume"]
     with pytest.raises(UsageError, match="Did you mean 'mine'"):
         question(tmp_path, [], atlas=("mnie",))
+
+
+def test_ids_that_look_like_row_numbers(tmp_path):
+    own, ages = features().iloc[:, 1:].to_csv(), people()[["age"]]
+    assert question(tmp_path, [own], [ages.to_csv()]).y.tolist() == ages["age"].tolist()
+    scores = ages.assign(score=range(N + 4, 4, -1))  # most of which are ids too
+    with pytest.raises(UsageError, match="could be the ids"):
+        question(tmp_path, [own], [scores.to_csv()])
+    named = ages.assign(Proband=range(N))[::-1].reset_index(drop=True)
+    assert question(tmp_path, [own], [named.to_csv()]).y.tolist() == ages["age"].tolist()
+
+
+def test_a_measure_named_like_row_numbers_is_a_feature(tmp_path):
+    table = features()
+    table.insert(1, "index", range(N))
+    table.insert(1, "NO", np.random.default_rng(0).integers(0, 20, N))
+    assert list(question(tmp_path, [table]).X) == ["NO", "a", "b", "c"]

@@ -139,3 +139,21 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path_factory, place, byte, 
         assert "bad" in str(error)
     else:
         assert len(sheet.lines) <= 4
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        {"item": ["version", "scanners"], "value": [2, 3]},
+        {"participant_id": ["unit"], "a": ["mm"], "b": ["mm"], "c": ["mL"]},
+    ],
+)
+def test_a_sheet_of_notes_gives_no_features(tmp_path, notes):
+    book = workbook(notes=pd.DataFrame(notes), data=features())
+    pd.testing.assert_frame_equal(question(tmp_path, [book]).X, features().iloc[:, 1:])
+
+
+def test_numbered_notes_do_not_stop_the_join(tmp_path):
+    notes = pd.DataFrame({"item": range(1, N + 1), "page": range(N, 0, -1)})
+    found = question(tmp_path, phenotype=[workbook(people=people(), notes=notes)])
+    assert found.y.tolist() == people()["age"].tolist()

@@ -60,6 +60,8 @@ def _header_row(head: list[list[str]]) -> int:
     ]
     if with_ids:  # a row that groups the columns may stand above their names
         return max(with_ids, key=lambda row: counts[row] * (row <= with_ids[0] + 1))
+    if len(head[0]) == width == 2 and not head[0][0]:  # an unnamed index and one column
+        return 0
     fullest = max(counts[row] for row in wide)
     return next(row for row in wide if counts[row] > 0.6 * fullest or not fullest)
 
