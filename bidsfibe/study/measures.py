@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from bidsfibe.study.ids import Scan, loose_key, nothing_joins, respell, same_ses
 OWN = "table"
 """The source of the features in a user's own table."""
 MAX_VALUES = 10**9
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
         for feature, key, values in zip(part.features, keys, aligned, strict=True):
             column = _Column(feature, values, part.origin, part.faults.get(feature.name))
             alike = known.setdefault(key, [])
-            if not any(other.absorb(column) for other in alike):
+            if not any(other.absorb(column) for other in _worth_trying(alike, column)):
                 alike.append(column)
                 columns.append(column)
     notes += _tell_apart(columns)
@@ -79,10 +81,16 @@ class _Column:
     origin: Path
     fault: str | None
 
+    @cached_property
+    def outline(self) -> tuple[bytes, float]:
+        """Which scans have a value, and the first of these values."""
+        present = ~np.isnan(self.values)
+        return np.packbits(present).tobytes(), float(self.values[present.argmax()])
+
     def absorb(self, other: "_Column") -> bool:
         """Take in a repeat of this column, or the same column for other participants."""
         # FreeSurfer's totals differ in their last digits from one atlas's table to the next.
-        tolerance = 0.01 if self.feature.atlas == GLOBAL else 1e-5
+        tolerance = 0.01 if self.feature.atlas == GLOBAL else _TOLERANCE
         differ = np.abs(self.values - other.values) > tolerance * np.abs(self.values)
         same_total = self.feature.atlas == GLOBAL and self.feature.name == other.feature.name
         if differ.any() and not same_total:
@@ -90,6 +98,7 @@ class _Column:
                 return False
             self.fault = clash
         np.copyto(self.values, other.values, where=np.isnan(self.values))
+        vars(self).pop("outline", None)
         self.fault = self.fault or other.fault
         return True
 
@@ -105,6 +114,21 @@ class _Column:
                 f"of '{name}'. Keep one row for each, or give different people different ids."
             )
         return None
+
+
+def _worth_trying(alike: list[_Column], new: _Column) -> list[_Column]:
+    """Pass over other measures of the same scans, of which hundreds of files may each hold one."""
+    if len(alike) < 2 or new.feature.atlas == GLOBAL:
+        return alike
+    scans, first = new.outline
+    margin = 2 * _TOLERANCE * abs(first)
+    return [
+        one
+        for one in alike
+        if one.outline[0] != scans
+        or not abs(one.outline[1] - first) > margin
+        or one.origin is new.origin
+    ]
 
 
 def _session_order(scan: Scan) -> str:

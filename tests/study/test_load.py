@@ -350,3 +350,12 @@ def test_a_measure_named_like_row_numbers_is_a_feature(tmp_path):
     table.insert(1, "index", range(N))
     table.insert(1, "NO", np.random.default_rng(0).integers(0, 20, N))
     assert list(question(tmp_path, [table]).X) == ["NO", "a", "b", "c"]
+
+
+def test_many_measures_with_the_same_columns_keep_apart_and_still_merge(tmp_path):
+    tables = [features(seed=seed, names=["a"]) for seed in range(5)]
+    repeat = tables[3].assign(a=tables[3]["a"] * (1 + 1e-6))
+    later = tables[4].copy()
+    later.loc[0, "a"] = np.nan
+    found = question(tmp_path, [*tables[:4], later, repeat, tables[4], tables[4]])
+    np.testing.assert_array_equal(found.X.T, [table["a"] for table in tables])
