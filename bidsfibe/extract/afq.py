@@ -113,5 +113,9 @@ def _summarise(table: pd.DataFrame, path: Path) -> Summary:
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
     keys = [key for key in (SUBJECT, SESSION, TRACT) if key in table]
-    check_last_group(table.groupby(keys, sort=False, dropna=False).size(), path)
+    sizes = table.groupby(keys, sort=False, dropna=False).size()
+    tracts = sizes.index.get_level_values(TRACT)
+    # Tracts may differ in length, so the last is compared with itself in other scans, if any.
+    same_tract = sizes[tracts == tracts[-1]]
+    check_last_group(same_tract if len(same_tract) > 1 else sizes, path)
     return summary

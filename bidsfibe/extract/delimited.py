@@ -53,7 +53,7 @@ def require_columns(header: Sequence[str], required: Sequence[str], path: Path) 
 def check_last_group(sizes: Iterable[int], path: Path) -> None:
     """Notice a cut at the end of a line, where a pipeline gives each tract or region equal rows."""
     *others, last = sizes
-    if len(others) > 1 and last < min(others) == max(others):
+    if others and last < min(others) == max(others):
         raise cut_short(path)
 
 
@@ -70,7 +70,8 @@ def read_rows(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     if not rows or any(len(row) != len(header) for row in rows):
         raise cut_short(path)
     key = header.index(required[0])
-    check_last_group(Counter(row[key] for row in rows).values(), path)
+    if len(groups := Counter(row[key] for row in rows)) > 2:  # a lost row spoils no mean here
+        check_last_group(groups.values(), path)
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 

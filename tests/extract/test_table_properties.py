@@ -222,3 +222,18 @@ def test_participant_tables_return_what_was_written(tmp_path, seed):
             assert path.name in str(error)
         else:
             np.testing.assert_allclose(found[~np.isnan(found)], truth[~np.isnan(found)], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "tracts",
+    [
+        [("01", "lh.cst", 10), ("01", "rh.unc", 4)],
+        [("1", "lh.cst", 10), ("1", "rh.unc", 6), ("01", "lh.cst", 10), ("01", "rh.unc", 4)],
+    ],
+)
+def test_a_cut_in_the_second_tract_is_refused(tmp_path, tracts):
+    rows = [("subjectID", "tractID", "nodeID", "fa")]
+    rows += [(who, tract, n, 0.3 + n / 50) for who, tract, nodes in tracts for n in range(nodes)]
+    write(tmp_path / "derivatives/afq/nodes.csv", lines(rows, ","))
+    with pytest.raises(DataError, match=r"nodes\.csv"):
+        values(tmp_path, "01")
