@@ -1,5 +1,6 @@
 """A real scheduler and worker processes on loopback, with TLS as the Slurm script sets it up."""
 
+import gc
 import json
 import os
 import shutil
@@ -49,6 +50,8 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def runner(cluster):
+    # Dask deadlocks if a client that failed to connect is collected while another one starts.
+    gc.collect()
     with dask.config.set(dask.config.merge(dask.config.config, cluster.tls)):
         with Client(scheduler_file=cluster.file, set_as_default=False) as client:
             client.wait_for_workers(sum(w.poll() is None for w in cluster.workers), timeout=120)
