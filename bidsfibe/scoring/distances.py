@@ -28,3 +28,12 @@ def sharing_distances(swaps: Swaps, distances: np.ndarray) -> Iterator[Ints]:
     for slot in np.unique(swaps.slots):
         measure_distances(np.delete(swaps.columns, slot, axis=0), distances)
         yield np.flatnonzero(swaps.slots == slot)
+
+
+def each_fit(swaps: Swaps, distances: np.ndarray) -> Iterator[tuple[int, Floats]]:
+    """Yield the place and own column of the subset and each variant, with `distances` set."""
+    measure_distances(swaps.columns, distances)
+    yield 0, swaps.columns[swaps.spare]
+    for group in sharing_distances(swaps, distances):
+        for variant in group:
+            yield 1 + variant, swaps.replacements[variant]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from bidsfibe.arrays import Floats
-from bidsfibe.scoring.distances import measure_distances, sharing_distances
+from bidsfibe.scoring.distances import each_fit
 from bidsfibe.scoring.swaps import Swaps, SwapScorer
 from bidsfibe.scoring.vectorised import decay, inlined, kernel
 
@@ -21,17 +21,10 @@ class KernelRidgeScorer(SwapScorer):
         swaps = swaps.centred(len(train))
         distances, system = np.empty((len(train), n_rows)), np.zeros((len(train), len(train)))
         outputs = np.zeros((len(gammas), len(test)))
-
-        def fit(index: int, column: Floats) -> None:
+        for index, column in each_fit(swaps, distances):
             _fill(distances, column, gammas[index], float(params["alpha"]), system)
             _, coefficients, _ = dposv(system.T, y, lower=True, overwrite_a=True)
             _predict(distances, column, gammas[index], coefficients, outputs[index])
-
-        measure_distances(swaps.columns, distances)
-        fit(0, swaps.columns[swaps.spare])
-        for group in sharing_distances(swaps, distances):
-            for variant in group:
-                fit(1 + variant, swaps.replacements[variant])
         return outputs[..., None]
 
 

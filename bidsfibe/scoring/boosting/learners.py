@@ -45,8 +45,11 @@ class AdaSvmScorer(AdaptiveScorer):
             duals = [regressing(y, costs, TUBE) for costs in cost * counts]
             return separate_decisions(duals, centred, scale_gammas(swaps, counts / len(y)))
 
+        if not n_classes:
+            return regress
+        gammas = scale_gammas(swaps, np.full((1, len(y)), 1 / len(y)))
+
         def classify(weights: Floats) -> np.ndarray:
-            gammas = scale_gammas(swaps, np.full((1, len(y)), 1 / len(y)))
             wins = np.zeros((n_classes, len(weights), swaps.columns.shape[1]))
             for first, second in combinations(range(n_classes), 2):
                 signs = 1.0 * (y == first) - (y == second)
@@ -56,4 +59,4 @@ class AdaSvmScorer(AdaptiveScorer):
                 wins[second] += decisions <= 0
             return wins.argmax(axis=0)
 
-        return classify if n_classes else regress
+        return classify

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bidsfibe.arrays import Floats, Fold
-from bidsfibe.scoring.distances import measure_distances, sharing_distances
+from bidsfibe.scoring.distances import each_fit, measure_distances, sharing_distances
 from bidsfibe.scoring.svm.dual import Dual
 from bidsfibe.scoring.svm.smo import GAP, Solver
 from bidsfibe.scoring.swaps import Swaps
@@ -60,14 +60,7 @@ def separate_decisions(duals: list[Dual], swaps: Swaps, gammas: Floats) -> Float
     n_train, n_rows = len(duals[0].y), swaps.columns.shape[1]
     solver, cold = Solver(n_train, n_rows), np.zeros(n_train)
     decisions = np.empty((len(duals), n_rows))
-
-    def fit(at: int, column: Floats) -> None:
+    for at, column in each_fit(swaps, solver.distances):
         decisions[at] = solver.fit(duals[at], column[None], gammas[at : at + 1], cold, n_train)
         decisions[at, :n_train] += duals[at].y
-
-    measure_distances(swaps.columns, solver.distances)
-    fit(0, swaps.columns[swaps.spare])
-    for group in sharing_distances(swaps, solver.distances):
-        for variant in group:
-            fit(1 + variant, swaps.replacements[variant])
     return decisions
