@@ -46,6 +46,21 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def decode(content: bytes) -> str | None:
+    """Read a user's text in UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    # Numbers and abbreviations look like noise, so no sample is judged: the first valid one wins.
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = from_bytes(content, steps=1, chunk_size=1, threshold=1, cp_isolation=encodings).best()
+    return None if text is None else str(text)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write_tsv(path: Path, table: "pd.DataFrame") -> None:
     """Write a BIDS table in which no cell is a spreadsheet formula."""
     text = [at for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.files import decode
 
 MAX_TABLE_BYTES = 10 * 2**20
 
@@ -91,14 +92,10 @@ def _fsl_rows(content: bytes, path: Path) -> list[_Row]:
 
 
 def _lines(content: bytes, path: Path) -> list[str]:
-    from charset_normalizer import from_bytes
-
-    # Abbreviations look like noise, so no sample is judged: the first valid encoding wins.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = from_bytes(content, steps=1, chunk_size=1, threshold=1, cp_isolation=encodings).best()
+    text = decode(content)
     if text is None:
         raise DataError(f"{path} is not text. Save the label table as TSV.")
-    lines = (line for line in str(text).splitlines() if line.strip(' \t,;"\x1a'))
+    lines = (line for line in text.splitlines() if line.strip(' \t,;"\x1a'))
     return [line for line in lines if not line.lstrip(' "').startswith("#")]
 
 

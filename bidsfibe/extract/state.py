@@ -8,7 +8,7 @@ from typing import Self
 
 from bidsfibe.extract.entities import Filters
 from bidsfibe.extract.inputs import Participant
-from bidsfibe.files import read_json, write_json
+from bidsfibe.files import read_json, sha256_of, write_json
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,8 @@ def fingerprint(participant: Participant, *context: object) -> str:
 def software_digest() -> str:
     """Digest the code that decides the values, which may change within a version number."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("extract/**/*.py"), *package.glob("atlases/*.py")])
+    patterns = ("extract/**/*.py", "atlases/*.py", "files.py")
+    sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -102,5 +103,4 @@ def checksum(path: Path) -> str:
 
 @lru_cache(maxsize=256)  # an atlas is an input of every participant
 def _checksum(path: Path, modified: int) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return sha256_of(path)

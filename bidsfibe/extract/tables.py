@@ -18,6 +18,7 @@ from bidsfibe.extract.inputs import natural_order
 from bidsfibe.extract.records import Extraction
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.files import as_cell, from_cell, read_json
+from bidsfibe.phrases import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,17 +118,14 @@ def _one_source_each(
     for (source, usual), columns in passed_over.items():
         who = sorted({people[row] for row in np.flatnonzero(present[:, columns].any(axis=1))})
         if who:
-            what = f"{_count(columns, 'feature')} from {source} in {_count(who, 'participant')}"
+            n_features = counted(len(columns), "feature")
+            what = f"{n_features} from {source} in {counted(len(who), 'participant')}"
             logger.warning("Left out the values of %s (%s).", what, ", ".join(who))
             notes.append(
                 f"The values of {what} were taken as missing, since most values of those features "
                 f"are from {usual}. The log names the participants."
             )
     return sorted(best.values()), notes
-
-
-def _count(things: Sequence[object], noun: str) -> str:
-    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
 
 
 def _scans(

@@ -1,7 +1,8 @@
 """The first screen's sentences: what was found for a target, how sure that is, and any doubts."""
 
+from bidsfibe.phrases import counted
 from bidsfibe.report.saved import Standing, Target
-from bidsfibe.report.wording import METHODS, count, listed, p_value, variables
+from bidsfibe.report.wording import METHODS, listed, p_value, variables
 
 _BASELINES = {"all_features": "all features together", "covariates": "the covariates"}
 _OUTCOMES = {
@@ -78,7 +79,7 @@ def evidence(target: Target) -> str:
     )
     corrected = any(test["p_value_corrected"] != test["p_value"] for test in tests.values())
     scope = ", corrected over targets" if corrected else ""
-    return f"In {count(first['permutation']['n'], 'permutation')}, p is {values}{scope}."
+    return f"In {counted(first['permutation']['n'], 'permutation')}, p is {values}{scope}."
 
 
 def doubts(target: Target) -> list[str]:

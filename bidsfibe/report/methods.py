@@ -77,9 +77,9 @@ def _describe_features(study: Study, cite: Callable[[str], str]) -> list[str]:
         known = rows["measure"][rows["measure"] != NOT_APPLICABLE].unique()
         measures = wording.listed(map(readable_measure, known)) or "values"
         if atlas == NOT_APPLICABLE:
-            phrases.append(wording.count(len(rows), "variable") + " from tables")
+            phrases.append(wording.counted(len(rows), "variable") + " from tables")
         elif atlas == GLOBAL:
-            phrases.append(wording.count(len(rows), "whole-brain measure"))
+            phrases.append(wording.counted(len(rows), "whole-brain measure"))
         elif atlas == TRACTS:
             phrases.append(f"{measures} of white-matter tracts")
         else:

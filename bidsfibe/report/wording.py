@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE
+from bidsfibe.phrases import counted
 from bidsfibe.report.saved import Result, Standing
 
 UNDEFINED = "–"
@@ -110,10 +111,6 @@ def setting(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + ("" if n == 1 else "s")
-
-
 def listed(names: Iterable[str]) -> str:
     *first, last = [*names] or [""]
     return f"{', '.join(first)} and {last}" if first else last
@@ -147,8 +144,8 @@ def variables(names: list[str], most: int | None = 4) -> str:
     words = ["intracranial volume" if name == HEAD_SIZE else name for name in own]
     words += ["intracranial volume"] * bool(head_size)
     if most and len(words) > most + 1:
-        words[most:] = [count(len(words) - most, "other")]
-    return listed(words + [count(others, "whole-brain measure")] * bool(others))
+        words[most:] = [counted(len(words) - most, "other")]
+    return listed(words + [counted(others, "whole-brain measure")] * bool(others))
 
 
 def atlas_name(atlas: str) -> str:

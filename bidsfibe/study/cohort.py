@@ -9,6 +9,7 @@ import pandas as pd
 
 from bidsfibe.errors import DataError
 from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study import outcome
 from bidsfibe.study.cells import category_key
@@ -25,7 +26,6 @@ from bidsfibe.study.measures import identity
 from bidsfibe.study.question import CLINICAL
 from bidsfibe.study.study import Study
 from bidsfibe.study.variable import Variable
-from bidsfibe.study.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)

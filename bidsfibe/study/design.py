@@ -9,9 +9,9 @@ import pandas as pd
 from bidsfibe.arrays import Bools, Floats
 from bidsfibe.errors import DataError
 from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.phrases import quoted
 from bidsfibe.study.study import Study
 from bidsfibe.study.variable import Variable
-from bidsfibe.study.wording import quoted
 
 _PLACES = re.compile(r"(site|scanner|cent(er|re))[ _]?(id|code|no|number)?", re.IGNORECASE)
 

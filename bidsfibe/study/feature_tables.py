@@ -23,6 +23,7 @@ from bidsfibe.extract.profiles import (
     profile_features,
 )
 from bidsfibe.features import Feature
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study import rows
 from bidsfibe.study.codes import blank_out, missing_codes
@@ -33,7 +34,6 @@ from bidsfibe.study.sheets.bulk import plain_numbers
 from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
 from bidsfibe.study.sidecars import read_features, read_levels
 from bidsfibe.study.variable import read_variable
-from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
 

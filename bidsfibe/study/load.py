@@ -9,6 +9,7 @@ from pathlib import Path
 from bidsfibe.errors import MissingInputError, NoMatchError
 from bidsfibe.extract.tables import ParticipantTables, read_participant_tables, table_path
 from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study import quality
 from bidsfibe.study.dataset import read_dataset
@@ -20,7 +21,6 @@ from bidsfibe.study.phenotypes import Phenotypes, join, join_rows
 from bidsfibe.study.rows import check_id_column
 from bidsfibe.study.sheets.read import read_sheets
 from bidsfibe.study.study import Study
-from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.cells import category_key
 from bidsfibe.study.variable import Variable
-from bidsfibe.study.wording import counted, quoted
 
 REGRESSION, CLASSIFICATION = "regression", "classification"
 MIN_PARTICIPANTS = 20

@@ -5,6 +5,7 @@ import logging
 import pandas as pd
 
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study import outcome, screen
 from bidsfibe.study.design import as_labels, as_table, staying_together
@@ -13,7 +14,6 @@ from bidsfibe.study.predictors import predictors, totals_baseline
 from bidsfibe.study.question import Question
 from bidsfibe.study.study import Study
 from bidsfibe.study.variable import Variable
-from bidsfibe.study.wording import counted, quoted
 
 logger = logging.getLogger(__name__)
 

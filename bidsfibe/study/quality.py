@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from bidsfibe.arrays import Floats
+from bidsfibe.phrases import counted
 from bidsfibe.study.ids import Scan
 from bidsfibe.study.measures import Measures
-from bidsfibe.study.wording import counted
 
 logger = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from bidsfibe.atlases.names import describe_column
 from bidsfibe.errors import DataError, UsageError, did_you_mean
+from bidsfibe.phrases import quoted
 from bidsfibe.study.ids import (
     ID_NAME,
     SESSION_NAME,
@@ -15,7 +16,6 @@ from bidsfibe.study.ids import (
     squeezed,
 )
 from bidsfibe.study.sheets.sheet import SEPARATOR, Sheet
-from bidsfibe.study.wording import quoted
 
 _LIKE_AN_ID = re.compile(
     r"[a-z]ID$|(?i:subj|particip|(^|[ _.-])id($|[ _.-])"

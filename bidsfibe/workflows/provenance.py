@@ -15,6 +15,7 @@ from typing import Any
 import tomli_w
 
 import bidsfibe
+from bidsfibe.files import sha256_of
 from bidsfibe.parallel.environment import source_digest
 from bidsfibe.settings import CONFIG_FORMAT, Settings
 
@@ -41,7 +42,7 @@ def describe(settings: Settings, content: str, inputs: Sequence[Path]) -> dict[s
         "source_sha256": source,
         "platform": platform.platform(),
         "settings": asdict(settings),
-        "inputs": {str(path.absolute()): _checksum(path) for path in given if path.is_file()},
+        "inputs": {str(path.absolute()): sha256_of(path) for path in given if path.is_file()},
     }
 
 
@@ -70,11 +71,6 @@ def _toml(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_toml(item) for item in value]
     return str(value.absolute()) if isinstance(value, Path) else value
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _versions() -> dict[str, str]:

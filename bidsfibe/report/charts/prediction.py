@@ -185,7 +185,7 @@ def null_chart(result: Result) -> Plot:
         text = f"Observed {wording.number(observed)}"
         axes.text(observed, 1.03, text, transform=axes.get_xaxis_transform(), ha=side)
     caption = (
-        f"The whole analysis, selection included, rerun {wording.count(test['n'], 'time')} with "
+        f"The whole analysis, selection included, rerun {wording.counted(test['n'], 'time')} with "
         f"outcomes {test['scheme']}; p = {wording.p_value(test['p_value'])}."
     )
     return Plot(

@@ -37,7 +37,7 @@ def frequency_chart(result: Result) -> Plot | None:
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter("{x:.0%}")
     n_chosen = (candidates["frequency"] > 0).sum()
-    caption = f"Of {wording.count(n_chosen, 'feature')} ever selected, those chosen most often."
+    caption = f"Of {wording.counted(n_chosen, 'feature')} ever selected, those chosen most often."
     if rows["rank"].isna().any():
         caption += " Pale bars are not in the final selection."
     if rows["chance_frequency"].notna().any():

@@ -63,7 +63,7 @@ def overview(results: list[Result]) -> Plot | None:
     method = wording.METHODS[results[0]["method"]]
     directions = ("Falls as the target rises", "Rises with the target")
     scale = Scale("share of all weights", cells["relative_weight"].max() or 1.0, directions)
-    subtitle = f"{method} · {len(features)} of {wording.count(len(reach), 'selected feature')}"
+    subtitle = f"{method} · {len(features)} of {wording.counted(len(reach), 'selected feature')}"
     figure = _draw_overview(
         Panel("Targets by regions", subtitle, [], scale), results, cells, features
     )

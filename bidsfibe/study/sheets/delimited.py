@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from bidsfibe.errors import DataError
+from bidsfibe.files import decode
 from bidsfibe.study.sheets import limits
 from bidsfibe.study.sheets.sheet import SEPARATOR
 
@@ -30,17 +31,13 @@ def read_lines(path: Path) -> tuple[list[str], str]:
 
 
 def _decode(path: Path, content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # A table of numbers looks like noise, so no sample is judged: the first valid encoding wins.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = from_bytes(content, steps=1, chunk_size=1, threshold=1, cp_isolation=encodings).best()
-    if text is None or "\0" in str(text):
+    text = decode(content)
+    if text is None or "\0" in text:
         raise DataError(
             f"{path} is not a text table in UTF-8, UTF-16 or Windows-1252, nor an xlsx workbook. "
             "Save it as CSV UTF-8 or xlsx."
         )
-    return str(text)
+    return text
 
 
 def _split(path: Path, text: str) -> list[str]:
