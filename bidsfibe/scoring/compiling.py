@@ -13,6 +13,7 @@ from numba.core import event
 from bidsfibe.parallel.notice import say_compiling
 
 Decorator = Callable[[Any], Any]
+_SHARED = ("active_set", "compiling", "lanes", "swaps", "vectorised")
 
 
 class _CompileListener(event.Listener):
@@ -51,6 +52,6 @@ def compilers(
 def _fingerprint(family: Path) -> int:
     """Cover a family's folder, and the shared modules that kernels use."""
     here = Path(__file__).parent
-    shared = [here / f"{name}.py" for name in ("active_set", "compiling", "swaps", "vectorised")]
+    shared = [here / f"{name}.py" for name in _SHARED]
     paths = shared if family == here else [*shared, *sorted(family.glob("*.py"))]
     return crc32(b"".join(path.read_bytes() for path in paths))

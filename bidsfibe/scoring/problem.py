@@ -8,6 +8,8 @@ import numpy as np
 from bidsfibe.arrays import Bools, Floats, Fold, Ints
 from bidsfibe.models.metrics import Metric
 
+_MANY_VALUES = 2_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -34,6 +36,11 @@ class Problem:
     @property
     def n_features(self) -> int:
         return self.X.shape[1] if self.blocks is None else len(self.blocks)
+
+    @property
+    def is_large(self) -> bool:
+        """Reading the table is what a linear model's sweep costs most."""
+        return self.X.size >= _MANY_VALUES
 
     @property
     def n_outputs(self) -> int:

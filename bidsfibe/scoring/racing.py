@@ -14,8 +14,6 @@ from bidsfibe.scoring.sweep import Scorer
 FINALIST_SHARE, MIN_FINALISTS, MAX_FINALISTS = 1 / 16, 8, 32
 MANY_ROWS = {"kernel-ridge": 200, "gaussian-process": 200, "rbf-svm": 500}
 """From this many training rows on, a kernel model's sweep is costly."""
-MANY_VALUES = 2_000_000
-"""From this many rows times columns on, so is a linear model's."""
 
 _FORESTS = {"forest", "extra-trees"}
 _BOOSTED = {"gradient-boosting", "xgboost", "adaboost-tree", "adaboost-svm"}
@@ -57,7 +55,7 @@ def races(problem: Problem, models: list[Model]) -> bool:
 
     def is_costly(name: str) -> bool:
         if name in _LINEAR:
-            return name == "sgd" or _is_large(problem)
+            return name == "sgd" or problem.is_large
         return name in _FORESTS | _BOOSTED or _has_many_rows(problem, name)
 
     known = all(model.estimator is None for model in models)
@@ -67,7 +65,7 @@ def races(problem: Problem, models: list[Model]) -> bool:
 
 def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
     """Wrap the scorer of these models' mean loss, once `races` has said that it pays."""
-    if _is_large(problem) and all(model.name in _LINEAR for model in models):
+    if problem.is_large and all(model.name in _LINEAR for model in models):
         from bidsfibe.scoring.linear.ridge import RidgeScorer
 
         is_ridge = isinstance(exact, RidgeScorer)
@@ -105,7 +103,3 @@ def _similar_ridge(problem: Problem, model: Model) -> Model:
 
 def _has_many_rows(problem: Problem, name: str) -> bool:
     return name in MANY_ROWS and len(problem.folds[0][0]) >= MANY_ROWS[name]
-
-
-def _is_large(problem: Problem) -> bool:
-    return problem.X.size >= MANY_VALUES

@@ -16,7 +16,8 @@ class Scorer(Protocol):
     resumed search must find what an unbroken one finds. The empty subset predicts the training
     mean, or the class shares.
 
-    A scorer may also offer `look_ahead(subset)`: the next few best additions, with their losses.
+    A scorer may also offer `look_ahead(subset, most, loss, patience)`: the next best additions with
+    their losses, in one call. The limits only say how far the search is likely to follow them.
     """
 
     def loss(self, subset: Sequence[int]) -> float:

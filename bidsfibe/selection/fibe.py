@@ -215,7 +215,8 @@ class FIBE(Selector):
                 single_pass(walk, scorer, "add")
                 single_pass(walk, scorer, "remove")
             else:
-                forward(walk, best_additions(walk, scorer), cap, self.patience, self.tolerance)
+                additions = best_additions(walk, scorer, cap, self.patience)
+                forward(walk, additions, cap, self.patience, self.tolerance)
                 grown = len(walk.chosen)
                 backward(walk, scorer)
                 if len(walk.chosen) == grown:

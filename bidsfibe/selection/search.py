@@ -66,11 +66,14 @@ def best_move(sweep: Sweep, subset: list[int], candidates: Ints) -> tuple[int, f
     return remember(compute)
 
 
-def best_additions(walk: Walk, scorer: Scorer) -> Iterator[tuple[int, float]]:
+def best_additions(
+    walk: Walk, scorer: Scorer, max_features: int, patience: int
+) -> Iterator[tuple[int, float]]:
     """Yield one best addition after another, with its loss, starting from the walk's subset."""
     subset, look_ahead = walk.subset, getattr(scorer, "look_ahead", None)
     while True:
-        moves = remember(partial(look_ahead, subset)) if look_ahead else []
+        limits = len(walk.keep) + max_features - len(subset), walk.loss, patience
+        moves = remember(partial(look_ahead, subset, *limits)) if look_ahead else []
         for feature, loss in moves or [best_move(scorer.additions, subset, walk.outside(subset))]:
             yield feature, loss
             subset.append(feature)

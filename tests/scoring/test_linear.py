@@ -80,7 +80,7 @@ def test_looking_ahead_gives_the_bits_of_one_sweep_at_a_time(n_classes, metric):
     ahead, plain = (model_scorer(problem, model_for("ridge", problem)) for _ in range(2))
     subset = [5]
     while len(subset) < 72:
-        for feature, loss in ahead.look_ahead(subset):
+        for feature, loss in ahead.look_ahead(subset, 50, plain.loss(subset), 3):
             outside = np.setdiff1d(np.arange(72), subset)
             losses = plain.additions(subset, outside)
             assert (feature, loss) == (outside[losses.argmin()], losses.min())

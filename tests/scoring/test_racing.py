@@ -50,7 +50,7 @@ def test_an_interaction_is_found(name, n_classes):
 def test_linear_models_race_only_on_large_tables(name, n_classes, monkeypatch):
     problem = make_problem(n_classes, rows=600, columns=120)
     assert not racing.races(problem, resolve_models(name, task_of(n_classes)))
-    monkeypatch.setattr(racing, "MANY_VALUES", problem.X.size)
+    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", problem.X.size)
     monkeypatch.setattr(moments, "TRANSPOSED_BYTES", 0)
     assert_same_winner(problem, name, [0], 1)
 
@@ -90,7 +90,7 @@ def test_a_selection_says_whether_it_raced(selector, races, monkeypatch):
 
 def test_a_large_table_ranks_its_models_on_a_sample_and_selects_on_all_rows(monkeypatch):
     problem = make_problem(rows=600, columns=40)
-    monkeypatch.setattr(racing, "MANY_VALUES", 1000)
+    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", 1000)
     monkeypatch.setattr(fvs, "_RANKING_ROWS", 200)
     raced, full = (FVS(exhaustive=flag).fit(problem.X, problem.y) for flag in (False, True))
     assert raced.selected_[:3] == full.selected_[:3] == [0, 1, 2]

@@ -2,7 +2,8 @@
 
 A Cholesky factorisation of the subset's Gram matrix, carried along all other columns, leaves each
 candidate with what the subset does not explain of it. Adding the candidate then changes a test
-row's prediction by that residual times one coefficient.
+row's prediction by that residual times one coefficient. It serves any metric, and a few candidates
+of a large table. Whole sweeps of the usual losses are quicker in `residuals`.
 """
 
 from collections.abc import Sequence
@@ -15,18 +16,16 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.base import FoldScorer
-from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, inner, kernel, products
+from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, kernel
+from bidsfibe.scoring.linear.residuals import LOSSES, Folds, FusedSweeps, shared_start
 from bidsfibe.scoring.penalty import ridge_dropping, ridge_fit, ridge_targets
 from bidsfibe.scoring.problem import Problem
-from bidsfibe.scoring.sweep import TIE
-from bidsfibe.scoring.vectorised import FAR, assign, dot
+from bidsfibe.scoring.vectorised import assign, dot
 
-LOOK_AHEAD, QUICK_SWEEP = 10, 50_000
-"""So many steps go in one call on a table of so few values, where calls cost as much as sweeps."""
+LOOK_AHEAD = 60
+"""The most steps in one call."""
 WIDE = 128
 """With more columns than this, a fit or its removals are quicker from scratch."""
-MAE, MSE, BRIER = range(3)
-FUSED = {"mae": MAE, "mse": MSE, "brier": BRIER}
 
 
 class Factor(NamedTuple):
@@ -40,18 +39,8 @@ class Factor(NamedTuple):
     """(tests, members). Their product with `targets` is the centred prediction."""
 
 
-class Residuals(NamedTuple):
-    """What the subset leaves of each column."""
-
-    xx: Floats
-    xy: Floats
-    tests: Floats
-
-
 class RidgeScorer(FoldScorer):
     _members: list[int]
-    _deflated: int
-    """How many members are out of the residuals; -1 to start afresh."""
 
     def __init__(self, problem: Problem, model: Model) -> None:
         super().__init__(problem, model)
@@ -89,29 +78,35 @@ class RidgeScorer(FoldScorer):
         changes = _dropping(self._factor.rows[fold], self._factor.targets[fold], tests, columns)
         return self._as_outputs(self._predictions(fold) + changes[positions])
 
-    def losses_adding(self, columns: Ints, extra: Ints) -> Floats:
-        kind = FUSED.get(self.problem.metric.name)
-        # The fused sweep scores every column, which does not pay for a few of a large table's.
-        X = self.problem.X
-        if kind is None or (X.size > QUICK_SWEEP and 8 * len(extra) < X.shape[1]):
-            return super().losses_adding(columns, extra)
-        self._factorise(columns)
-        done, self._deflated = self._deflated, len(columns)
-        state = self._gram.moments, self._factor, self._residuals
-        return _sweep(*state, done, len(columns), self._alpha, kind)[extra] * self._units(kind)
+    def loss(self, subset: Sequence[int]) -> float:
+        columns = self.problem.columns(subset)
+        if not self._fuses(columns):
+            return super().loss(subset)
+        return self._fused.loss(columns) * self._units
 
-    def look_ahead(self, subset: Sequence[int]) -> list[tuple[int, float]]:
-        """Return the next few greedy additions with their losses, or none if that saves nothing."""
-        problem, kind = self.problem, FUSED.get(self.problem.metric.name)
-        if kind is None or problem.blocks is not None or problem.X.size > QUICK_SWEEP:
+    def losses_dropping(self, columns: Ints, positions: Ints) -> Floats:
+        if not self._fuses(columns):
+            return super().losses_dropping(columns, positions)
+        return self._fused.dropping(columns)[positions] * self._units
+
+    def losses_adding(self, columns: Ints, extra: Ints) -> Floats:
+        problem = self.problem
+        # The fused sweep scores every column, which does not pay for a few of a large table's.
+        are_few = problem.is_large and 8 * len(extra) < problem.X.shape[1]
+        if are_few or problem.metric.name not in LOSSES:
+            return super().losses_adding(columns, extra)
+        return self._fused.adding(columns)[extra] * self._units
+
+    def look_ahead(
+        self, subset: Sequence[int], most: int, loss: float, patience: int
+    ) -> list[tuple[int, float]]:
+        """Return greedy additions and their losses, until `patience` in a row miss `loss`."""
+        problem, units = self.problem, self._units
+        if problem.metric.name not in LOSSES or problem.blocks is not None:
             return []
-        members = np.array([*subset, *[0] * LOOK_AHEAD], dtype=np.intp)[: problem.n_features]
-        self._factorise(members[: len(subset)], LOOK_AHEAD)
-        state = self._gram.moments, self._factor, self._residuals
-        losses = _greedy(*state, self._deflated, len(subset), self._alpha, kind, members)
-        self._members, self._deflated = members.tolist(), len(members) - 1
-        added = self._members[len(subset) :]
-        return list(zip(added, (losses * self._units(kind)).tolist(), strict=True))
+        most = min(most, LOOK_AHEAD, problem.n_features - len(subset))
+        added, losses = self._fused.greedy(problem.columns(subset), most, loss / units, patience)
+        return list(zip(added.tolist(), (losses * units).tolist(), strict=True))
 
     def training_losses(self, subset: Sequence[int], candidates: Ints) -> Floats:
         """Return how each one-column candidate changes the training rows' squared error.
@@ -134,8 +129,14 @@ class RidgeScorer(FoldScorer):
             moments.xy[fold][:, extra] - self._factor.targets[fold, :, :size] @ factor,
         )
 
-    def _units(self, kind: int) -> float:
-        return self.problem.y_scale ** (1 if kind == MAE else 2)  # The scale is 1 for classes.
+    def _fuses(self, columns: Ints) -> bool:
+        problem = self.problem
+        return problem.metric.name in LOSSES and len(columns) <= WIDE and not problem.is_large
+
+    @property
+    def _units(self) -> float:
+        # The scale is 1 for classes.
+        return self.problem.y_scale ** (1 if self.problem.metric.name == "mae" else 2)
 
     def _rows(self, fold: int, columns: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the training rows with their targets and weights, and the test rows."""
@@ -146,8 +147,7 @@ class RidgeScorer(FoldScorer):
     def _reset(self) -> None:
         self._alpha = float(self.model.params["alpha"])
         self._members = []
-        self._deflated = -1
-        for name in ("_factor", "_residuals"):
+        for name in ("_factor", "_fused"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -155,10 +155,12 @@ class RidgeScorer(FoldScorer):
         return self._allocate(64)
 
     @cached_property
-    def _residuals(self) -> Residuals:
-        moments = self._gram.moments
-        tests = np.empty((len(moments.tests), moments.X.shape[1]))
-        return Residuals(np.empty_like(moments.xx), np.empty_like(moments.xy), tests)
+    def _fused(self) -> FusedSweeps:
+        return FusedSweeps(self._folds, self._alpha)
+
+    @cached_property
+    def _folds(self) -> Folds:
+        return Folds.of(self.problem)
 
     def _allocate(self, capacity: int) -> Factor:
         moments = self._gram.moments
@@ -169,15 +171,12 @@ class RidgeScorer(FoldScorer):
             np.empty((len(moments.tests), capacity)),
         )
 
-    def _factorise(self, columns: Ints, spare: int = 0) -> None:
+    def _factorise(self, columns: Ints) -> None:
         """Keep the steps that `columns` shares with the last subset, and redo the rest."""
-        members, kept = columns.tolist(), min(len(columns), len(self._members))
-        if members[:kept] != self._members[:kept]:
-            kept = int(np.argmax(columns[:kept] != self._members[:kept]))
-        if len(members) + spare > self._factor.rows.shape[1]:
+        members = columns.tolist()
+        kept = shared_start(members, self._members)
+        if len(members) > self._factor.rows.shape[1]:
             self._factor, kept = self._allocate(2 * len(members)), 0
-        if kept < self._deflated:
-            self._deflated = -1
         for step in range(kept, len(members)):
             row = self._gram.row(members[step])
             _extend(self._gram.moments, self._factor, row, members[step], step, self._alpha)
@@ -219,91 +218,6 @@ def _extend(
         for test in range(moments.starts[fold], moments.starts[fold + 1]):
             value = X[moments.tests[test], column] - x_mean[fold, column]
             tests[test, step] = (value - dot(earlier, tests[test])) * scale
-
-
-@kernel
-def _sweep(
-    moments: Moments, factor: Factor, left: Residuals, done: int, size: int, alpha: float, kind: int
-) -> Floats:
-    """Return the mean loss with each column added. A member's own entry means nothing."""
-    xx, xy, tests = left
-    n_folds, n_targets, n_columns = xy.shape
-    losses, coefs = np.zeros(n_columns), np.zeros(n_columns)
-    for fold in range(n_folds):
-        _deflate(moments, factor, left, fold, done, size)
-        first, last = moments.starts[fold], moments.starts[fold + 1]
-        share = 1 / (n_folds * (last - first))
-        for target in range(n_targets):
-            for j in range(n_columns):
-                coefs[j] = xy[fold, target, j] / (max(xx[fold, j], 0.0) + alpha)
-            for test in range(first, last):
-                observed = moments.observed[test, target]
-                centred = dot(factor.tests[test, :size], factor.targets[fold, target])
-                error = moments.y_mean[fold, target] + centred - observed
-                if kind == MAE:
-                    for j in range(n_columns):
-                        losses[j] += share * abs(error + tests[test, j] * coefs[j])
-                else:
-                    low, high = (-observed, 1 - observed) if kind == BRIER else (-np.inf, np.inf)
-                    for j in range(n_columns):
-                        clipped = min(max(error + tests[test, j] * coefs[j], low), high)
-                        losses[j] += share * (clipped * clipped)
-    return losses
-
-
-@kernel
-def _greedy(
-    moments: Moments,
-    factor: Factor,
-    left: Residuals,
-    done: int,
-    size: int,
-    alpha: float,
-    kind: int,
-    members: Ints,
-) -> Floats:
-    """Fill `members` from `size` on with the best addition at each step, and return the losses."""
-    X, best_losses = moments.X, np.zeros(len(members) - size)
-    values = np.zeros(len(X))
-    for step in range(size, len(members)):
-        losses = _sweep(moments, factor, left, done, step, alpha, kind)
-        for i in range(step):
-            losses[members[i]] = FAR
-        lowest, column = FAR, np.intp(0)
-        for j in range(len(losses)):
-            lowest = min(lowest, losses[j])
-        while losses[column] > lowest * (1 + TIE):
-            column += 1
-        members[step], best_losses[step - size], done = column, losses[column], step
-        for i in range(len(X)):
-            values[i] = X[i, column]
-        row = products(values, X, moments.x_mean, moments.bounds, moments.weights)
-        _extend(moments, factor, row, column, step, alpha)
-    return best_losses
-
-
-@inner
-def _deflate(
-    moments: Moments, factor: Factor, left: Residuals, fold: int, done: int, size: int
-) -> None:
-    """Take members `done` to `size` out of every column, in one fold."""
-    X, x_mean, rows, xx = moments.X, moments.x_mean, factor.rows[fold], left.xx[fold]
-    afresh, done = done < 0, max(done, 0)
-    if afresh:
-        assign(xx, moments.xx[fold])
-    for i in range(done, size):
-        for j in range(len(xx)):
-            xx[j] -= rows[i, j] * rows[i, j]
-    for target in range(left.xy.shape[1]):
-        if afresh:
-            assign(left.xy[fold, target], moments.xy[fold, target])
-        add_rows(left.xy[fold, target], -1.0, factor.targets[fold, target], rows, done, size)
-    for test in range(moments.starts[fold], moments.starts[fold + 1]):
-        residual, row = left.tests[test], moments.tests[test]
-        if afresh:
-            for j in range(len(residual)):
-                residual[j] = X[row, j] - x_mean[fold, j]
-        add_rows(residual, -1.0, factor.tests[test], rows, done, size)
 
 
 @kernel

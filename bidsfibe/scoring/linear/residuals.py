@@ -1,0 +1,387 @@
+"""Ridge sweeps in one pass over the table, with the loss summed on the way.
+
+Gram-Schmidt turns the intercept and each member of the subset into an axis over a fold's rows.
+Taking an axis out of every column leaves what the subset does not explain of it. Adding a
+candidate then changes a test row's prediction by that residual times one coefficient.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.scoring import lanes
+from bidsfibe.scoring.compiling import compilers
+from bidsfibe.scoring.lanes import WIDTH, load, spread, store, total
+from bidsfibe.scoring.penalty import ridge_targets
+from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.sweep import TIE
+from bidsfibe.scoring.vectorised import FAR
+
+MAE, MSE, BRIER = range(3)
+LOSSES = {"mae": MAE, "mse": MSE, "brier": BRIER}
+
+kernel, inner, inlined = compilers(fastmath={"contract", "nnan", "nsz"})
+
+
+class Folds(NamedTuple):
+    """Each fold lists its training rows, then its test rows, then padding."""
+
+    X: Floats
+    rows: Ints
+    """(folds, places)"""
+    weights: Floats
+    """(folds, places): 0 after the training rows."""
+    targets: Floats
+    """(folds, targets, places)"""
+    ends: Ints
+    """(folds, 2): of the training rows and of the test rows."""
+    loss: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Folds":
+        ends = np.array([(len(train), len(train) + len(test)) for train, test in problem.folds])
+        rows = np.zeros((len(ends), lanes.padded(int(ends.max()))), dtype=np.intp)
+        weights = np.zeros(rows.shape)
+        for fold, (train, test) in enumerate(problem.folds):
+            rows[fold, : len(train)], weights[fold, : len(train)] = train, problem.weights(train)
+            rows[fold, len(train) : len(train) + len(test)] = test
+        targets = np.ascontiguousarray(ridge_targets(problem)[rows].swapaxes(1, 2))
+        X = np.ascontiguousarray(problem.X, dtype=float)
+        return cls(X, rows, weights, targets, ends, LOSSES[problem.metric.name])
+
+
+class Axes(NamedTuple):
+    """The first is the intercept's, and the others are the members' in their order."""
+
+    values: Floats
+    """(folds, axes, places)"""
+    factor: Floats
+    """(folds, axes, axes): the Cholesky factor of the penalised Gram matrix."""
+    loadings: Floats
+    """(folds, targets, axes). Their product with `values` is the prediction."""
+    scratch: Floats
+    alpha: float
+
+    @classmethod
+    def empty(cls, folds: Folds, capacity: int, alpha: float) -> "Axes":
+        (n_folds, n_targets, n_places), size = folds.targets.shape, lanes.padded(capacity)
+        return cls(
+            lanes.empty(n_folds, size, n_places),
+            np.empty((n_folds, size, size)),
+            np.empty((n_folds, n_targets, size)),
+            lanes.empty(n_places),
+            alpha,
+        )
+
+
+class Residuals(NamedTuple):
+    """What the axes leave of each column. A last dimension holds a block of WIDTH columns."""
+
+    X: Floats
+    """(blocks, rows): the table itself."""
+    sums: Floats
+    """(blocks, folds, 1 + targets): products with itself and with each target, in training."""
+    tests: Floats
+    """(blocks, the test rows of one fold after another)"""
+    errors: Floats
+    """(folds, targets, places): the subset's own."""
+    weighted: Floats
+    """(folds, places): the axis that is being taken out, times the rows' weights."""
+    losses: Floats
+    """By column, if it were added. A member's own entry means nothing."""
+
+    @classmethod
+    def empty(cls, folds: Folds) -> "Residuals":
+        n_folds, n_targets, _ = folds.targets.shape
+        n_blocks = lanes.padded(folds.X.shape[1]) // WIDTH
+        n_tests = int((folds.ends[:, 1] - folds.ends[:, 0]).sum())
+        return cls(
+            lanes.empty(n_blocks, len(folds.X), WIDTH),
+            lanes.empty(n_blocks, n_folds, 1 + n_targets, WIDTH),
+            lanes.empty(n_blocks, n_tests, WIDTH),
+            np.empty(folds.targets.shape),
+            np.empty(folds.weights.shape),
+            lanes.empty(n_blocks * WIDTH),
+        )
+
+
+class FusedSweeps:
+    """Losses of one penalty, in the units of `problem.y`. It keeps what the last subset left."""
+
+    def __init__(self, folds: Folds, alpha: float) -> None:
+        self.folds = folds
+        self._axes = Axes.empty(folds, 2 * WIDTH, alpha)
+        self._members: list[int] = []
+        self._n_axes = 0
+        self._n_taken = 0
+        """How many axes are out of the residuals."""
+
+    def loss(self, columns: Ints) -> float:
+        return float(self._score(columns, 1)[0])
+
+    def dropping(self, columns: Ints) -> Floats:
+        return self._score(columns, 1 + len(columns))[1:]
+
+    def adding(self, columns: Ints) -> Floats:
+        self.greedy(columns, 0, FAR, 1)
+        return self._left.losses
+
+    def greedy(self, columns: Ints, most: int, lowest: float, patience: int) -> tuple[Ints, Floats]:
+        """Return one best addition after another, and their losses."""
+        self._keep_shared(columns, most)
+        members, losses = np.concatenate([columns, np.zeros(most, np.intp)]), np.empty(most)
+        state = self.folds, self._axes, self._left, members, self._n_axes, self._n_taken
+        found = _advance(*state, losses, lowest, patience)
+        self._members = members[: len(columns) + found].tolist()
+        self._n_axes = self._n_taken = 1 + len(self._members)
+        return members[len(columns) :][:found], losses[:found]
+
+    @cached_property
+    def _left(self) -> Residuals:
+        return Residuals.empty(self.folds)
+
+    def _score(self, columns: Ints, count: int) -> Floats:
+        self._keep_shared(columns, 0)
+        size, losses = 1 + len(columns), np.zeros(count)
+        work = lanes.empty(size + self.folds.targets.shape[1] + 2, lanes.padded(size))
+        _score_subset(self.folds, self._axes, columns, self._n_axes, work, losses)
+        self._members, self._n_axes = columns.tolist(), size
+        return losses
+
+    def _keep_shared(self, columns: Ints, spare: int) -> None:
+        """Keep the axes that `columns` shares with the last subset, and make room for more."""
+        self._n_axes = min(self._n_axes, 1 + shared_start(columns.tolist(), self._members))
+        if len(columns) + spare >= self._axes.values.shape[1]:
+            self._axes = Axes.empty(self.folds, 2 * (len(columns) + spare), self._axes.alpha)
+            self._n_axes = 0
+        if self._n_axes < self._n_taken:
+            self._n_taken = 0
+
+
+def shared_start(first: list[int], second: list[int]) -> int:
+    size = min(len(first), len(second))
+    if first[:size] == second[:size]:
+        return size
+    return next(at for at in range(size) if first[at] != second[at])
+
+
+@kernel
+def _advance(
+    folds: Folds,
+    axes: Axes,
+    left: Residuals,
+    members: Ints,
+    n_axes: int,
+    n_taken: int,
+    losses: Floats,
+    lowest: float,
+    patience: int,
+) -> int:
+    """Take the members out of every column, given that `n_taken` of `n_axes` ready axes are.
+
+    The last `len(losses)` members are to be found: each is the best addition to those before it.
+    Return how many were, when `patience` in a row have not lowered the loss below `lowest`.
+    """
+    n_given, misses = len(members) - len(losses), 0
+    if not n_taken:
+        _start(folds, left)
+    for axis in range(len(members) + 1):
+        if axis >= n_axes:
+            _add_axis(folds, axes, members, axis)
+        if axis >= n_taken:
+            _take_out(folds, axes, left, axis)
+        if misses == patience:
+            return axis - n_given
+        if n_given <= axis < len(members):
+            members[axis] = _first_best(left.losses[: folds.X.shape[1]], members[:axis])
+            loss = losses[axis - n_given] = left.losses[members[axis]]
+            lowest, misses = min(lowest, loss), 0 if loss < lowest else misses + 1
+    return len(losses)
+
+
+@kernel
+def _score_subset(
+    folds: Folds, axes: Axes, members: Ints, n_axes: int, work: Floats, losses: Floats
+) -> None:
+    """Add to `losses` the subset's own and then, if there is room, that without each member.
+
+    `work` has a column for each axis, and a row for each axis and each target, and two more.
+    """
+    size, n_folds, n_targets = len(members) + 1, len(folds.rows), folds.targets.shape[1]
+    for axis in range(n_axes, size):
+        _add_axis(folds, axes, members, axis)
+    width = len(losses) if len(losses) > 1 else 0
+    inverse, coefs, shifts, along = work, work[size:], work[-1], work[-2]
+    for fold in range(n_folds):
+        first, last = folds.ends[fold, 0], folds.ends[fold, 1]
+        share, values, factor = 1 / (n_folds * (last - first)), axes.values[fold], axes.factor[fold]
+        for at in range(0, width, WIDTH):
+            # Without a member, predictions move along its column of the inverse Gram matrix.
+            norms = spread(1e-300)
+            for i in range(size):
+                store(inverse[i], at, spread(0.0))
+                inverse[i, i] += at <= i < at + WIDTH
+                if i >= at:
+                    row = load(inverse[i], at) - _combined(factor[i, at:i], inverse[at:], at)
+                    row *= 1 / factor[i, i]
+                    store(inverse[i], at, row)
+                    norms += row * row
+            for target in range(n_targets):
+                row = _combined(axes.loadings[fold, target, :size], inverse, at)
+                store(coefs[target], at, row / norms)
+        for place in range(first, last):
+            for i in range(size):
+                along[i] = values[i, place]
+            for at in range(0, width, WIDTH):
+                store(shifts, at, _combined(along[:size], inverse, at))
+            shifts[0] = 0.0
+            for target in range(n_targets):
+                observed = folds.targets[fold, target, place]
+                error = -observed
+                for i in range(size):
+                    error += along[i] * axes.loadings[fold, target, i]
+                losses[0] += share * _loss(error, observed, folds.loss)
+                for i in range(1, width):
+                    changed = error - shifts[i] * coefs[target, i]
+                    losses[i] += share * _loss(changed, observed, folds.loss)
+
+
+@inlined
+def _loss(error: float, observed: float, kind: int) -> float:
+    if kind == MAE:
+        return abs(error)
+    if kind == BRIER:
+        error = min(max(error, -observed), 1.0 - observed)
+    return error * error
+
+
+@inlined
+def _combined(factors: Floats, rows: Floats, at: int) -> float:
+    """Return the lanes of `factors @ rows` that start at `at`."""
+    sums = spread(0.0)
+    for i in range(len(factors)):
+        sums += factors[i] * load(rows[i], at)
+    return sums
+
+
+@inlined
+def _dot(first: Floats, second: Floats) -> float:
+    sums = spread(0.0)
+    for at in range(0, len(first), WIDTH):
+        sums += load(first, at) * load(second, at)
+    return total(sums)
+
+
+@inner
+def _add_axis(folds: Folds, axes: Axes, members: Ints, axis: int) -> None:
+    X, weighted, column = folds.X, axes.scratch, members[axis - 1] if axis else 0
+    for fold in range(len(folds.rows)):
+        rows, weights, earlier = folds.rows[fold], folds.weights[fold], axes.values[fold]
+        new, factors = earlier[axis], axes.factor[fold, axis]
+        for place in range(len(new)):
+            # Less its first value, so that the sums lose no digits to a large mean.
+            new[place] = X[rows[place], column] - X[0, column] if axis else 1.0
+            weighted[place] = weights[place] * new[place]
+        left = _dot(new, weighted)
+        for i in range(axis):
+            factors[i] = _dot(earlier[i], weighted)
+            left -= factors[i] * factors[i]
+        factors[axis] = np.sqrt(max(left, 0.0) + (axes.alpha if axis else 0.0))
+        scale = 1 / factors[axis]
+        for at in range(0, len(new), WIDTH):
+            values = (load(new, at) - _combined(factors[:axis], earlier, at)) * scale
+            store(new, at, values)
+            store(weighted, at, values * load(weights, at))
+        for target in range(folds.targets.shape[1]):
+            axes.loadings[fold, target, axis] = _dot(folds.targets[fold, target], weighted)
+
+
+@inner
+def _start(folds: Folds, left: Residuals) -> None:
+    """Set the residuals to what they are before any axis is out."""
+    X, n_targets = folds.X, folds.targets.shape[1]
+    for block in range(len(left.X)):
+        table, start, test = left.X[block], block * WIDTH, 0
+        for row in range(len(X)):
+            if start + WIDTH <= X.shape[1]:
+                store(table[row], 0, load(X[row], start) - load(X[0], start))
+            else:
+                store(table[row], 0, spread(0.0))
+                for column in range(start, X.shape[1]):
+                    table[row, column - start] = X[row, column] - X[0, column]
+        for fold in range(len(folds.rows)):
+            rows, weights = folds.rows[fold], folds.weights[fold]
+            for part in range(1 + n_targets):
+                sums = spread(0.0)
+                for place in range(folds.ends[fold, 0]):
+                    values = load(table[rows[place]], 0)
+                    other = spread(folds.targets[fold, part - 1, place]) if part else values
+                    sums += weights[place] * other * values
+                store(left.sums[block, fold, part], 0, sums)
+            for place in range(folds.ends[fold, 0], folds.ends[fold, 1]):
+                store(left.tests[block, test], 0, load(table[rows[place]], 0))
+                test += 1
+
+
+@inner
+def _take_out(folds: Folds, axes: Axes, left: Residuals, axis: int) -> None:
+    """Take one axis out of the targets and the columns, and score the columns."""
+    n_folds, n_targets, n_places = folds.targets.shape
+    for fold in range(n_folds):
+        for at in range(0, n_places, WIDTH):
+            along = load(axes.values[fold, axis], at)
+            store(left.weighted[fold], at, along * load(folds.weights[fold], at))
+            for target in range(n_targets):
+                errors = left.errors[fold, target]
+                before = load(errors, at) if axis else 0.0 - load(folds.targets[fold, target], at)
+                store(errors, at, before + axes.loadings[fold, target, axis] * along)
+    for block in range(len(left.X)):
+        table, tests, offset = left.X[block], left.tests[block], 0
+        store(left.losses, block * WIDTH, spread(0.0))
+        for fold in range(n_folds):
+            first, last = folds.ends[fold, 0], folds.ends[fold, 1]
+            along, sums = axes.values[fold, axis], left.sums[block, fold]
+            products = _gathered(left.weighted[fold, :first], table, folds.rows[fold])
+            xx = load(sums[0], 0) - products * products
+            store(sums[0], 0, xx)
+            loss = spread(0.0)
+            for target in range(n_targets):
+                xy = load(sums[1 + target], 0) - axes.loadings[fold, target, axis] * products
+                store(sums[1 + target], 0, xy)
+                coefs = xy / (max(xx, 0.0) + axes.alpha)
+                errors, observed = left.errors[fold, target], folds.targets[fold, target]
+                for place in range(first, last):
+                    test = tests[offset + place - first]
+                    # The axis leaves the test rows once, with the first target.
+                    residual = load(test, 0) - (0.0 if target else along[place]) * products
+                    store(test, 0, residual)
+                    loss += _loss(errors[place] + residual * coefs, observed[place], folds.loss)
+            loss = load(left.losses, block * WIDTH) + loss * (1 / (n_folds * (last - first)))
+            store(left.losses, block * WIDTH, loss)
+            offset += last - first
+
+
+@inlined
+def _gathered(factors: Floats, table: Floats, rows: Ints) -> float:
+    """Return `factors @ table[rows]`, in two sums, so that neither waits for the other."""
+    even = odd = spread(0.0)
+    for pair in range(len(factors) // 2):
+        even += factors[2 * pair] * load(table[np.uintp(rows[2 * pair])], 0)
+        odd += factors[2 * pair + 1] * load(table[np.uintp(rows[2 * pair + 1])], 0)
+    if len(factors) % 2:
+        even += factors[-1] * load(table[rows[len(factors) - 1]], 0)
+    return even + odd
+
+
+@inlined
+def _first_best(losses: Floats, members: Ints) -> int:
+    for member in members:
+        losses[member] = FAR
+    lowest, column = FAR, 0
+    for j in range(len(losses)):
+        lowest = min(lowest, losses[j])
+    while losses[column] > lowest * (1 + TIE):
+        column += 1
+    return column
