@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -81,19 +82,36 @@ def sha256_of(path: Path) -> str:
 
 def write_tsv(path: Path, table: "pd.DataFrame") -> None:
     """Write a BIDS table in which no cell is a spreadsheet formula."""
+    import numpy as np
+    from msgspec.json import encode
+
     text = [at for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]
+    # Most of a wide table is its last columns of floats, which JSON spells ten times as fast.
+    split = 1 + max((at for at, dtype in enumerate(table.dtypes) if dtype != "float64"), default=0)
     step = 1 + _CELLS_AT_ONCE // max(table.shape[1], 1)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        # On wide tables the csv module is several times quicker than `to_csv`.
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(map(as_cell, table.columns))
+        file.writelines(_csv_lines([list(map(as_cell, table.columns))]))
         for start in range(0, len(table), step):
             part = table.iloc[start : start + step]
+            floats = np.ascontiguousarray(part.iloc[:, split:], dtype=float)
+            if np.isinf(floats).any():  # JSON would make them missing.
+                floats = floats[:, :0]
+            part = part.iloc[:, : table.shape[1] - floats.shape[1]]
             cells = part.to_numpy(object, copy=True)
             cells[part.isna().to_numpy()] = "n/a"
             for at in text:
                 cells[:, at] = [as_cell(cell) for cell in cells[:, at]]
-            writer.writerows(cells.tolist())
+            for line, row in zip(_csv_lines(cells.tolist()), floats, strict=True):
+                rest = encode(row.tolist())[1:-1].replace(b",", b"\t").replace(b"null", b"n/a")
+                file.write(f"{line[:-1]}\t{rest.decode()}\n" if rest else line)
+
+
+def _csv_lines(rows: list[list[Any]]) -> list[str]:
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), delimiter="\t", lineterminator="\n").writerows(
+        rows
+    )
+    return lines
 
 
 def read_tsv(path: Path) -> "pd.DataFrame":

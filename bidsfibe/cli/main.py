@@ -71,18 +71,19 @@ def _run_level(settings: Settings) -> Collection[str]:
     from bidsfibe.parallel.runner import Runner
 
     with Runner(settings.nprocs, settings.scratch, settings.scheduler, show_progress) as runner:
-        if settings.level == "demo":
-            from bidsfibe.workflows.demo import run_demo
-
-            run_demo(settings.output_dir, runner, settings.nprocs)
-            return ()
         if settings.level == "participant":
             from bidsfibe.workflows.participant import run_participant
 
             return run_participant(settings, runner)
 
-        from bidsfibe.workflows.group import run_group
+        with environment.lasting_imports():
+            from bidsfibe.workflows.demo import run_demo
+            from bidsfibe.workflows.group import run_group
 
+        runner.fork_workers()
+        if settings.level == "demo":
+            run_demo(settings.output_dir, runner, settings.nprocs)
+            return ()
         return run_group(settings, runner)
 
 

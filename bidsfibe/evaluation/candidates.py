@@ -11,7 +11,7 @@ from scipy import stats
 from bidsfibe.analysis.data import AnalysisData, Loader
 from bidsfibe.analysis.results import FEATURE_COLUMNS
 from bidsfibe.analysis.verdict import LEVEL
-from bidsfibe.arrays import Bools, Floats
+from bidsfibe.arrays import Bools, Floats, row_blocks, take_columns
 from bidsfibe.evaluation.least_squares import least_squares, with_intercept
 from bidsfibe.evaluation.preprocessing import prepare
 from bidsfibe.evaluation.uncertainty import q_values
@@ -19,6 +19,7 @@ from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.scaling import observed_mean
 
 _STAND_IN_CORRELATION = 0.5
+_COLUMNS_AT_ONCE = 64
 
 
 class Described(NamedTuple):
@@ -33,12 +34,16 @@ def describe_candidates(load: Loader, final: Selection, folds: list[Selection]) 
     chosen = np.array([np.isin(np.arange(n_features), fold.selected) for fold in folds])
     preprocessing, training = prepare(data, np.arange(len(data.y)), standardize=True)
     first_columns = np.searchsorted(data.X.owners, np.arange(n_features))
-    X = training.X[:, first_columns]
-    X[:, data.X.categorical] = 0.0  # A category has no one direction.
+    X = take_columns(training.X, first_columns)
+    if data.X.levels:
+        X = X * ~data.X.categorical  # A category has no one direction.
 
     confounds = preprocessing.confound_scaling.apply(data.confounds.values)
-    missing = np.isnan(data.X.values[:, first_columns])
-    r, p = _associations(data, np.where(missing, np.nan, X), confounds)
+    parts = []
+    for block in row_blocks(X.T, _COLUMNS_AT_ONCE):
+        missing = np.isnan(data.X.values[:, first_columns[block]])
+        parts.append(_associations(data, np.where(missing, np.nan, X[:, block]), confounds))
+    r, p = np.concatenate(parts, axis=1)
     weight = pd.Series(final.weights, dtype=float).reindex(range(n_features), fill_value=0.0)
     rank = pd.Series({feature: i + 1 for i, feature in enumerate(final.selected)}, dtype="Int64")
     stand_ins = {

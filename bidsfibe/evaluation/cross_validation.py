@@ -45,12 +45,17 @@ class CrossValidation:
         return replace(self, load=partial(_changed, change, self.load))
 
     def run(self, selector: Selector) -> Plan[Trial]:
-        runs = yield [self.pipeline(selector).run_fold(split) for split in self._with_probes()]
-        [scored] = yield [partial(self._score, [run.predictions for run in runs])]
-        return Trial(scored, [run.selection for run in runs])
+        [trial] = yield from self.run_all([selector])
+        return trial
 
-    def select(self, selector: Selector) -> Plan[list[Selection]]:
-        return (yield [self.pipeline(selector).select(split.train) for split in self.splits])
+    def run_all(self, selectors: list[Selector]) -> Plan[list[Trial]]:
+        by_method = yield from self._by_split(Pipeline.run_fold, selectors, self._with_probes())
+        scored = yield [partial(self._score, [r.predictions for r in runs]) for runs in by_method]
+        selections = [[run.selection for run in runs] for runs in by_method]
+        return list(map(Trial, scored, selections))
+
+    def select_all(self, selectors: list[Selector]) -> Plan[list[list[Selection]]]:
+        return self._by_split(Pipeline.select, selectors, [split.train for split in self.splits])
 
     def refit(self, selector: Selector, selections: list[Selection]) -> Plan[Trial]:
         """Test selections that are already made, one for each split."""
@@ -68,6 +73,13 @@ class CrossValidation:
         selector, data = like.with_model(model), self.load()
         everything = Selection(list(range(len(data.X.names))), selector.models(data.task))
         return self.refit(selector, [everything] * len(self.splits))
+
+    def _by_split(
+        self, step: Callable[[Pipeline, Any], Plan[Any]], selectors: list[Selector], splits: list
+    ) -> Plan[list[list[Any]]]:
+        """Finish a split before the next, since a worker holds one large training set at a time."""
+        found = yield [step(self.pipeline(one), split) for split in splits for one in selectors]
+        return [found[at :: len(selectors)] for at in range(len(selectors))]
 
     def _test(
         self, predict: Callable[[Split, Selection], Predictions], selections: list[Selection]

@@ -18,6 +18,7 @@ from bidsfibe.evaluation.shuffles import Shuffler
 from bidsfibe.parallel.plan import Plan, run_inline
 from bidsfibe.parallel.runner import Shared
 from bidsfibe.selection.base import Selector
+from bidsfibe.selection.outcome import Selection
 
 LOOKS = (9, MIN_PERMUTATIONS, 29, 49, 69, 99)
 """The numbers of shuffles after which a sequential test may stop."""
@@ -33,6 +34,10 @@ class NullRun(NamedTuple):
     statistic: float
     selections: Counter[int]
     """How many outer training sets selected each feature."""
+
+    @classmethod
+    def of(cls, statistic: float, selections: list[Selection]) -> "NullRun":
+        return cls(statistic, Counter(f for selection in selections for f in selection.selected))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +73,14 @@ class ShuffledTarget:
         return run_inline(self._methods(cv, data))
 
     def _methods(self, cv: CrossValidation, data: AnalysisData) -> Plan[list[NullRun]]:
-        clinical = CLINICAL.applies(data) and (yield from CLINICAL.run(cv, self.selectors[0]))
-        runs = []
-        for selector in self.selectors:
-            selections = yield from cv.select(selector)
-            if clinical:
-                both, alone = yield from add_to(cv, selector, selections, CLINICAL, clinical.scored)
-                statistic = both.statistic - alone.statistic
-            else:
-                statistic = (yield from cv.refit(selector, selections)).scored.statistic
-            runs.append(NullRun(statistic, Counter(f for s in selections for f in s.selected)))
+        if not CLINICAL.applies(data):
+            trials = yield from cv.run_all(self.selectors)
+            return [NullRun.of(trial.scored.statistic, trial.selections) for trial in trials]
+        clinical = (yield from CLINICAL.run(cv, self.selectors[0])).scored
+        by_method, runs = (yield from cv.select_all(self.selectors)), []
+        for selector, selections in zip(self.selectors, by_method, strict=True):
+            both, alone = yield from add_to(cv, selector, selections, CLINICAL, clinical)
+            runs.append(NullRun.of(both.statistic - alone.statistic, selections))
         return runs
 
 

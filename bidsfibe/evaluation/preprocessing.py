@@ -62,7 +62,7 @@ class Prepared(NamedTuple):
     training: Training
 
 
-_fitted: ArrayCache[tuple[Preprocessing, Floats]] = ArrayCache()
+_fitted: ArrayCache[tuple[Preprocessing, Floats]] = ArrayCache(2**27)
 
 
 def prepare(data: AnalysisData, rows: Ints, standardize: bool) -> Prepared:
@@ -105,7 +105,7 @@ def _fit(data: AnalysisData, rows: Ints, standardize: bool) -> tuple[Preprocessi
     # Impute after removing confounds; otherwise imputed cells would encode them.
     X = _without(X, confounds, slopes)
     scaling = Scaling.fit(X, standardize, size)
-    return Preprocessing(confound_scaling, combat, slopes, scaling), scaling.apply(X)
+    return Preprocessing(confound_scaling, combat, slopes, scaling), scaling.apply(X, in_place=True)
 
 
 def _harmonised(combat: Combat | None, inputs: Inputs, confounds: Floats) -> Floats:

@@ -110,8 +110,8 @@ def _run_target(
     cv: CrossValidation, selectors: list[Selector], resampling: Resampling, compare_models: bool
 ) -> Plan[TargetRun]:
     data = cv.load()
-    *found, baselines, site_alone, confirmation = yield [
-        *(cv.run(selector) for selector in selectors),
+    tested, *finals, baselines, site_alone, confirmation = yield [
+        cv.run_all(selectors),
         *(cv.pipeline(selector).select(np.arange(len(data.y))) for selector in selectors),
         run_baselines(cv, selectors[0]),
         diagnostics.site_alone(cv, resampling, selectors[0]),
@@ -119,7 +119,7 @@ def _run_target(
     ]
     completed = [
         with_confirmed(selector, trial, final, confirmation)
-        for selector, trial, final in zip(selectors, found, found[len(selectors) :], strict=False)
+        for selector, trial, final in zip(selectors, tested, finals, strict=True)
     ]
     trials = [trial for trial, _ in completed]
     *methods, by_model, gain = yield [

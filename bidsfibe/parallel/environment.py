@@ -7,6 +7,8 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -43,6 +45,17 @@ def prepare(scratch: Path) -> None:
         if variable not in os.environ:
             _copy_once(INSTALLED_CACHES / name, caches / name)
             os.environ[variable] = str(caches / name)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep libraries out of the searches for garbage, which take a fifth of an import's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def exit_quickly() -> None:

@@ -15,7 +15,7 @@ from bidsfibe.parallel.checkpoints import Checkpoints
 from bidsfibe.parallel.job import execute, one_thread
 from bidsfibe.parallel.shared import Shared
 from bidsfibe.parallel.tree import Job, JobCount, Tree
-from bidsfibe.parallel.workers import LocalWorkers, Workers
+from bidsfibe.parallel.workers import LocalWorkers, Workers, can_fork
 
 __all__ = ["Progress", "Runner", "Shared"]
 
@@ -51,6 +51,14 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._release(abort=False)
         self._shared.clear()
+
+    def fork_workers(self) -> None:
+        """Start the workers as copies of this process, where that is safe: they import nothing.
+
+        Call it before reading data or opening locks, which the copies would hold on to.
+        """
+        if self.n_jobs > 1 and not (self._scheduler or self._workers) and can_fork():
+            self._workers = LocalWorkers(self.n_jobs, fork=True)
 
     def share(self, value: T) -> Shared[T]:
         """Wrap data that many jobs read, so that it goes to each worker once."""

@@ -1,9 +1,11 @@
 """Worker processes on this machine, and what any kind of workers offers a runner."""
 
 import math
+import multiprocessing
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -43,10 +45,11 @@ class Workers(Protocol):
 class LocalWorkers:
     """A loky pool of our own: joblib's shared one restarts whenever its settings change."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, fork: bool = False) -> None:
         self.size = size
+        self._is_forked = fork
         self._folders: list[Path] = []
-        self._pool = _take_spare(size) or _new_pool(size)
+        self._pool = _new_pool(size, fork) if fork else _take_spare(size) or _new_pool(size, fork)
 
     def publish(self, value: Any, scratch: Path | None) -> str:
         if scratch:
@@ -69,22 +72,33 @@ class LocalWorkers:
             raise _worker_died() from error
 
     def close(self, abort: bool) -> None:
-        if abort or _spare_pools.setdefault(self.size, self._pool) is not self._pool:
+        # A forked worker is a copy of one command, and no use to the next.
+        reusable = not (abort or self._is_forked)
+        if not reusable or _spare_pools.setdefault(self.size, self._pool) is not self._pool:
             self._pool.shutdown(kill_workers=abort)
         for folder in self._folders:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _new_pool(size: int) -> ProcessPoolExecutor:
-    compiling = get_context().Event()
-    notice.listen(compiling)
-    return ProcessPoolExecutor(
+def can_fork() -> bool:
+    """A fork copies one thread, and would leave locked whatever the others hold."""
+    return sys.platform == "linux" and len(list(Path("/proc/self/task").glob("*"))) == 1
+
+
+def _new_pool(size: int, fork: bool) -> ProcessPoolExecutor:
+    context = multiprocessing.get_context("fork") if fork else get_context()
+    compiling = context.Event()
+    pool = ProcessPoolExecutor(
         size,
-        timeout=_IDLE_SECONDS,
+        context=context,
+        timeout=None if fork else _IDLE_SECONDS,  # There is no safe time to fork again.
         initializer=_start_worker,
         initargs=(os.getpid(), compiling),
         env=ONE_THREAD,
     )
+    pool.submit(int)  # This starts the workers, before any thread.
+    notice.listen(compiling)
+    return pool
 
 
 def _take_spare(size: int) -> ProcessPoolExecutor | None:
@@ -115,6 +129,7 @@ def _start_worker(parent: int, compiling: Any) -> None:
     # loky would take a study's arrays or a compiled kernel for a leak, and restart the worker.
     process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     notice.parent_event = compiling
     exit_quickly()
     if os.name == "posix":

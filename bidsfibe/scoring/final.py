@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Floats, Ints, take_columns
 from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.calibration import logistic_layer, platt
@@ -26,7 +26,7 @@ def fit_final(
     With `subsets`, the models are linear, each of its own part of those columns, and are averaged
     into one. Subset i was chosen without the test rows of the problem's fold i.
     """
-    X, y = problem.X[:, np.asarray(columns, dtype=np.intp)], problem.y
+    X, y = take_columns(problem.X, np.asarray(columns, dtype=np.intp)), problem.y
     if problem.metric.task == "survival":
         return _fit_cox(X, y, models, subsets or [np.arange(X.shape[1])])
     if not X.shape[1] or not problem.can_learn(np.arange(len(y))):
@@ -82,7 +82,7 @@ def _fit_rows(problem: Problem, model: Model, rows: Ints) -> Any:
 
 def _fit_member(problem: Problem, model: Model) -> Any:
     rows = np.arange(len(problem.y))
-    if problem.n_classes and model.name == "ridge":
+    if model.name == "ridge":
         return _fit_ridges(problem, [(model, np.arange(problem.X.shape[1]))])
     estimator = _fit_rows(problem, model, rows)
     if not problem.n_classes or hasattr(estimator, "predict_proba"):
@@ -101,13 +101,14 @@ def _fit_member(problem: Problem, model: Model) -> Any:
 
 def _fit_ridges(problem: Problem, ridges: list[tuple[Model, Ints]]) -> Any:
     """A mean of linear models is linear, and a calibrated linear classifier is a logistic model."""
-    X, y = problem.X, problem.y
+    X, y, every_row = problem.X, problem.y, np.arange(len(problem.y))
     targets = 2 * np.eye(problem.n_classes)[y] - 1 if problem.n_classes else y[:, None]
 
     def solve(model: Model, columns: Ints, rows: Ints) -> tuple[Floats, Floats]:
         coef = np.zeros((X.shape[1], targets.shape[1]))
+        values = take_columns(X if rows is every_row else X[rows], columns)
         coef[columns], intercept = ridge_fit(
-            X[np.ix_(rows, columns)], targets[rows], problem.weights(rows), model.params["alpha"]
+            values, targets[rows], problem.weights(rows), model.params["alpha"]
         )
         return coef, intercept
 
@@ -115,7 +116,7 @@ def _fit_ridges(problem: Problem, ridges: list[tuple[Model, Ints]]) -> Any:
         coef, intercept = solve(*ridges[fold % len(ridges)], train)
         return X @ coef + intercept
 
-    fits = [solve(*ridge, np.arange(len(y))) for ridge in ridges]
+    fits = [solve(*ridge, every_row) for ridge in ridges]
     coef, intercept = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
     if problem.n_classes:
         slope, offsets = _calibrate(problem, refitted, X @ coef + intercept)

@@ -159,9 +159,10 @@ class FVS(Selector):
         problem = self.problem(training, self.folds(training))
         if not all(races(problem, [model]) for model in models):
             return training
-        # Evenly along the target, so that every class keeps its share.
+        # Evenly along the strata, so that every class keeps its share.
         places = np.linspace(0, len(training.y) - 1, _RANKING_ROWS).astype(np.intp)
-        return training.only_rows(np.sort(np.argsort(training.y, kind="stable")[places]))
+        order = np.argsort(training.task.strata(training.y), kind="stable")
+        return training.only_rows(np.sort(order[places]))
 
     def _tuning_rows(self, source: Source) -> Training:
         return source()

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bidsfibe.analysis.task import Task
-from bidsfibe.arrays import Floats, Fold, Ints
+from bidsfibe.arrays import Floats, Fold, Ints, take_columns
 from bidsfibe.models.metrics import Metric
 from bidsfibe.scoring.problem import Problem
 
@@ -35,7 +35,7 @@ class Training:
 
     @property
     def n_features(self) -> int:
-        return int(self.owners.max(initial=-1)) + 1
+        return int(self.owners[-1]) + 1 if len(self.owners) else 0
 
     @property
     def blocks(self) -> tuple[Ints, ...] | None:
@@ -45,7 +45,9 @@ class Training:
         return tuple(np.split(np.arange(len(self.owners)), starts))
 
     def columns(self, features: Sequence[int] | Ints) -> Ints:
-        return np.flatnonzero(np.isin(self.owners, features))
+        chosen = np.zeros(self.n_features, dtype=bool)
+        chosen[np.asarray(features, dtype=np.intp)] = True
+        return np.flatnonzero(chosen[self.owners])
 
     def with_standard_target(self) -> Self:
         if not self.task.is_additive:
@@ -62,9 +64,9 @@ class Training:
         columns, ordered = self.columns(features), np.sort(features)
         return replace(
             self,
-            X=np.ascontiguousarray(self.X[:, columns]),
+            X=take_columns(self.X, columns),
             owners=np.searchsorted(ordered, self.owners[columns]),
-            keep=tuple(np.flatnonzero(np.isin(ordered, self.keep)).tolist()),
+            keep=tuple(at for at, feature in enumerate(ordered.tolist()) if feature in self.keep),
         )
 
     def problem(self, folds: list[Fold], metric: Metric, balance: bool, seed: int) -> Problem:

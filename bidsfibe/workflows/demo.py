@@ -9,14 +9,13 @@ from bidsfibe.files import read_json, write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.settings import Settings
 from bidsfibe.workflows import demo_study
+from bidsfibe.workflows.group import run_group
 from bidsfibe.workflows.participant import run_participant
 
 logger = logging.getLogger(__name__)
 
 
 def run_demo(folder: Path, runner: Runner, nprocs: int) -> None:
-    from bidsfibe.workflows.group import run_group
-
     settings = Settings(folder / "bids", folder / "out", nprocs=nprocs)
     write_study(settings.bids_dir, settings.output_dir)
     logger.info("Wrote a synthetic study to %s. It holds no real people.", settings.bids_dir)

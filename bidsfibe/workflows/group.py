@@ -11,6 +11,7 @@ from bidsfibe.evaluation.resampling import Resampling
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed, quoted
+from bidsfibe.report.build import write_report
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.registry import METHODS
 from bidsfibe.settings import Settings
@@ -53,13 +54,12 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
         with open_analysis(settings, runner, saving.digest(targets), study.inputs):
             save_columns(folder, study, settings)
             saving.save_study(folder, study, targets)
+            dataset, notes = study.dataset, study.notes
+            del study  # Its tables take twice the memory of the analyses.
             findings = run_analyses(analyses, resampling, runner, bool(settings.model))
-            saving.save_findings(folder, study, findings)
+            saving.save_findings(folder, dataset, notes, findings)
             for results, _ in findings:
                 _announce(results)
-
-            from bidsfibe.report.build import write_report
-
             logger.info("The report is %s", write_report(folder, settings, runner))
     return failed
 

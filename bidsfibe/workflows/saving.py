@@ -34,8 +34,10 @@ def left_out_table(reasons: pd.Series) -> pd.DataFrame:
     return reasons.reset_index().reindex(columns=["participant_id", "session_id", "reason"])
 
 
-def save_findings(folder: Path, study: Study, findings: list[Findings]) -> None:
+def save_findings(
+    folder: Path, dataset: str | None, notes: list[str], findings: list[Findings]
+) -> None:
     for results, models in findings:
         for model in models:
             model.save(folder / results.folder_name / model.method / "model")
-    StudyResults([results for results, _ in findings], study.dataset, study.notes).save(folder)
+    StudyResults([results for results, _ in findings], dataset, notes).save(folder)

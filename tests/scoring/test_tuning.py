@@ -61,7 +61,7 @@ def test_fixed_models_and_users_estimators_stay_as_they_are():
 def test_shuffles_share_one_decomposition(rows, monkeypatch):
     problem, alphas = make_problem(rows=rows, columns=130), np.array([10.0, 1000.0])
     penalty.penalty_errors(problem, np.arange(130), alphas)
-    monkeypatch.delattr(penalty, "eigh")
+    monkeypatch.delattr(penalty, "eigenvectors")
     y = problem.y[::-1]
     errors = penalty.penalty_errors(replace(problem, y=y), np.arange(130), alphas)
     assert errors == pytest.approx(

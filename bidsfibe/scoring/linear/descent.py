@@ -1,38 +1,78 @@
 """Elastic nets on many columns, by coordinate descent (Friedman, Hastie and Tibshirani 2010)."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from bidsfibe.arrays import Floats
+from bidsfibe.arrays import Floats, Ints, take_columns
+from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot, kernel
 
 MAX_PASSES = 10_000
 
 
-def descend(columns: Floats, y: Floats, penalties: Floats, precision: float) -> Floats:
-    """Return a row of coefficients for each pair of L1 and L2 penalties.
+class Descents:
+    """Fits of some columns to each fold's training rows. All share one copy of those columns."""
 
-    `columns` holds a column to a row, and is centred, as is y. Each fit starts from the last,
-    and ends when no step changes the predictions by `precision` times y's sum of squares.
-    """
-    # With more rows than columns, a Gram matrix repays its cost over several fits.
-    tall = len(columns) < len(y) and len(penalties) > 1
-    columns = columns if tall else np.ascontiguousarray(columns)
-    updates, state = (columns @ columns.T, columns @ y) if tall else (columns, y.copy())
-    norms, coefs = (
-        np.einsum("cr,cr->c", columns, columns),
-        np.zeros((1 + len(penalties), len(columns))),
-    )
-    for at, (l1, l2) in enumerate(penalties, 1):
-        coefs[at] = coefs[at - 1]
-        _minimise(updates, state, tall, norms, l1, l2, precision * (y @ y), coefs[at])
-    return coefs[1:]
+    def __init__(self, problem: Problem, columns: Ints, folds: Sequence[int], many: bool) -> None:
+        """With more rows than columns, a Gram matrix repays its cost over `many` fits."""
+        X = take_columns(problem.X, columns)
+        self._values = np.subtract(X.T, X.mean(axis=0)[:, None], order="C")
+        self._y, self._tests = problem.y, [problem.folds[fold][1] for fold in folds]
+        counts = [np.bincount(problem.folds[fold][0], minlength=len(X)) for fold in folds]
+        self._weights = np.array(counts, dtype=float)
+        self._sizes = self._weights.sum(axis=1)
+        self._means = self._weights @ self._values.T / self._sizes[:, None]
+        squares = np.einsum("cr,cr,fr->fc", self._values, self._values, self._weights)
+        norms = squares - self._sizes[:, None] * self._means**2
+        self._norms = np.where(norms > 1e-12 * squares, norms, 0.0)
+        self._grams = self._fold_grams() if many and len(columns) < self._sizes.min() else []
+
+    def fit(self, l1: float, l2: float, precision: float, start: Floats | None = None) -> Floats:
+        """Return each fold's coefficients, for penalties on the mean squared error.
+
+        A fit ends when no step changes the predictions by `precision` times y's sum of squares.
+        """
+        coefs = np.zeros(self._means.shape) if start is None else start.copy()
+        for at, (coef, weights, size) in enumerate(
+            zip(coefs, self._weights, self._sizes, strict=True)
+        ):
+            y, means = self._y - weights @ self._y / size, self._means[at]
+            if self._grams:
+                state = self._values @ (weights * y) - self._grams[at] @ coef
+                system = self._grams[at], np.zeros(len(coef)), np.ones(len(coef)), state, True
+            else:
+                state = weights * (y - coef @ self._values + coef @ means)
+                system = self._values, means, weights, state, False
+            limit = precision * (weights @ y**2)
+            _minimise(*system, self._norms[at], size * l1, size * l2, limit, coef)
+        return coefs
+
+    def outputs(self, coefs: Floats) -> list[Floats]:
+        """Predict each fold's test rows."""
+        offsets = self._weights @ self._y / self._sizes - (coefs * self._means).sum(axis=1)
+        predicted = coefs @ self._values + offsets[:, None]
+        return [row[test, None] for row, test in zip(predicted, self._tests, strict=True)]
+
+    def _fold_grams(self) -> list[Floats]:
+        """Take from all rows' Gram matrix what each fold leaves out."""
+        whole, grams = self._values @ self._values.T, []
+        for weights, means, size in zip(self._weights, self._means, self._sizes, strict=True):
+            rows = np.flatnonzero(weights < 1)
+            left_out = np.column_stack([self._values[:, rows], means * size**0.5])
+            again = self._values[:, weights > 1] * np.sqrt(weights[weights > 1] - 1)
+            grams.append(whole - left_out @ left_out.T)
+            if again.size:
+                grams[-1] += again @ again.T
+        return grams
 
 
 @kernel
 def _minimise(
     updates: Floats,
+    means: Floats,
+    weights: Floats,
     state: Floats,
     tall: bool,
     norms: Floats,
@@ -41,7 +81,10 @@ def _minimise(
     precision: float,
     coef: Floats,
 ) -> None:
-    """Pass over the columns in use until they settle, then over all, until that changes nothing."""
+    """Pass over the columns in use until they settle, then over all, until that changes nothing.
+
+    `state` is the weighted residuals or, if `tall`, their product with each column.
+    """
     all_columns = True
     for _ in range(MAX_PASSES):
         largest = 0.0
@@ -51,8 +94,9 @@ def _minimise(
                 best = math.copysign(max(abs(pull) - l1, 0.0), pull) / (norms[j] + l2)
                 step, coef[j] = best - coef[j], best
                 if step != 0:
+                    mean = means[j]
                     for i in range(len(state)):
-                        state[i] -= step * updates[j, i]
+                        state[i] -= step * weights[i] * (updates[j, i] - mean)
                     largest = max(largest, norms[j] * step * step)
         if all_columns and largest <= precision:
             return

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import partial
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.base import FoldScorer
 from bidsfibe.scoring.linear import pivots
-from bidsfibe.scoring.linear.descent import descend
+from bidsfibe.scoring.linear.descent import Descents
 from bidsfibe.scoring.linear.moments import Gram, add_rows, kernel
 from bidsfibe.scoring.linear.pivots import empty_fit
 from bidsfibe.scoring.problem import Problem
@@ -20,6 +20,8 @@ WIDE = 128
 """One fit to more columns than this is quicker by coordinate descent."""
 ROUGH, PRECISE = 1e-6, 1e-10
 """Precisions of that descent. At weak penalties, a rough loss may be several percent low."""
+OVERFITTED = 1.05
+"""Once its loss is this many times the lowest of a path, weaker penalties are not tried."""
 WIDE_LARS = 600
 """One path through more columns than this is quicker in scikit-learn."""
 
@@ -73,19 +75,36 @@ class LassoScorer(GramScorer):
         return self._mean_losses(self._variant_outputs, self.problem.columns(subset), variants)
 
     def best_variant(self, variants: list[Model], subset: Sequence[int]) -> tuple[Model, float]:
-        """On many columns, fit all settings roughly, and precisely only the one that leads."""
+        """On many columns, fit roughly until a path overfits, and precisely only what leads."""
         columns = self.problem.columns(subset)
         if len(columns) <= WIDE:
             return super().best_variant(variants, subset)
-        rough = partial(self._variant_outputs, precision=ROUGH)
-        losses, precise = self._mean_losses(rough, columns, variants), set()
+        descents = Descents(self.problem, columns, range(len(self.problem.folds)), many=True)
+        fits: dict[int, Floats] = {}
+        losses = np.full(len(variants), np.inf)
+
+        def fit(at: int, precision: float, start: Floats | None) -> None:
+            fits[at] = descents.fit(*_penalties(variants[at]), precision, start)
+            outputs = enumerate(descents.outputs(fits[at]))
+            losses[at] = np.mean([self.fold_loss(*pair) for pair in outputs])
+
+        for _, path in groupby(
+            range(len(variants)), lambda at: variants[at].params.get("l1_ratio")
+        ):
+            lowest, start = np.inf, None
+            for at in path:
+                fit(at, ROUGH, start)
+                lowest, start = min(lowest, losses[at]), fits[at]
+                if losses[at] > OVERFITTED * lowest and self.problem.metric.name in ("mse", "mae"):
+                    break
+        precise = set()
         while (best := int(losses.argmin())) not in precise:
-            [losses[best]] = self.variant_losses([variants[best]], subset)
+            fit(best, PRECISE, fits[best])
             precise.add(best)
         return variants[best], float(losses[best])
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
-        [(l1, l2)] = self._penalties(fold, [self.model])
+        [(l1, l2)] = self._scaled_penalties(fold, [self.model])
         gram, xy, borders = self._bordered(fold, columns, extra)
         borders[:, -2] += l2
         fits = empty_fit(len(xy)), empty_fit(len(xy))
@@ -93,33 +112,26 @@ class LassoScorer(GramScorer):
         return self._predict(fold, columns, coefs, extra)
 
     def outputs_dropping(self, fold: int, columns: Ints, positions: Ints) -> Floats:
-        [(l1, l2)] = self._penalties(fold, [self.model])
+        [(l1, l2)] = self._scaled_penalties(fold, [self.model])
         gram, xy = self._system(fold, columns)
         fits = empty_fit(len(xy)), empty_fit(len(xy))
         coefs = pivots.lasso_dropping(_ridged(gram, l2), xy, positions, l1, *fits)
         return self._predict(fold, columns, coefs)
 
-    def _penalties(self, fold: int, models: list[Model]) -> Floats:
+    def _scaled_penalties(self, fold: int, models: list[Model]) -> Floats:
         """Return each model's L1 and L2 penalty, on the scale of the Gram matrix."""
-        settings = [(model.params["alpha"], model.params.get("l1_ratio", 1.0)) for model in models]
-        shares = np.array([(alpha * ratio, alpha * (1 - ratio)) for alpha, ratio in settings])
-        return len(self.problem.folds[fold][0]) * shares
+        return len(self.problem.folds[fold][0]) * np.array([_penalties(model) for model in models])
 
-    def _variant_outputs(
-        self, fold: int, columns: Ints, variants: list[Model], precision: float = PRECISE
-    ) -> Floats:
-        penalties = self._penalties(fold, variants)
-        if len(columns) <= WIDE:
-            gram, xy = self._system(fold, columns)
-            return self._predict(
-                fold, columns, pivots.elastic_nets(gram, xy, penalties, empty_fit(len(xy)))
-            )
-        (train, test), X = self.problem.folds[fold], self.problem.X
-        values, y = X[train].take(columns, axis=1).T, self.problem.y[train]
-        means = values.mean(axis=1)
-        values -= means[:, None]
-        coefs = descend(values, y - y.mean(), penalties, precision)
-        return (y.mean() + coefs @ (X[test].take(columns, axis=1) - means).T)[:, :, None]
+    def _variant_outputs(self, fold: int, columns: Ints, variants: list[Model]) -> Floats:
+        if len(columns) > WIDE:
+            descents = Descents(self.problem, columns, [fold], many=len(variants) > 1)
+            fits = [descents.fit(*_penalties(variant), PRECISE) for variant in variants]
+            return np.concatenate([descents.outputs(coefs) for coefs in fits])
+        gram, xy = self._system(fold, columns)
+        coefs = pivots.elastic_nets(
+            gram, xy, self._scaled_penalties(fold, variants), empty_fit(len(xy))
+        )
+        return self._predict(fold, columns, coefs)
 
 
 class LarsScorer(GramScorer):
@@ -150,6 +162,11 @@ class LarsScorer(GramScorer):
         from bidsfibe.scoring.refit import RefitScorer
 
         return RefitScorer(self.problem, self.model).outputs(fold, columns)
+
+
+def _penalties(model: Model) -> tuple[float, float]:
+    alpha, ratio = model.params["alpha"], model.params.get("l1_ratio", 1.0)
+    return alpha * ratio, alpha * (1 - ratio)
 
 
 def _ridged(gram: Floats, l2: float) -> Floats:

@@ -12,6 +12,7 @@ from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot
 
 CACHE_BYTES = 2**28
+BATCH = 12
 TRANSPOSED_BYTES = 2**23
 """A larger table is not copied for the sake of a few columns."""
 
@@ -19,9 +20,19 @@ TRANSPOSED_BYTES = 2**23
 kernel, inner, _ = compilers(fastmath={"contract", "nnan", "nsz"}, allocates=True)
 
 
+class Groups(NamedTuple):
+    """Rows that every fold weighs alike, whose products are summed once for all folds."""
+
+    rows: Ints
+    """One group after another."""
+    bounds: Ints
+    """Where each group starts in `rows`, and where the last ends."""
+    weights: Floats
+    """(folds, groups)"""
+
+
 class Moments(NamedTuple):
     X: Floats
-    """(rows, columns), reordered, and centred so that the sums lose no digits."""
     x_mean: Floats
     """(folds, columns)"""
     xx: Floats
@@ -34,24 +45,19 @@ class Moments(NamedTuple):
     """The rows of `X` that one fold after another tests."""
     starts: Ints
     """Where each fold starts in `tests`, and where the last ends."""
-    observed: Floats
-    """(tests, targets)"""
-    bounds: Ints
-    """Where each group of rows starts in `X`, and where the last ends."""
-    weights: Floats
-    """(folds, groups)"""
+    groups: Groups
 
 
 class Gram:
-    """The folds' Gram matrices, a row at a time: with many columns the whole would not fit.
-
-    Rows that every fold weighs alike form a group, whose products are summed once for all folds.
-    """
+    """The folds' Gram matrices, a row at a time: with many columns the whole would not fit."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._rows: dict[int, Floats] = {}
+        self._columns: dict[int, Floats] = {}
         self._tests: dict[int, Floats] = {}
+        self.expected: list[int] = []
+        """Rows that may be asked for next. One pass over the table yields several."""
 
     @cached_property
     def moments(self) -> Moments:
@@ -61,41 +67,50 @@ class Gram:
             [np.bincount(train, problem.weights(train), n_rows) for train, _ in folds]
         )
         order = np.lexsort(weights)
-        weights = weights[:, order]
-        firsts = np.flatnonzero(np.append(True, (weights[:, 1:] != weights[:, :-1]).any(0)))
-        groups = np.append(firsts, n_rows), np.ascontiguousarray(weights[:, firsts])
+        ordered = weights[:, order]
+        firsts = np.flatnonzero(np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(0)))
+        groups = Groups(order, np.append(firsts, n_rows), np.ascontiguousarray(ordered[:, firsts]))
 
-        X = problem.X.take(order, axis=0).astype(float, copy=False)
-        X -= X.mean(0)
-        Y = ridge_targets(problem)[order]
+        X, Y = np.ascontiguousarray(problem.X, dtype=float), ridge_targets(problem)
         totals = weights.sum(1, keepdims=True)
-        sums = products(np.ones(n_rows), X, np.zeros((len(folds), X.shape[1])), *groups)
-        x_mean, y_mean = sums / totals, weights @ Y / totals
-        xx = np.maximum(_squares(X, *groups) - sums * x_mean, 0)
-        xy = np.stack([products(y, X, x_mean, *groups) for y in Y.T.copy()], axis=1)
-        tests = np.argsort(order)[np.concatenate([test for _, test in folds])]
+        sums, squares = _shifted_sums(X, groups)
+        x_mean, xx = X[0] + sums / totals, np.maximum(squares - sums**2 / totals, 0)
+        xy = _centred_products(Y.T, X, x_mean, groups).swapaxes(0, 1).copy()
+        tests = np.concatenate([test for _, test in folds], dtype=np.intp)
         starts = np.cumsum([0] + [len(test) for _, test in folds])
-        return Moments(X, x_mean, xx, xy, y_mean, tests, starts, Y[tests], *groups)
+        return Moments(X, x_mean, xx, xy, weights @ Y / totals, tests, starts, groups)
 
     def tests(self, fold: int, columns: Ints) -> Floats:
         """Return some columns of a fold's test rows, centred, a column to a row."""
         X, mean = self.moments.X, self.moments.x_mean[fold]
         rows = self.moments.tests[self.test_rows(fold)]
         if X.nbytes > TRANSPOSED_BYTES and 8 * len(columns) < len(mean):
-            return np.subtract(X[np.ix_(rows, columns)].T, mean[columns, None], order="C")
+            values = np.empty((len(columns), len(rows)))
+            for out, column in zip(values, self._gathered(columns.tolist()), strict=True):
+                column.take(rows, out=out, mode="clip")
+            return np.subtract(values, mean[columns, None], out=values)
         if fold not in self._tests:
             self._tests[fold] = np.subtract(X[rows].T, mean[:, None], order="C")
         return self._tests[fold][columns]
 
     def row(self, column: int) -> Floats:
         """Return shape (folds, columns)."""
-        row = self._rows.get(column)
-        if row is None:
-            if len(self._rows) * self.moments.xx.nbytes > CACHE_BYTES:
-                del self._rows[next(iter(self._rows))]
-            X, x_mean, *_, bounds, weights = self.moments
-            row = self._rows[column] = products(X[:, column].copy(), X, x_mean, bounds, weights)
-        return row
+        if column not in self._rows:
+            X, x_mean, *_, groups = self.moments
+            others = [one for one in self.expected if one != column and one not in self._rows]
+            batch = [column, *others[: BATCH - 1]]
+            rows = _centred_products(np.array(self._gathered(batch)), X, x_mean, groups)
+            _remember(self._rows, batch, rows)
+        return self._rows[column]
+
+    def _gathered(self, columns: list[int]) -> list[Floats]:
+        """A column's values lie far apart in memory, and the same ones are finalists for long."""
+        known = {column: self._columns[column] for column in columns if column in self._columns}
+        if new := [column for column in columns if column not in known]:
+            values = self.moments.X.take(new, axis=1).T.copy()
+            known.update(zip(new, values, strict=True))
+            _remember(self._columns, new, values)
+        return [known[column] for column in columns]
 
     def block(self, fold: int, rows: Ints, columns: Ints) -> Floats:
         """Return part of one fold's Gram matrix."""
@@ -107,6 +122,23 @@ class Gram:
     def test_rows(self, fold: int) -> slice:
         """Return a fold's part of `tests`."""
         return slice(self.moments.starts[fold], self.moments.starts[fold + 1])
+
+
+def _remember(cache: dict[int, Floats], keys: list[int], values: Floats) -> None:
+    while len(cache) * values[0].nbytes > CACHE_BYTES:
+        del cache[next(iter(cache))]
+    cache.update(zip(keys, values, strict=True))
+
+
+def _centred_products(values: Floats, X: Floats, x_mean: Floats, groups: Groups) -> Floats:
+    """Return values @ (X - x_mean) in each fold, with shape (values, folds, columns)."""
+    # Centred, so that the sums lose few digits to a large mean.
+    values = np.ascontiguousarray(values)
+    values = values - values.mean(axis=1, keepdims=True)
+    result = np.zeros((len(values), *x_mean.shape))
+    sums = np.zeros((len(values), len(groups.bounds) - 1, X.shape[1]))
+    _products(values, X, x_mean, groups, sums, np.zeros(sums.shape[:2]), result)
+    return result
 
 
 @inner
@@ -135,32 +167,55 @@ def add_rows(
 
 
 @kernel
-def products(values: Floats, X: Floats, x_mean: Floats, bounds: Ints, weights: Floats) -> Floats:
-    """Return values @ (X - x_mean) in each fold, given its weight for each group of rows."""
-    n_folds, n_groups = weights.shape
-    sums, totals = np.zeros((n_groups, X.shape[1])), np.zeros(n_groups)
-    for group in range(n_groups):
-        add_rows(sums[group], 1.0, values, X, bounds[group], bounds[group + 1])
-        for row in range(bounds[group], bounds[group + 1]):
-            totals[group] += values[row]
-    result = np.zeros((n_folds, X.shape[1]))
-    for fold in range(n_folds):
-        total = dot(totals, weights[fold])
-        for j in range(X.shape[1]):
-            result[fold, j] = -total * x_mean[fold, j]
-        add_rows(result[fold], 1.0, weights[fold], sums, 0, n_groups)
-    return result
+def _products(
+    values: Floats,
+    X: Floats,
+    x_mean: Floats,
+    groups: Groups,
+    sums: Floats,
+    totals: Floats,
+    result: Floats,
+) -> None:
+    rows, bounds, weights = groups
+    for group in range(len(bounds) - 1):
+        last = bounds[group + 1] - 1
+        for i in range(bounds[group], last + 1, 4):  # A last row that comes again counts as 0.
+            r, s, t, u = (
+                rows[i],
+                rows[min(i + 1, last)],
+                rows[min(i + 2, last)],
+                rows[min(i + 3, last)],
+            )
+            first, second, third, fourth = X[r], X[s], X[t], X[u]
+            for k in range(len(values)):
+                a, b = values[k, r], values[k, s] * (i + 1 <= last)
+                c, d = values[k, t] * (i + 2 <= last), values[k, u] * (i + 3 <= last)
+                out = sums[k, group]
+                totals[k, group] += a + b + c + d
+                for j in range(len(out)):
+                    out[j] = out[j] + a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
+    for k in range(len(values)):
+        for fold in range(len(weights)):
+            total = dot(totals[k], weights[fold])
+            for j in range(X.shape[1]):
+                result[k, fold, j] = -total * x_mean[fold, j]
+            add_rows(result[k, fold], 1.0, weights[fold], sums[k], 0, len(bounds) - 1)
+
+
+def _shifted_sums(X: Floats, groups: Groups) -> tuple[Floats, Floats]:
+    """Return each fold's weighted sums and sums of squares, of the table less its first row."""
+    sums, squares = np.zeros((2, len(groups.bounds) - 1, X.shape[1]))
+    _sum_groups(X, groups, sums, squares)
+    return np.einsum("fg,gc->fc", groups.weights, sums), np.einsum(
+        "fg,gc->fc", groups.weights, squares
+    )
 
 
 @kernel
-def _squares(X: Floats, bounds: Ints, weights: Floats) -> Floats:
-    """Return each column's weighted sum of squares in each fold."""
-    n_folds, n_groups = weights.shape
-    sums, result = np.zeros((n_groups, X.shape[1])), np.zeros((n_folds, X.shape[1]))
-    for group in range(n_groups):
-        for row in range(bounds[group], bounds[group + 1]):
+def _sum_groups(X: Floats, groups: Groups, sums: Floats, squares: Floats) -> None:
+    for group in range(len(sums)):
+        for row in groups.rows[groups.bounds[group] : groups.bounds[group + 1]]:
             for j in range(X.shape[1]):
-                sums[group, j] += X[row, j] * X[row, j]
-    for fold in range(n_folds):
-        add_rows(result[fold], 1.0, weights[fold], sums, 0, n_groups)
-    return result
+                value = X[row, j] - X[0, j]
+                sums[group, j] += value
+                squares[group, j] += value * value

@@ -94,7 +94,9 @@ class RidgeScorer(FoldScorer):
         # The fused sweep scores every column, which does not pay for a few of a large table's.
         are_few = problem.is_large and 8 * len(extra) < problem.X.shape[1]
         if are_few or problem.metric.name not in LOSSES:
-            return super().losses_adding(columns, extra)
+            losses = super().losses_adding(columns, extra)
+            self._gram.expected = extra[np.argsort(losses)].tolist() if are_few else []
+            return losses
         return self._fused.adding(columns)[extra] * self._units
 
     def look_ahead(

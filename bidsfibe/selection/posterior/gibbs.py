@@ -14,6 +14,7 @@ from bidsfibe.scoring.vectorised import decay, inlined, inner
 
 kernel, _, _ = compilers(fastmath=True, allocates=True)
 _JUMPS_PER_SWEEP = 3
+_BATCH = 32
 
 
 class Likelihood(NamedTuple):
@@ -82,7 +83,7 @@ def run_chain(
             scored_level = level
 
         scales = _Scales(noise, prior.centres[slab], prior.variances[slab])
-        n_active = _sweep(gram, diagonal, strong, scores, scales, share, active)
+        n_active = _sweep(gram, diagonal, strong, scores, scales, share, active, work)
         for _ in range(min(n_active, _JUMPS_PER_SWEEP)):
             i = int(np.random.random() * n_active)
             active[i] = _jump(gram, diagonal, strong, scores, scales, active[i], work)
@@ -124,21 +125,29 @@ def _sweep(
     scales: _Scales,
     share: float,
     active: Ints,
+    work: Floats,
 ) -> int:
     """Redraw each strong effect given the others. List those that are not 0, and count them."""
     n_active = 0
     odds = share / (1 - share) * math.exp(-(scales.centre**2) / (2 * scales.variance))
+    against, evidence, known = work[0], work[1], 0
     for j in range(len(strong)):
-        score = scores[j] + diagonal[j] * strong[j]
-        exponent, factor = _evidence(score, diagonal[j], scales)
+        if j == known:
+            # Few effects change, so the next features' odds are worked out together.
+            known = min(j + _BATCH, len(strong))
+            for i in range(np.uintp(j), np.uintp(known)):
+                exponent, factor = _evidence(
+                    scores[i] + diagonal[i] * strong[i], diagonal[i], scales
+                )
+                against[i], evidence[i] = decay(exponent), factor
         uniform, effect = np.random.random(), 0.0
-        if uniform * decay(exponent) < (1 - uniform) * odds * factor:
-            effect = _draw_effect(score, diagonal[j], scales)
+        if uniform * against[j] < (1 - uniform) * odds * evidence[j]:
+            effect = _draw_effect(scores[j] + diagonal[j] * strong[j], diagonal[j], scales)
             active[n_active] = j
             n_active += 1
         if effect != strong[j]:
             _subtract(scores, effect - strong[j], gram[j])
-            strong[j] = effect
+            strong[j], known = effect, j + 1
     return n_active
 
 

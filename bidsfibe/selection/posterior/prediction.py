@@ -1,12 +1,10 @@
 """The posterior mean as a linear model, from chains short enough to run for every shuffle."""
 
-from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.parallel.cache import ArrayCache
 from bidsfibe.selection.posterior.relatives import Relatives
 from bidsfibe.selection.posterior.sampler import Effort, Posterior
 from bidsfibe.selection.posterior.spectrum import Spectrum
@@ -14,7 +12,6 @@ from bidsfibe.selection.posterior.unpenalised import residuals, slopes
 
 # On planted effects, far longer chains and more candidates add under 0.005 to R².
 _EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2)
-_spectra: ArrayCache[Spectrum] = ArrayCache()
 
 
 class LinearFit(NamedTuple):
@@ -32,7 +29,7 @@ def posterior_mean(
     """Fit each column of `outcomes`. The `kept` columns of X are not penalised."""
     centre, mean = X.mean(axis=0), outcomes.mean(axis=0)
     unpenalised = X[:, kept]
-    spectrum = _shared_spectrum(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
+    spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
     coef, unexplained = np.zeros((X.shape[1], len(mean))), np.ones(len(mean))
     for k, y in enumerate(outcomes.T):
         if posterior := Posterior.sample(spectrum, y, _EFFORT, seed):
@@ -41,11 +38,3 @@ def posterior_mean(
     coef[kept] = slopes(unpenalised, outcomes - X @ coef)
     error = unexplained * residuals(unpenalised, outcomes).var(axis=0)
     return LinearFit(coef, mean - centre @ coef, error)
-
-
-def _shared_spectrum(X: Floats, unpenalised: Floats, relatives: Relatives | None) -> Spectrum:
-    """Decompose a training set once for all its shuffles and targets, while memory allows."""
-    digest = sha256()
-    for part in (X.shape, X, unpenalised, *(relatives or ())):
-        digest.update(np.ascontiguousarray(part).data)
-    return _spectra.get(digest.digest(), lambda: Spectrum.of(X, unpenalised, relatives))

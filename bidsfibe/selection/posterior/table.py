@@ -8,7 +8,7 @@ import pandas as pd
 
 from bidsfibe.analysis.encoding import EncodedTable
 from bidsfibe.analysis.task import Task
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Floats, Ints, take_columns
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.posterior.claims import confirmed_claims
 from bidsfibe.selection.posterior.imputation import imputed
@@ -63,13 +63,14 @@ def confirm_features(
     # Of two levels, the first says nothing that the second does not.
     redundant = (np.bincount(X.owners)[X.owners] == 2) & (place == 0)
     columns = np.flatnonzero(is_candidate & ~redundant)
-    values = imputed(np.column_stack([X.values, covariates]))
+    values = imputed(np.column_stack([X.values, covariates]) if covariates.size else X.values)
     unpenalised = np.delete(values, np.flatnonzero(is_candidate), axis=1)
     outcomes = task.as_numbers(y)
     outcomes = Scaling.fit(outcomes).apply(outcomes)
     relatives = Relatives.of(groups, outcomes, unpenalised)
-    values = values[:, columns]
-    claims, agreed = confirmed_claims(Spectrum.of(values, unpenalised, relatives), outcomes, seed)
+    values = take_columns(values, columns)
+    spectrum = Spectrum.of(values, unpenalised, relatives, in_place=True)
+    claims, agreed = confirmed_claims(spectrum, outcomes, seed)
 
     rows, features, n_sets = [], [], 0
     for claim in claims:
