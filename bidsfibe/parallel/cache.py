@@ -19,6 +19,7 @@ class ArrayCache(Generic[T]):
         """Both are in bytes. An entry beyond `largest` is not held at all."""
         self._limit, self._largest = limit, largest
         self._entries: dict[Hashable, tuple[T, int]] = {}
+        self._total = 0
         self._lock = Lock()  # Dask's workers may be threads
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -29,16 +30,20 @@ class ArrayCache(Generic[T]):
                 return entry[0]
             self._shrink()  # before computing, so that two large entries never coexist
         value = compute()
-        size = _ENTRY_BYTES + sum(part.nbytes for part in value if isinstance(part, np.ndarray))
+        size = _ENTRY_BYTES + _bytes_in(value)
         if size <= self._largest:
             with self._lock:
+                self._total += 0 if key in self._entries else size
                 self._entries[key] = value, size
         return value
 
     def _shrink(self) -> None:
-        total = sum(size for _, size in self._entries.values())
-        while total > self._limit:
-            total -= self._entries.pop(next(iter(self._entries)))[1]
+        while self._total > self._limit:
+            self._total -= self._entries.pop(next(iter(self._entries)))[1]
+
+
+def _bytes_in(value: Any) -> int:
+    return sum(map(_bytes_in, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
 
 
 # Room for what the five training sets of 2,000 columns need.

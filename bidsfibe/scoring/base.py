@@ -92,8 +92,10 @@ class FoldScorer(ABC):
             return np.full(len(candidates), self.loss([]))
         candidates = np.asarray(candidates, dtype=np.intp)
         columns = self.problem.columns(subset)
-        single = self.problem.single_columns(candidates)
         order = np.argsort(columns)
+        if self.problem.blocks is None:
+            return self.losses_dropping(columns, order[columns[order].searchsorted(candidates)])
+        single = self.problem.single_columns(candidates)
         positions = order[columns[order].searchsorted(self.problem.columns(candidates[single]))]
         losses = np.empty(len(candidates))
         losses[single] = self.losses_dropping(columns, positions)

@@ -7,6 +7,7 @@ registers. LLVM cuts the lanes to whatever width the processor has.
 import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def empty(*shape: int) -> Floats:
     """Return an array that starts at a cache line. Loads across two lines take twice as long."""
     size = math.prod(shape)
     memory = np.empty(size + _CACHE_LINE // 8)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // 8
+    start = -addressof(c_char.from_buffer(memory)) % _CACHE_LINE // 8
     return memory[start : start + size].reshape(shape)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Fold, Ints
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.parallel.cache import ArrayCache
 
 _NUDGE = 4  # positions
+_recent: ArrayCache[tuple[Fold, ...]] = ArrayCache(2**23)
 
 
 class Rows(Protocol):
@@ -28,11 +30,18 @@ def make_folds(cv: Any, rows: Rows, seed: Any, perturb: bool = False) -> list[Fo
     """Split into `cv` folds (fewer if there are fewer groups), or as a splitter says."""
     if not isinstance(cv, Integral):
         return _ask_splitter(cv, rows.y, rows.groups, seed)
-    place = stratified_order(rows, seed, perturb)
-    n_folds = min(int(cv), place.max() + 1)
+    strata = rows.task.strata(rows.y)
+    # Shuffles of a continuous outcome ask for the same folds again and again.
+    groups = None if rows.groups is None else rows.groups.tobytes()
+    key = cv, len(strata), strata.tobytes(), groups, repr(seed), perturb
+    return list(_recent.get(key, lambda: _dealt(stratified_order(rows, seed, perturb), int(cv))))
+
+
+def _dealt(place: Ints, n_folds: int) -> tuple[Fold, ...]:
+    n_folds = min(n_folds, place.max() + 1)
     if n_folds < 2:
         raise DataError("Too few samples or groups to cross-validate: one is left to split.")
-    return folds_of(place % n_folds)
+    return tuple(folds_of(place % n_folds))
 
 
 def holdout_split(rows: Rows, fraction: float, seed: Any, perturb: bool = False) -> Fold:
@@ -46,10 +55,8 @@ def holdout_split(rows: Rows, fraction: float, seed: Any, perturb: bool = False)
 
 def folds_of(labels: Ints) -> list[Fold]:
     """Leave out each label in turn."""
-    return [
-        (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
-        for label in np.unique(labels)
-    ]
+    rows = np.arange(len(labels))
+    return [(rows[~tested], rows[tested]) for tested in labels == np.unique(labels)[:, None]]
 
 
 def stratified_order(rows: Rows, seed: Any, perturb: bool = False) -> Ints:

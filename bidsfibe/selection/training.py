@@ -52,8 +52,10 @@ class Training:
     def with_standard_target(self) -> Self:
         if not self.task.is_additive:
             return self
-        offset, scale = float(self.y.mean()), float(self.y.std()) or 1.0
-        return replace(self, y=(self.y - offset) / scale, y_offset=offset, y_scale=scale)
+        offset = float(self.y.sum()) / len(self.y)
+        centred = self.y - offset
+        scale = (float(np.square(centred).sum()) / len(centred)) ** 0.5 or 1.0
+        return replace(self, y=centred / scale, y_offset=offset, y_scale=scale)
 
     def only_rows(self, rows: Ints) -> Self:
         groups = None if self.groups is None else self.groups[rows]

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
+from operator import itemgetter
 
 Lists = list[list[int]]
 
 
 def feature_weights(lists: Lists) -> dict[int, int]:
     """Sum each feature's places, heaviest first: a list's first weighs the longest's length."""
-    weights: Counter[int] = Counter()
+    weights: dict[int, int] = {}
     longest = _longest(lists)
     for features in lists:
-        weights.update({f: longest - place for place, f in enumerate(features)})
-    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
+        for place, feature in enumerate(features):
+            weights[feature] = weights.get(feature, 0) + longest - place
+    return dict(sorted(sorted(weights.items()), key=itemgetter(1), reverse=True))
 
 
 def union(lists: Lists) -> set[int]:
@@ -71,8 +74,8 @@ DESCRIPTIONS = {
 
 
 def _common(lists: Lists, share: float) -> set[int]:
-    counts = Counter(feature for features in lists for feature in features)
-    return {feature for feature, count in counts.items() if count >= round(share * len(lists))}
+    least = round(share * len(lists))
+    return {feature for feature, count in Counter(chain(*lists)).items() if count >= least}
 
 
 def _heavy(lists: Lists) -> set[int]:
