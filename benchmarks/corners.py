@@ -28,6 +28,7 @@ KEYS = ["participant_id", "session_id"]
 SELECTORS = {"fibe": FIBE, "fvs": FVS, "bayes": Bayes, "boruta": Boruta}
 DEFAULTS = {"method": "fibe", "target": "score", "permutations": 0}
 COLUMNS = {"site", "groups", "confounds", "event", "contrast"}
+CONDITIONS = {"where", "train_on", "adapt_on"}
 CLASSES = {"target": "ill"}
 # A model is tuned on all features, then takes three steps, on one split and again on all rows.
 THREE_STEPS = {"method": "fvs", "max_features": 3, "holdout": 0.2}
@@ -57,6 +58,15 @@ CORNERS = {
     "design": {"site": "quarter", "groups": "half", "confounds": "motion"},
     "p-value": {"permutations": "auto"},
     "survival": {"target": "years", "event": "ill"},
+    "survival-p-value": {
+        "target": "years",
+        "event": "ill",
+        "method": "fvs",
+        "permutations": "auto",
+    },
+    "clinical": {"clinical": ["motion"], "permutations": "auto"},
+    "leave-site-out": {"site": "quarter", "folds": "site"},
+    "adapt": {"site": "quarter", "folds": "site", "adapt_on": "motion > 1"},
     "where": {"where": "motion > -1"},
     "brain-age": {"train_on": "motion > -1", "contrast": "quarter"},
     "change": {"change": ("ses-1", "ses-2")},
@@ -69,7 +79,8 @@ def from_python(settings, X, people):
     selector, y = SELECTORS[settings.pop("method")](), people[settings.pop("target")]
     selector.set_params(**{key: settings.pop(key) for key in settings.keys() & vars(selector)})
     columns = {key: people[settings[key]] for key in settings.keys() & COLUMNS}
-    rows = {key: people.eval(settings[key]) for key in settings.keys() & {"where", "train_on"}}
+    rows = {key: people.eval(settings[key]) for key in settings.keys() & CONDITIONS}
+    X = X.join(people[settings.get("clinical", [])])
     return evaluate(selector, X, y, **settings | columns | rows)
 
 
