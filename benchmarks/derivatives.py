@@ -1,6 +1,7 @@
 """Made-up derivatives of each pipeline, at the size that real ones have, or `scale` times that.
 
-A writer fills a study's `derivatives` folder for `count` participants.
+A writer fills a study's `derivatives` folder for `count` participants, and may return the options
+that reading it needs.
 """
 
 from collections.abc import Callable
@@ -20,8 +21,9 @@ from bidsfibe.atlases.regions import ASEG, DESIKAN, DESTRIEUX, WMPARC
 from bidsfibe.atlases.spaces import ICBM_SPACE
 from bidsfibe.files import write_text
 from bidsfibe.workflows.demo_formats import aparc_stats, aseg_stats
+from tests.extract import cases_regions
 from tests.extract.cases_tables import cat_atlas, cat_report
-from tests.extract.phantom import save
+from tests.extract.phantom import save, save_atlas
 
 FIRST = "sub-00000"
 FIELD_OF_VIEW, CORNER = np.array([193, 229, 193]), np.array([-96, -132, -78])
@@ -191,6 +193,52 @@ def tensor_fit(root: Path, scale: int) -> None:
     save(root / f"{stem}-preproc_dwi.nii.gz", series, affine)
     np.savetxt(root / f"{stem}-preproc_dwi.bval", bvals[None])
     np.savetxt(root / f"{stem}-preproc_dwi.bvec", bvecs.T)
+
+
+def conformance_case(name: str) -> Callable[[Path, int, int], None]:
+    """Write a producer's small tables as its conformance case does."""
+
+    def write(root: Path, count: int, scale: int) -> None:
+        for participant in names(count):
+            cases_regions.CASES[name](root.parent, participant.removeprefix("sub-"))
+
+    write.__name__ = name
+    return write
+
+
+def synthseg_study_table(root: Path, count: int, scale: int) -> None:
+    columns = [f"ctx-{side}-{region}" for side in ("lh", "rh") for region in DESIKAN]
+    columns = ["total intracranial", "left cerebral white matter", *columns]
+    table = pd.DataFrame(near(4000, count, len(columns)), names(count), columns)
+    write_text(root / "synthseg/volumes.csv", table.to_csv(index_label="subject"))
+
+
+def dhcp_study_table(root: Path, count: int, scale: int) -> None:
+    regions = [*cases_regions.TISSUES.split(","), *(f"Region {n} left" for n in range(87))]
+    columns = [f"{kind} - {region}" for kind in ("volume", "thickness") for region in regions]
+    people = [(name.removeprefix("sub-"), 1000, 40.5) for name in names(count)]
+    ids = pd.MultiIndex.from_tuples(people, names=["subject ID", " session ID", " age at scan"])
+    table = pd.DataFrame(near(2, count, len(columns)), ids, columns)
+    write_text(root / "dhcp/reports/pipeline_all_measures.csv", table.to_csv())
+
+
+@alike
+def drawem_labels(root: Path, scale: int) -> None:
+    labels, affine = brain(1, scale)
+    save(root / f"dhcp/{FIRST}/anat/{FIRST}_desc-drawem87_dseg.nii.gz", labels % 88, affine)
+
+
+def tbss(root: Path, count: int, scale: int) -> list[str]:
+    """Return the options that name an atlas of tracts."""
+    labels, affine = brain(1, scale)
+    skeleton = np.float32(0.5) * (labels > 0) * (np.arange(labels.shape[2]) % 8 == 0)
+    volumes = np.broadcast_to(skeleton[..., None], (*skeleton.shape, count))
+    save(root / "tbss/stats/all_FA_skeletonised.nii.gz", volumes, affine)
+    for name in names(count):
+        write_text(root / f"tbss/FA/{name}_FA_FA_mask.nii.gz", "")
+    tracts = {label: f"Tract{label}" for label in range(1, 49)}
+    atlas = save_atlas(root.parent, ICBM_SPACE, tracts, affine, labels % 49)
+    return ["--atlas", *atlas, "--atlas-space", ICBM_SPACE]
 
 
 @cache

@@ -22,6 +22,8 @@ from bidsfibe.extract.tables import extracted_labels, read_participant_tables
 
 SECONDS_PER_THOUSAND = 30
 TIMES = 10
+SMALL_TABLES = ("subregions", "added_parcellations", "cerebnet", "synthseg", "xcpd", "clinica")
+SMALL_TABLES += ("enigma_dti", "tractseg", "infant_freesurfer", "mcribs")
 # Each writer, and the participants of its usual study.
 STUDIES = {
     made.freesurfer: 100,
@@ -39,7 +41,14 @@ STUDIES = {
     made.intensity: 1,
     made.native_probability: 1,
     made.tensor_fit: 1,
+    made.drawem_labels: 5,
+    made.tbss: 5,
+    made.synthseg_study_table: 300,
+    made.dhcp_study_table: 300,
+    **dict.fromkeys(map(made.conformance_case, SMALL_TABLES), 100),
 }
+WRITERS = {write.__name__: write for write in STUDIES}
+FIXED_SIZE = ("freesurfer", "synthseg_study_table", "dhcp_study_table", *SMALL_TABLES)
 # A child's peak memory starts at its parent's, so a small process stands between.
 _METER = """
 import resource, subprocess, sys
@@ -59,18 +68,19 @@ def participant_level(study: Path, *options: str, nprocs: int = 1) -> str:
     return run.stdout.strip()
 
 
-def whole_study(study: Path, write, count: int, scale: int = 1) -> str:
+def whole_study(study: Path, write, count: int, scale: int = 1) -> tuple[str, list[str]]:
+    """Return the cost, and the options that the study needs."""
     shutil.rmtree(study, ignore_errors=True)
-    write(study / "derivatives", count, scale)
-    cost = participant_level(study)
+    options = write(study / "derivatives", count, scale) or []
+    cost = participant_level(study, *options)
     assert len(extracted_labels(study / "out")) == count
-    return cost
+    return cost, options
 
 
-def further_job(study: Path) -> str:
+def further_job(study: Path, options: list[str]) -> str:
     shutil.rmtree(study / "out")
-    participant_level(study, "--participant-label", "00000")
-    return participant_level(study, "--participant-label", "00001")
+    participant_level(study, *options, "--participant-label", "00000")
+    return participant_level(study, *options, "--participant-label", "00001")
 
 
 def freesurfer_targets(folder: Path) -> None:
@@ -99,27 +109,25 @@ def freesurfer_targets(folder: Path) -> None:
         print(f"| {name} | {perf_counter() - start:.2f} | {target} |", flush=True)
 
 
-def row(write) -> str:
-    count, name = STUDIES[write], write.__name__.replace("_", " ")
+def row(name: str) -> str:
+    write, count = WRITERS[name], STUDIES[WRITERS[name]]
     with tempfile.TemporaryDirectory() as scratch:
         study = Path(scratch, "study")
-        cells = [
-            whole_study(study, write, count),
-            "fixed size" if write is made.freesurfer else whole_study(study, write, count, TIMES),
-            whole_study(study, write, TIMES * count),
-            further_job(study),
-        ]
-    return f"| {name} | {count} | {' | '.join(cells)} |"
+        usual, _ = whole_study(study, write, count)
+        larger = "fixed size" if name in FIXED_SIZE else whole_study(study, write, count, TIMES)[0]
+        more, options = whole_study(study, write, TIMES * count)
+        cells = [usual, larger, more, further_job(study, options)]
+    return f"| {name.replace('_', ' ')} | {count} | {' | '.join(cells)} |"
 
 
 def main(names: list[str]) -> None:
-    chosen = [write for write in STUDIES if not names or write.__name__ in names]
+    chosen = names or list(WRITERS)
     columns = f"Usual | {TIMES}× rows or voxels | {TIMES}× participants | One more job"
     print(f"| Reader | Participants | {columns} |\n|---|{'--:|' * 5}", flush=True)
     with ProcessPoolExecutor(2) as pool:
         for line in pool.map(row, chosen):
             print(line, flush=True)
-    if made.freesurfer in chosen:
+    if "freesurfer" in chosen:
         with tempfile.TemporaryDirectory() as scratch:
             freesurfer_targets(Path(scratch))
 

@@ -4,10 +4,11 @@ import csv
 import io
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError
 from bidsfibe.extract.inputs import check_size, cut_short
 from bidsfibe.tables.cells import is_missing
@@ -80,6 +81,24 @@ def _study_rows(path: Path, whole: bool, size: int, modified: int) -> list[list[
     check_size(path, MAX_MEGABYTES)
     text = read_text(path) if whole else path.read_text("utf-8-sig", errors="replace")
     return split_cells(text, path)
+
+
+def participant_rows(
+    path: Path, label: str, subject: Callable[[str], str] = str
+) -> list[list[str]]:
+    """Return one participant's rows of such a CSV. `subject` reads a name from a first cell."""
+    status = path.stat()
+    return _by_participant(path, subject, status.st_size, status.st_mtime_ns).get(label, [])
+
+
+@lru_cache(maxsize=2)
+def _by_participant(
+    path: Path, subject: Callable[[str], str], size: int, modified: int
+) -> dict[str, list[list[str]]]:
+    rows: dict[str, list[list[str]]] = {}
+    for row in study_rows(path)[1:]:
+        rows.setdefault(participant_label(subject(row[0])), []).append(row)
+    return rows
 
 
 def split_cells(text: str, path: Path, delimiter: str = ",") -> list[list[str]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError, MissingInputError
-from bidsfibe.extract.delimited import AS_WRITTEN, number, study_rows
+from bidsfibe.extract.delimited import AS_WRITTEN, number, participant_rows, study_rows
 from bidsfibe.extract.inputs import File, ReaderInput
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
@@ -34,10 +34,8 @@ _SIDE = re.compile(r"\b(left|right)\b", re.IGNORECASE)
 
 def read_measures(given: ReaderInput) -> Iterator[Extraction]:
     for file in given.files:
-        header, *rows = study_rows(file.path)
-        for row in rows:
-            if participant_label(row[0]) != given.participant.label:
-                continue
+        header = study_rows(file.path)[0]
+        for row in participant_rows(file.path, given.participant.label):
             if len(row) != len(header):
                 raise DataError(
                     f"{file.path} has {len(row)} cells for {row[0]}, and {len(header)} in its "

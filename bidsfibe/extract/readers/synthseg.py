@@ -9,9 +9,9 @@ from pathlib import Path
 
 from bidsfibe.atlases.names import split_hemisphere
 from bidsfibe.atlases.regions import find_region
-from bidsfibe.bids_names import labelled_subject, participant_label, session_of, subject_of
+from bidsfibe.bids_names import labelled_subject, session_of, subject_of
 from bidsfibe.errors import DataError
-from bidsfibe.extract.delimited import AS_WRITTEN, number, study_rows
+from bidsfibe.extract.delimited import AS_WRITTEN, number, participant_rows, study_rows
 from bidsfibe.extract.inputs import ReaderInput, cut_short
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
@@ -35,9 +35,9 @@ def read(given: ReaderInput) -> Iterator[Extraction]:
         header, *rows = study_rows(file.path)
         if not rows or not _is_as_written(header):
             raise _edited(file.path)
+        if len(rows) > 1:
+            rows = participant_rows(file.path, given.participant.label, _subject)
         for row in rows:
-            if len(rows) > 1 and participant_label(_subject(row[0])) != given.participant.label:
-                continue
             if len(row) != len(header):
                 raise cut_short(file.path)
             cells = dict(zip(header[1:], row[1:], strict=True))
