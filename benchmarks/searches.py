@@ -119,7 +119,7 @@ def greedy(name, X, y, seed, raced):
     assert races(problem, models)
     scorer, walk = make_scorer(problem, models), Walk(X.shape[1], (), np.inf)
     scorer = racing(scorer, problem, models) if raced else scorer
-    return [feature for feature, _ in islice(best_additions(walk, scorer), STEPS)]
+    return [feature for feature, _ in islice(best_additions(walk, scorer, STEPS, STEPS), STEPS)]
 
 
 def race_all(data, seeds, names):

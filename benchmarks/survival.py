@@ -1,30 +1,35 @@
 """Time to event: a Cox sweep against a loop of lifelines fits, and the false positive rate.
 
-python -m benchmarks.survival [speed] [null] [--studies 200] [--jobs 2]
+python -m benchmarks.survival [speed] [racing] [null] [--studies 200] [--jobs 2]
 """
 
 import argparse
 import warnings
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from lifelines import CoxPHFitter
 
+from benchmarks.studies import planted
 from benchmarks.sweep_peers import mean_seconds, timed
 from bidsfibe import FVS, evaluate
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
-from bidsfibe.models.survival import signed_times, times_and_events
+from bidsfibe.models.survival import concordance, signed_times, times_and_events
 from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.racing import racing as racing_scorer
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.selection.folds import folds_of
+from bidsfibe.selection.search import Walk, best_additions
 
 TARGET_SPEEDUP = 100
 # Rows, features, and features already chosen.
 SHAPES = ((90, 517, 5), (500, 246, 10), (5000, 246, 20))
 SAMPLED_CANDIDATES = 2
+RACED_STEPS = 12
 NULL_SCENARIOS = ("censoring", "kept", "confound")
 
 
@@ -73,6 +78,44 @@ def speed():
         )
 
 
+def race(shape, seed, n=4000, p=500):
+    """Compare FVS's raced and exhaustive lists, and that with one of another seed."""
+    rng = np.random.default_rng(seed)
+    X, score = planted(2 * n, p, 10, seed, explained=1.0)
+    risk = {"weak": score / 4, "strong": 2 * score, "curved": score / 2 + X[:, 0] * X[:, 20]}[shape]
+    event_time, last_visit = rng.exponential(np.exp(-risk)), rng.exponential(0.5, 2 * n)
+    y = signed_times(np.minimum(event_time, last_visit), event_time <= last_visit)
+    [model] = resolve_models("cox", "survival")
+
+    def search(raced, seed):
+        folds = folds_of(np.random.default_rng(seed).permutation(n) % 5)
+        problem = Problem(X[:n], y[:n], 0, folds, get_metric("partial-likelihood", "survival"))
+        scorer = model_scorer(problem, model)
+        scorer = racing_scorer(scorer, problem, [model]) if raced else scorer
+        additions = best_additions(Walk(p, (), np.inf), scorer, RACED_STEPS, RACED_STEPS)
+        return [feature for feature, _ in islice(additions, RACED_STEPS)]
+
+    def held_out(selected):
+        risks = model.build().fit(X[:n, selected], y[:n]).predict(X[n:, selected])
+        return concordance(y[n:], risks, np.ones((1, n)))[0]
+
+    (fast, raced), (slow, full) = (timed(partial(search, one, seed)) for one in (True, False))
+    shared = [
+        len({*full} & {*other}) / RACED_STEPS for other in (raced, search(False, seed + 1000))
+    ]
+    return slow / fast, held_out(raced), held_out(full), *shared
+
+
+def racing():
+    print("\n| Effects | Faster | Raced | Exhaustive | Same features | Between seeds |")
+    print("|---|" + "--:|" * 5)
+    for shape in ("weak", "strong", "curved"):
+        means = np.mean([race(shape, seed) for seed in range(10, 15)], axis=0)
+        print(
+            "| {} | {:.1f}× | {:.3f} | {:.3f} | {:.0%} | {:.0%} |".format(shape, *means), flush=True
+        )
+
+
 def null_p_value(scenario, seed, n=100, p=10):
     """Every feature follows age, and says nothing of the event beyond it.
 
@@ -108,12 +151,14 @@ def null(studies, jobs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "null"])
+    parser.add_argument("parts", nargs="*", default=["speed", "racing", "null"])
     parser.add_argument("--studies", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     if "speed" in options.parts:
         speed()
+    if "racing" in options.parts:
+        racing()
     if "null" in options.parts:
         null(options.studies, options.jobs)
 

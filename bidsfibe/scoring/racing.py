@@ -1,12 +1,13 @@
 """Racing: rank a sweep's candidates by a cheap model, and score only the best of them exactly."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
+from bidsfibe.models.survival import expected_events, times_and_events
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.scoring.sweep import Scorer
@@ -18,7 +19,7 @@ MANY_ROWS = {"kernel-ridge": 200, "gaussian-process": 200, "rbf-svm": 500}
 _FORESTS = {"forest", "extra-trees"}
 _BOOSTED = {"gradient-boosting", "xgboost", "adaboost-tree", "adaboost-svm"}
 _LINEAR = {"ridge", "lasso", "lasso-lars", "multitask-lasso", "elastic-net", "lars", "sgd"}
-_LINEAR |= {"logistic", "logistic-l1", "linear-svm"}
+_LINEAR |= {"logistic", "logistic-l1", "linear-svm", "cox"}
 
 _Sweep = Callable[[Sequence[int], Ints], Floats]
 
@@ -69,7 +70,8 @@ def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
         from bidsfibe.scoring.linear.ridge import RidgeScorer
 
         is_ridge = isinstance(exact, RidgeScorer)
-        ridge = exact if is_ridge else RidgeScorer(problem, _similar_ridge(problem, models[0]))
+        similar = _similar_ridge(problem, models[0])
+        ridge = exact if is_ridge else RidgeScorer(_uncensored(problem), similar)
         assert isinstance(ridge, RidgeScorer)
         return RacingScorer(exact, [ridge.training_losses], problem)
     return RacingScorer(exact, [_cheap_scorer(problem, m).additions for m in models], problem)
@@ -94,11 +96,21 @@ def _similar_ridge(problem: Problem, model: Model) -> Model:
     params, share = model.params, 1 - model.params.get("l1_ratio", 1.0)
     if model.name == "ridge":
         return model
-    if "C" in params:
+    if model.name == "cox":  # A row informs by its expected events, which average their share.
+        alpha = params["alpha"] / times_and_events(problem.y)[1].mean()
+    elif "C" in params:
         alpha = (4 * share if "l1_ratio" in params else 1) / params["C"]
     else:
         alpha = share * params.get("alpha", 0) * len(problem.folds[0][0])
     return Model("ridge", model.task, {"alpha": max(alpha, 1.0)})
+
+
+def _uncensored(problem: Problem) -> Problem:
+    """Replace times to an event by their martingale residuals, which ridge can rank features on."""
+    if problem.metric.task != "survival":
+        return problem
+    expected, _ = expected_events(problem.y, np.zeros(len(problem.y)))
+    return replace(problem, y=times_and_events(problem.y)[1] - expected)
 
 
 def _has_many_rows(problem: Problem, name: str) -> bool:

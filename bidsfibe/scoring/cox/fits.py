@@ -52,15 +52,18 @@ class SubsetFit(NamedTuple):
 
     @classmethod
     def of(cls, columns: Floats, sets: RiskSets, alpha: float) -> Self:
-        coefs, work = cox_path(columns, sets, [alpha]), Workspace.of(*columns.shape)
-        objective = PartialLikelihood(columns, sets, float(alpha), SWEEP_PRECISION)
+        columns = columns - columns.mean(axis=1, keepdims=True)
+        coefs, work = np.zeros((1, len(columns))), Workspace.of(*columns.shape)
+        start = _inverse(columns @ columns.T * (len(sets.events) / columns.shape[1]), alpha)
+        precise = PartialLikelihood(columns, sets, float(alpha), FIT_PRECISION)
+        fit_variants(precise, work, columns[:0], start, 0 * coefs, np.zeros(1), coefs)
+        objective = precise._replace(precision=SWEEP_PRECISION)
         # With an inverse Hessian of 0, this only evaluates the residuals.
         fit_variants(objective, work, columns[:0], 0 * work.inverse, coefs, np.zeros(1), coefs)
         expected = -work.residuals
         expected[sets.events] += 1
         centred = _centred(columns, expected)
-        hessian = centred * expected @ centred.T + alpha * np.eye(len(columns))
-        inverse = np.asarray(np.linalg.inv(hessian), dtype=float)
+        inverse = _inverse(centred * expected @ centred.T, alpha)
         return cls(objective._replace(columns=centred), coefs[0], work.residuals, expected, inverse)
 
     def adding(self, extra: Floats) -> Floats:
@@ -91,3 +94,8 @@ class SubsetFit(NamedTuple):
 
 def _centred(columns: Floats, expected: Floats) -> Floats:
     return columns - (columns @ expected / (expected.sum() or 1.0))[:, None]
+
+
+def _inverse(information: Floats, alpha: float) -> Floats:
+    information.flat[:: len(information) + 1] += alpha
+    return np.asarray(np.linalg.inv(information), dtype=float)

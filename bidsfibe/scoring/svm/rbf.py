@@ -20,14 +20,16 @@ def scale_gammas(swaps: Swaps, shares: Floats) -> Floats:
 
     `shares` weighs the training rows, with one line for all of them or a line for each.
     """
-    (slots, own), n_train = swaps.with_subset(), shares.shape[1]
-    old, new = swaps.columns[:, :n_train], own[:, :n_train]
+    n_train = shares.shape[1]
+    old, new = swaps.columns[:, :n_train], swaps.replacements[:, :n_train]
 
-    def sums(power: int) -> Floats:
-        powers = old**power
-        return np.vecdot(powers.sum(axis=0) + (new**power - powers[slots]), shares)
+    def sums(old: Floats, new: Floats) -> Floats:
+        totals = np.empty((1 + len(new), n_train))
+        totals[:] = old.sum(axis=0)
+        totals[1:] += new - old[swaps.slots]
+        return np.vecdot(totals, shares)
 
-    spread = sums(2) - sums(1) ** 2 / np.maximum(swaps.sizes(), 1)
+    spread = sums(old * old, new * new) - sums(old, new) ** 2 / np.maximum(swaps.sizes(), 1)
     return 1 / np.where(spread > 1e-30, spread, 1)
 
 
@@ -46,9 +48,10 @@ def rbf_decisions(dual: Dual, swaps: Swaps, gammas: Floats) -> Floats:
     front = int(np.count_nonzero(slack < GAP)) + n_train // 5
     start = solver.coefficients[order]
     dual = Dual(dual.y[order], dual.lower[order], dual.upper[order], dual.epsilon)
-    swaps = swaps.centred(n_train, np.append(order, np.arange(n_train, n_rows)))
-    solver = Solver(swaps.columns, n_train)
-    fitted = solver.fit(dual, swaps.slots, swaps.replacements, gammas[1:], start, front)
+    rows = np.concatenate([order, np.arange(n_train, n_rows)])
+    solver.reorder(rows)
+    extra = swaps.replacements.take(rows, axis=1)
+    fitted = solver.fit(dual, swaps.slots, extra, gammas[1:], start, front)
     return np.vstack([own[n_train:], fitted[:, n_train:]])
 
 

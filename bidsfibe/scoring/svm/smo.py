@@ -68,6 +68,10 @@ class Solver:
         self._gram = Kernel(padded, distances, np.array([-1]), values, ready, column, gamma)
         self._machine = RbfMachine(self.coefficients, np.zeros(n_train), residuals, rise, fall)
 
+    def reorder(self, rows: Ints) -> None:
+        self._gram.columns[:, : len(rows)] = self._gram.columns[:, rows]
+        self._gram.left_out[0] = -1
+
     def fit(
         self, dual: Dual, slots: Ints, extra: Floats, gammas: Floats, start: Floats, front: int
     ) -> Floats:
