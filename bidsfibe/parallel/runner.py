@@ -75,6 +75,22 @@ class Runner:
         finally:
             self._scratch, self._checkpoints = scratch, None
 
+    @contextmanager
+    def beside(self, job: Callable[[], Any]) -> Iterator[None]:
+        """Run a job on a local worker while this block runs or, if none has started, before it."""
+        workers = self._workers
+        if not isinstance(workers, LocalWorkers):
+            job()
+            yield
+            return
+        future = workers.submit(job, None)
+        try:
+            yield
+        except Exception:
+            job()  # The failure may have stopped the workers, and must not undo this job too.
+            raise
+        workers.result(future)
+
     def run(self, title: str, work: list[Any], *, resumable: bool = True) -> list[Any]:
         """Return the results of jobs and plans, in order.
 

@@ -75,7 +75,7 @@ class LocalWorkers:
         # A forked worker is a copy of one command, and no use to the next.
         reusable = not (abort or self._is_forked)
         if not reusable or _spare_pools.setdefault(self.size, self._pool) is not self._pool:
-            self._pool.shutdown(kill_workers=abort)
+            self._pool.shutdown(kill_workers=abort or self._is_forked)
         for folder in self._folders:
             shutil.rmtree(folder, ignore_errors=True)
 

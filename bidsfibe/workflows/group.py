@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import fields
+from functools import partial
 from pkgutil import resolve_name
 
 from bidsfibe.analysis.data import AnalysisData, Role
@@ -11,7 +12,7 @@ from bidsfibe.evaluation.resampling import Resampling
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed, quoted
-from bidsfibe.report.build import write_report
+from bidsfibe.report import build
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.registry import METHODS
 from bidsfibe.settings import Settings
@@ -57,10 +58,12 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
             dataset, notes = study.dataset, study.notes
             del study  # Its tables take twice the memory of the analyses.
             findings = run_analyses(analyses, resampling, runner, bool(settings.model))
-            saving.save_findings(folder, dataset, notes, findings)
+            saving.save_results(folder, dataset, notes, findings)
             for results, _ in findings:
                 _announce(results)
-            logger.info("The report is %s", write_report(folder, settings, runner))
+            with runner.beside(partial(saving.save_models, folder, findings)):
+                report = build.write_report(folder, settings, runner)
+            logger.info("The report is %s", report)
     return failed
 
 

@@ -34,10 +34,13 @@ def left_out_table(reasons: pd.Series) -> pd.DataFrame:
     return reasons.reset_index().reindex(columns=["participant_id", "session_id", "reason"])
 
 
-def save_findings(
+def save_results(
     folder: Path, dataset: str | None, notes: list[str], findings: list[Findings]
 ) -> None:
+    StudyResults([results for results, _ in findings], dataset, notes).save(folder)
+
+
+def save_models(folder: Path, findings: list[Findings]) -> None:
     for results, models in findings:
         for model in models:
             model.save(folder / results.folder_name / model.method / "model")
-    StudyResults([results for results, _ in findings], dataset, notes).save(folder)

@@ -30,6 +30,17 @@ class Groups(NamedTuple):
     weights: Floats
     """(folds, groups)"""
 
+    @classmethod
+    def of(cls, problem: Problem) -> "Groups":
+        n_rows = len(problem.y)
+        weights = np.array(
+            [np.bincount(train, problem.weights(train), n_rows) for train, _ in problem.folds]
+        )
+        order = np.lexsort(weights)
+        weights = weights[:, order]
+        firsts = np.flatnonzero(np.append(True, (weights[:, 1:] != weights[:, :-1]).any(0)))
+        return cls(order, np.append(firsts, n_rows), np.ascontiguousarray(weights[:, firsts]))
+
 
 class Moments(NamedTuple):
     X: Floats
@@ -62,23 +73,16 @@ class Gram:
     @cached_property
     def moments(self) -> Moments:
         problem = self._problem
-        n_rows, folds = len(problem.y), problem.folds
-        weights = np.array(
-            [np.bincount(train, problem.weights(train), n_rows) for train, _ in folds]
-        )
-        order = np.lexsort(weights)
-        ordered = weights[:, order]
-        firsts = np.flatnonzero(np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(0)))
-        groups = Groups(order, np.append(firsts, n_rows), np.ascontiguousarray(ordered[:, firsts]))
-
+        folds, groups = problem.folds, Groups.of(problem)
         X, Y = np.ascontiguousarray(problem.X, dtype=float), ridge_targets(problem)
-        totals = weights.sum(1, keepdims=True)
+        totals = groups.weights @ np.diff(groups.bounds)[:, None]
+        y_mean = groups.weights @ np.add.reduceat(Y[groups.rows], groups.bounds[:-1]) / totals
         sums, squares = _shifted_sums(X, groups)
         x_mean, xx = X[0] + sums / totals, np.maximum(squares - sums**2 / totals, 0)
         xy = _centred_products(Y.T, X, x_mean, groups).swapaxes(0, 1).copy()
         tests = np.concatenate([test for _, test in folds], dtype=np.intp)
         starts = np.cumsum([0] + [len(test) for _, test in folds])
-        return Moments(X, x_mean, xx, xy, weights @ Y / totals, tests, starts, groups)
+        return Moments(X, x_mean, xx, xy, y_mean, tests, starts, groups)
 
     def tests(self, fold: int, columns: Ints) -> Floats:
         """Return some columns of a fold's test rows, centred, a column to a row."""

@@ -14,6 +14,7 @@ from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring import lanes
 from bidsfibe.scoring.compiling import compilers
 from bidsfibe.scoring.lanes import WIDTH, load, spread, store, total
+from bidsfibe.scoring.linear.moments import Groups
 from bidsfibe.scoring.penalty import ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.sweep import TIE
@@ -21,6 +22,9 @@ from bidsfibe.scoring.vectorised import FAR
 
 MAE, MSE, BRIER = range(3)
 LOSSES = {"mae": MAE, "mse": MSE, "brier": BRIER}
+TALL = 110
+"""From this many rows on, an axis's products with the columns are quicker from the Gram matrix."""
+_NO_GROUPS = Groups(np.zeros(0, np.intp), np.zeros(1, np.intp), np.zeros((0, 0)))
 
 kernel, inner, inlined = compilers(fastmath={"contract", "nnan", "nsz"})
 
@@ -37,6 +41,8 @@ class Folds(NamedTuple):
     """(folds, targets, places)"""
     ends: Ints
     """(folds, 2): of the training rows and of the test rows."""
+    groups: Groups
+    """Empty unless the table is tall."""
     loss: int
 
     @classmethod
@@ -49,7 +55,8 @@ class Folds(NamedTuple):
             rows[fold, len(train) : len(train) + len(test)] = test
         targets = np.ascontiguousarray(ridge_targets(problem)[rows].swapaxes(1, 2))
         X = np.ascontiguousarray(problem.X, dtype=float)
-        return cls(X, rows, weights, targets, ends, LOSSES[problem.metric.name])
+        groups = Groups.of(problem) if len(X) >= TALL else _NO_GROUPS
+        return cls(X, rows, weights, targets, ends, groups, LOSSES[problem.metric.name])
 
 
 class Axes(NamedTuple):
@@ -91,9 +98,15 @@ class Residuals(NamedTuple):
     """(folds, places): the axis that is being taken out, times the rows' weights."""
     losses: Floats
     """By column, if it were added. A member's own entry means nothing."""
+    products: Floats
+    """Of a tall table, (blocks, folds, axes): each axis's product with the columns."""
+    member: Floats
+    """Of a tall table, the new member's values, one group of rows after another."""
+    by_group: Floats
+    """(groups): their product with the columns of one block."""
 
     @classmethod
-    def empty(cls, folds: Folds) -> "Residuals":
+    def empty(cls, folds: Folds, n_axes: int) -> "Residuals":
         n_folds, n_targets, _ = folds.targets.shape
         n_blocks = lanes.padded(folds.X.shape[1]) // WIDTH
         n_tests = int((folds.ends[:, 1] - folds.ends[:, 0]).sum())
@@ -104,6 +117,9 @@ class Residuals(NamedTuple):
             np.empty(folds.targets.shape),
             np.empty(folds.weights.shape),
             lanes.empty(n_blocks * WIDTH),
+            lanes.empty(n_blocks, n_folds, n_axes if len(folds.groups.rows) else 0, WIDTH),
+            np.empty(len(folds.groups.rows)),
+            lanes.empty(len(folds.groups.bounds) - 1, WIDTH),
         )
 
 
@@ -140,7 +156,7 @@ class FusedSweeps:
 
     @cached_property
     def _left(self) -> Residuals:
-        return Residuals.empty(self.folds)
+        return Residuals.empty(self.folds, self._axes.values.shape[1])
 
     def _score(self, columns: Ints, count: int) -> Floats:
         self._keep_shared(columns, 0)
@@ -156,6 +172,7 @@ class FusedSweeps:
         if len(columns) + spare >= self._axes.values.shape[1]:
             self._axes = Axes.empty(self.folds, 2 * (len(columns) + spare), self._axes.alpha)
             self._n_axes = 0
+            vars(self).pop("_left", None)
         if self._n_axes < self._n_taken:
             self._n_taken = 0
 
@@ -191,7 +208,7 @@ def _advance(
         if axis >= n_axes:
             _add_axis(folds, axes, members, axis)
         if axis >= n_taken:
-            _take_out(folds, axes, left, axis)
+            _take_out(folds, axes, left, members, axis)
         if misses == patience:
             return axis - n_given
         if n_given <= axis < len(members):
@@ -326,7 +343,7 @@ def _start(folds: Folds, left: Residuals) -> None:
 
 
 @inner
-def _take_out(folds: Folds, axes: Axes, left: Residuals, axis: int) -> None:
+def _take_out(folds: Folds, axes: Axes, left: Residuals, members: Ints, axis: int) -> None:
     """Take one axis out of the targets and the columns, and score the columns."""
     n_folds, n_targets, n_places = folds.targets.shape
     for fold in range(n_folds):
@@ -337,13 +354,25 @@ def _take_out(folds: Folds, axes: Axes, left: Residuals, axis: int) -> None:
                 errors = left.errors[fold, target]
                 before = load(errors, at) if axis else 0.0 - load(folds.targets[fold, target], at)
                 store(errors, at, before + axes.loadings[fold, target, axis] * along)
+    X, (rows, bounds, weights), column = folds.X, folds.groups, members[axis - 1] if axis else 0
+    for i in range(len(rows)):
+        left.member[i] = X[rows[i], column] - X[0, column] if axis else 1.0
     for block in range(len(left.X)):
         table, tests, offset = left.X[block], left.tests[block], 0
+        for group in range(len(left.by_group)):
+            start, stop = bounds[group], bounds[group + 1]
+            store(left.by_group[group], 0, _gathered(left.member[start:stop], table, rows[start:]))
         store(left.losses, block * WIDTH, spread(0.0))
         for fold in range(n_folds):
             first, last = folds.ends[fold, 0], folds.ends[fold, 1]
             along, sums = axes.values[fold, axis], left.sums[block, fold]
-            products = _gathered(left.weighted[fold, :first], table, folds.rows[fold])
+            if len(rows):
+                earlier, factors = left.products[block, fold], axes.factor[fold, axis]
+                gram = _combined(weights[fold], left.by_group, 0)
+                products = (gram - _combined(factors[:axis], earlier, 0)) * (1 / factors[axis])
+                store(earlier[axis], 0, products)
+            else:
+                products = _gathered(left.weighted[fold, :first], table, folds.rows[fold])
             xx = load(sums[0], 0) - products * products
             store(sums[0], 0, xx)
             loss = spread(0.0)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 import numpy as np
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpstrf
 from scipy.special import expit, softmax
 
 from bidsfibe.arrays import Floats, Ints
@@ -97,14 +99,14 @@ class LogisticScorer(SwapScorer):
 
 
 def _in_row_space(values: Floats, n_train: int) -> Floats:
-    """Rotate columns to the training rows' principal axes, which an L2 penalty cannot tell apart.
+    """Rotate columns to a basis of the training rows, which an L2 penalty cannot tell apart.
 
     The weights lie in the span of those rows, so there are no more of them than rows.
     """
     products = values[:, :n_train].T @ values
-    variances, axes = np.linalg.eigh(products[:, :n_train])
-    spanned = variances > 1e-12 * variances[-1]
-    return (axes[:, spanned] / np.sqrt(variances[spanned])).T @ products
+    gram = products[:, :n_train]
+    factor, order, rank, _ = dpstrf(gram, tol=1e-12 * gram.diagonal().max(), lower=True)
+    return dtrsm(1.0, factor[:rank, :rank], products[order[:rank] - 1], lower=True)
 
 
 def _test_scores(weights: Floats, swaps: Swaps, n_train: int) -> Floats:
