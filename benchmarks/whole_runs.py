@@ -7,6 +7,7 @@ shuffles is timed with none and with that share of them, and the rest are extrap
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -93,7 +94,7 @@ def runs(data, scratch):
 
 
 def measure(name, run, checkout, shuffles, options):
-    """Return the wall and CPU seconds, and the most GB that the processes held together."""
+    """Return the wall and CPU seconds, and the peaks of `memory_of` in GB."""
     scratch, extra = options.scratch, ["--nprocs", str(options.nprocs)]
     extra += [] if shuffles is None else ["--permutations", str(shuffles)]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
@@ -101,7 +102,7 @@ def measure(name, run, checkout, shuffles, options):
         shutil.rmtree(scratch / folder, ignore_errors=True)
     if name.startswith("cold"):
         environment |= dict.fromkeys(["NUMBA_CACHE_DIR", "MPLCONFIGDIR"], str(scratch / "cold"))
-    commands, peak = run.commands(), 0
+    commands, peak = run.commands(), np.zeros(2)
     start, cpu_start = time.perf_counter(), sum(os.times()[2:4])
     with (scratch / f"{name}.log").open("w") as log:
         for arguments in commands:
@@ -114,8 +115,8 @@ def measure(name, run, checkout, shuffles, options):
                     if process.wait(timeout=0.5):
                         raise SystemExit(f"The command failed; see {log.name}.")
                 except subprocess.TimeoutExpired:
-                    peak = max(peak, memory_of(process.pid))
-    return np.array([time.perf_counter() - start, sum(os.times()[2:4]) - cpu_start, peak / 1e9])
+                    peak = np.maximum(peak, memory_of(process.pid))
+    return np.array([time.perf_counter() - start, sum(os.times()[2:4]) - cpu_start, *peak / 1e9])
 
 
 def estimate(name, run, checkout, options):
@@ -123,7 +124,7 @@ def estimate(name, run, checkout, options):
         return measure(name, run, checkout, run.shuffles, options)
     count = max(round(run.shuffles * options.shuffles), 1)
     none, some = (measure(name, run, checkout, n, options) for n in (0, count))
-    return np.append((none + (some - none) * run.shuffles / count)[:2], some[2])
+    return np.append((none + (some - none) * run.shuffles / count)[:2], some[2:])
 
 
 def is_scaled(run, options):
@@ -131,11 +132,13 @@ def is_scaled(run, options):
 
 
 def memory_of(pid):
+    """Sum the processes' resident memory, and then again with shared pages counted once."""
     try:
         process = psutil.Process(pid)
-        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+        each = [one.memory_full_info() for one in [process, *process.children(recursive=True)]]
     except psutil.NoSuchProcess:
-        return 0
+        return 0, 0
+    return sum(one.rss for one in each), sum(getattr(one, "pss", one.rss) for one in each)
 
 
 def parse_arguments():
@@ -160,11 +163,12 @@ def main():
     known = runs(options.data, options.scratch)
     warm_up = known.pop("warm-up")
     for checkout in filter(None, [HERE, options.against]):
+        compileall.compile_dir(checkout / "bidsfibe", quiet=1)  # as pip does
         measure("warm-up", warm_up, checkout, warm_up.shuffles, options)
-    print("| Run | Wall s | CPU s | GB | Other: wall s | CPU s | GB | Wall | CPU | Target |")
-    print("|---|" + "--:|" * 9)
+    columns = "Wall s | CPU s | RSS, GB | PSS, GB"
+    print(f"| Run | {columns} | Other: {columns} | Wall | CPU | Target |\n|---|" + "--:|" * 11)
     for name in options.names or known:
-        run, cells = known[name], [""] * 6
+        run, cells = known[name], [""] * 7
         ours = estimate(name, run, HERE, options)
         if options.against and run.compared:
             theirs = estimate(name, run, options.against, options)

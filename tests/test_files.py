@@ -23,6 +23,17 @@ def test_a_table_comes_back_exactly_and_holds_no_formula(tmp_path):
     pd.testing.assert_frame_equal(read.astype(table.dtypes), table, check_exact=True)
 
 
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf, -0.0, 5e-324])
+def test_floats_of_any_size_come_back_exactly(special, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_CELLS_AT_ONCE", 50)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(40, 6)) * 10.0 ** rng.integers(-30, 30, (40, 6))
+    values[25, [0, 3, 5]] = special
+    files.write_tsv(tmp_path / "table.tsv", pd.DataFrame(values, columns=list("abcdef")))
+    read = files.read_tsv(tmp_path / "table.tsv")
+    np.testing.assert_array_equal(read.map(float), values)
+
+
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     files.write_text(tmp_path / "a", "earlier")
     with pytest.raises(OSError, match="full"), files.atomic(tmp_path / "a") as scratch:

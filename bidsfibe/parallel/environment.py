@@ -1,9 +1,11 @@
 """Fit a process to its machine, before NumPy, Numba and matplotlib are imported."""
 
 import atexit
+import ctypes
 import gc
 import hashlib
 import os
+import platform
 import re
 import shutil
 import tempfile
@@ -56,6 +58,12 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, which glibc does not do between blocks still in use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def exit_quickly() -> None:

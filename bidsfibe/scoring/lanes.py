@@ -39,7 +39,7 @@ def empty(*shape: int) -> Floats:
     """Return an array that starts at a cache line. Loads across two lines take twice as long."""
     size = math.prod(shape)
     memory = np.empty(size + _CACHE_LINE // 8)
-    start = -addressof(c_char.from_buffer(memory)) % _CACHE_LINE // 8
+    start = -addressof(c_char.from_buffer(memory.data)) % _CACHE_LINE // 8
     return memory[start : start + size].reshape(shape)
 
 

@@ -33,7 +33,7 @@ def make_folds(cv: Any, rows: Rows, seed: Any, perturb: bool = False) -> list[Fo
     strata = rows.task.strata(rows.y)
     # Shuffles of a continuous outcome ask for the same folds again and again.
     groups = None if rows.groups is None else rows.groups.tobytes()
-    key = cv, len(strata), strata.tobytes(), groups, repr(seed), perturb
+    key = int(cv), len(strata), strata.tobytes(), groups, repr(seed), perturb
     return list(_recent.get(key, lambda: _dealt(stratified_order(rows, seed, perturb), int(cv))))
 
 

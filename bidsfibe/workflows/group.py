@@ -10,6 +10,7 @@ from bidsfibe.analysis.results import Results
 from bidsfibe.evaluation import privacy
 from bidsfibe.evaluation.resampling import Resampling
 from bidsfibe.evaluation.run import Analysis, run_analyses
+from bidsfibe.parallel.environment import release_memory
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed, quoted
 from bidsfibe.report import build
@@ -57,6 +58,7 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
             saving.save_study(folder, study, targets)
             dataset, notes = study.dataset, study.notes
             del study  # Its tables take twice the memory of the analyses.
+            release_memory()
             findings = run_analyses(analyses, resampling, runner, bool(settings.model))
             saving.save_results(folder, dataset, notes, findings)
             for results, _ in findings:

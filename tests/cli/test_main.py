@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from bidsfibe.cli.main import main
@@ -87,6 +88,28 @@ def test_the_saved_config_repeats_the_run_on_other_workers(expected, tmp_path):
     config = expected / "group" / "main" / "config.toml"
     assert main([str(tmp_path), str(tmp_path), "--config", str(config), "--nprocs", "2"]) == 0
     assert results(tmp_path) == results(expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forked_workers_give_the_same_results_and_end_with_a_killed_run(
+    command, expected, tmp_path
+):
+    program = [sys.executable, "-m", "bidsfibe", *command(tmp_path, "--nprocs", 2)]
+    for stop in (signal.SIGKILL, signal.SIGTERM):
+        with subprocess.Popen([*program, "--permutations", "9999"], stderr=subprocess.PIPE) as run:
+            try:
+                assert any(b"Nested evaluation: done" in line for line in run.stderr)
+                main_process = psutil.Process(run.pid)
+                workers = [
+                    w for w in main_process.children() if w.cmdline() == main_process.cmdline()
+                ]
+            finally:
+                run.send_signal(stop)
+            assert len(workers) == 2
+            assert b"Traceback" not in run.stderr.read()  # which ends when the workers have
+    subprocess.run(program, check=True)
+    assert results(tmp_path) == results(expected)
+    assert (tmp_path / "group/main/age/fibe/model/pipeline.skops").is_file()
 
 
 def test_a_run_survives_signals_a_rival_and_a_full_disk(

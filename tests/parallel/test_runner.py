@@ -3,7 +3,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 import psutil
@@ -33,6 +33,17 @@ def test_jobs_start_in_list_order(tmp_path):
 
     Runner().run("ordered", [plan(0), plan(3)])
     assert [value for value, _ in jobs.notes(tmp_path / "log")] == list(range(6))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_job_beside_a_run_finishes_even_if_the_run_fails(n_jobs, fails, tmp_path):
+    work = [partial(int, "x" if fails else "1")] * 2
+    with Runner(n_jobs) as runner, pytest.raises(ValueError) if fails else nullcontext():
+        runner.run("start the workers", [partial(int)] * 2)
+        with runner.beside(partial((tmp_path / "saved").touch)):
+            runner.run("other work", work)
+    assert (tmp_path / "saved").exists()
 
 
 def test_a_plan_does_not_wait_for_its_neighbour(tmp_path):

@@ -1,11 +1,14 @@
 """The linear scorers beyond the conformance suite: long, wide and dependent subsets."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsfibe.scoring import base
-from bidsfibe.scoring.linear import lasso, moments
+from bidsfibe.scoring.linear import axes, lasso, moments
+from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
 from tests.scoring.problems import make_problem, model_for
@@ -27,7 +30,9 @@ def assert_sweeps_agree(fast, slow, subset, outside):
 @pytest.mark.parametrize(
     ("n_classes", "metric"), [(0, "mae"), (0, "pearson"), (2, "brier"), (3, "auc")]
 )
-def test_ridge_along_a_random_walk(n_classes, metric, monkeypatch):
+@pytest.mark.parametrize("tall", [False, True])
+def test_ridge_along_a_random_walk(n_classes, metric, tall, monkeypatch):
+    monkeypatch.setattr(axes, "TALL", 0 if tall else np.inf)
     monkeypatch.setattr(moments, "CACHE_BYTES", 2**16)
     monkeypatch.setattr(base, "BATCH_VALUES", 100)
     problem = make_problem(n_classes, columns=160, metric=metric, balance=True)
@@ -45,11 +50,53 @@ def test_ridge_on_a_long_subset_with_still_more_rows():
     assert_sweeps_agree(*both(problem, "ridge"), list(range(132, 0, -1)), np.array([0, 134]))
 
 
-def test_ridge_on_raw_volumes():
-    problem = make_problem()
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("rows", [40, 150])
+def test_ridge_on_raw_volumes(rows, large, monkeypatch):
+    monkeypatch.setattr(Problem, "is_large", large)
+    problem = make_problem(rows=rows, columns=20)
     problem.X[:] = 15_000 + 2_000 * problem.X
     problem.y[:] = 1_000 + problem.y
     assert_sweeps_agree(*both(problem, "ridge"), [2, 0, 5], np.array([1, 3]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("name", ["ridge", "elastic-net"])
+def test_any_size_and_folds_that_overlap_or_repeat_rows(name, seed, monkeypatch):
+    monkeypatch.setattr(lasso, "WIDE", 0)
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.integers(20, 2 * axes.TALL), rng.integers(9, 100)
+    orders = [rng.permutation(rows) for _ in range(rng.integers(1, 7))]
+    folds = [(rng.choice(order[7:], rows - 9), order[: rng.integers(1, 8)]) for order in orders]
+    problem = replace(make_problem(rows=rows, columns=columns, seed=seed), folds=folds)
+    fast, slow = both(problem, name, **({} if name == "ridge" else {"tol": 1e-10}))
+    subset, variants = [columns - 1, 0, 3], fast.model.variants(0)[:3]
+    assert fast.best_variant(variants, subset)[1] == pytest.approx(
+        slow.variant_losses(variants, subset).min(), rel=1e-3
+    )
+    if name == "ridge":
+        assert_sweeps_agree(fast, slow, subset, np.array([1, columns - 2]))
+
+
+def test_a_gram_row_has_the_same_bits_in_any_batch():
+    problem = make_problem(rows=43, columns=37)
+    alone, together = moments.Gram(problem), moments.Gram(problem)
+    together.expected = list(range(37))
+    for column in (30, 2, 11, 36):
+        assert_array_equal(together.row(column), alone.row(column))
+    centred = problem.X[problem.folds[1][0]] - problem.X[problem.folds[1][0]].mean(axis=0)
+    assert_allclose(alone.row(2)[1], centred[:, 2] @ centred, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_path_that_ends_once_it_overfits_picks_what_the_whole_grid_does(seed):
+    problem = make_problem(rows=50, columns=200, seed=seed)
+    if seed % 2:
+        problem.y[:] = np.random.default_rng(seed).normal(size=50)
+    scorer = model_scorer(problem, model_for("elastic-net", problem))
+    variants = scorer.model.variants(0)
+    best, _ = scorer.best_variant(variants, range(200))
+    assert best == variants[scorer.variant_losses(variants, range(200)).argmin()]
 
 
 @pytest.mark.parametrize("name", ["lasso", "elastic-net", "lars"])
@@ -74,8 +121,11 @@ def test_wide_subsets_agree_to_the_tolerance_of_coordinate_descent(rows, monkeyp
 
 
 @pytest.mark.parametrize(("n_classes", "metric"), [(0, "mae"), (0, "mse"), (3, "brier")])
-def test_looking_ahead_gives_the_bits_of_one_sweep_at_a_time(n_classes, metric):
-    problem = make_problem(n_classes, columns=72, metric=metric, y_scale=3.0 ** (not n_classes))
+@pytest.mark.parametrize("rows", [45, 130])
+def test_looking_ahead_gives_the_bits_of_one_sweep_at_a_time(n_classes, metric, rows):
+    problem = make_problem(
+        n_classes, rows=rows, columns=72, metric=metric, y_scale=3.0 ** (not n_classes)
+    )
     problem.X[:, 9] = problem.X[:, 0]
     ahead, plain = (model_scorer(problem, model_for("ridge", problem)) for _ in range(2))
     subset = [5]

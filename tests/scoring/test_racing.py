@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 from bidsfibe import FIBE, FVS
 from bidsfibe.models.catalogue import resolve_models
+from bidsfibe.models.metrics import get_metric
+from bidsfibe.models.survival import signed_times
 from bidsfibe.scoring import racing
 from bidsfibe.scoring.landmarks import LandmarkScorer
 from bidsfibe.scoring.linear import moments
@@ -18,7 +20,7 @@ from tests.scoring.problems import make_problem, task_of
 
 
 def both(problem, name):
-    models = resolve_models(name, task_of(problem.n_classes))
+    models = resolve_models(name, "survival" if name == "cox" else task_of(problem.n_classes))
     assert racing.races(problem, models)
     return racing.racing(make_scorer(problem, models), problem, models), make_scorer(
         problem, models
@@ -53,6 +55,16 @@ def test_linear_models_race_only_on_large_tables(name, n_classes, monkeypatch):
     monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", problem.X.size)
     monkeypatch.setattr(moments, "TRANSPOSED_BYTES", 0)
     assert_same_winner(problem, name, [0], 1)
+
+
+def test_cox_races_on_large_tables(monkeypatch):
+    problem, rng = make_problem(rows=600, columns=120), np.random.default_rng(0)
+    times = rng.exponential(np.exp(-problem.X[:, 0] - problem.X[:, 70] / 2))
+    y = signed_times(np.minimum(times, 1.0), times <= 1)
+    problem = replace(problem, y=y, metric=get_metric("partial-likelihood", "survival"))
+    assert not racing.races(problem, resolve_models("cox", "survival"))
+    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", problem.X.size)
+    assert_same_winner(problem, "cox", [0], 70)
 
 
 @pytest.mark.parametrize("name", ["kernel-ridge", "gaussian-process"])

@@ -1,86 +1,27 @@
-"""Ridge sweeps in one pass over the table, with the loss summed on the way.
+"""Ridge with each column added, in one pass over the table that sums the losses on the way.
 
-Gram-Schmidt turns the intercept and each member of the subset into an axis over a fold's rows.
-Taking an axis out of every column leaves what the subset does not explain of it. Adding a
-candidate then changes a test row's prediction by that residual times one coefficient.
+Taking the subset's axes out of a column leaves what they do not explain of it. Adding the column
+changes a test row's prediction by that residual times one coefficient.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring import lanes
-from bidsfibe.scoring.compiling import compilers
-from bidsfibe.scoring.lanes import WIDTH, load, spread, store, total
-from bidsfibe.scoring.linear.moments import Groups
-from bidsfibe.scoring.penalty import ridge_targets
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.lanes import WIDTH, load, spread, store
+from bidsfibe.scoring.linear.axes import (
+    Axes,
+    Folds,
+    add_axis,
+    combined,
+    inlined,
+    inner,
+    kernel,
+    row_loss,
+)
 from bidsfibe.scoring.sweep import TIE
-from bidsfibe.scoring.vectorised import FAR
-
-MAE, MSE, BRIER = range(3)
-LOSSES = {"mae": MAE, "mse": MSE, "brier": BRIER}
-TALL = 110
-"""From this many rows on, an axis's products with the columns are quicker from the Gram matrix."""
-_NO_GROUPS = Groups(np.zeros(0, np.intp), np.zeros(1, np.intp), np.zeros((0, 0)))
-
-kernel, inner, inlined = compilers(fastmath={"contract", "nnan", "nsz"})
-
-
-class Folds(NamedTuple):
-    """Each fold lists its training rows, then its test rows, then padding."""
-
-    X: Floats
-    rows: Ints
-    """(folds, places)"""
-    weights: Floats
-    """(folds, places): 0 after the training rows."""
-    targets: Floats
-    """(folds, targets, places)"""
-    ends: Ints
-    """(folds, 2): of the training rows and of the test rows."""
-    groups: Groups
-    """Empty unless the table is tall."""
-    loss: int
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Folds":
-        ends = np.array([(len(train), len(train) + len(test)) for train, test in problem.folds])
-        rows = np.zeros((len(ends), lanes.padded(int(ends.max()))), dtype=np.intp)
-        weights = np.zeros(rows.shape)
-        for fold, (train, test) in enumerate(problem.folds):
-            rows[fold, : len(train)], weights[fold, : len(train)] = train, problem.weights(train)
-            rows[fold, len(train) : len(train) + len(test)] = test
-        targets = np.ascontiguousarray(ridge_targets(problem)[rows].swapaxes(1, 2))
-        X = np.ascontiguousarray(problem.X, dtype=float)
-        groups = Groups.of(problem) if len(X) >= TALL else _NO_GROUPS
-        return cls(X, rows, weights, targets, ends, groups, LOSSES[problem.metric.name])
-
-
-class Axes(NamedTuple):
-    """The first is the intercept's, and the others are the members' in their order."""
-
-    values: Floats
-    """(folds, axes, places)"""
-    factor: Floats
-    """(folds, axes, axes): the Cholesky factor of the penalised Gram matrix."""
-    loadings: Floats
-    """(folds, targets, axes). Their product with `values` is the prediction."""
-    scratch: Floats
-    alpha: float
-
-    @classmethod
-    def empty(cls, folds: Folds, capacity: int, alpha: float) -> "Axes":
-        (n_folds, n_targets, n_places), size = folds.targets.shape, lanes.padded(capacity)
-        return cls(
-            lanes.empty(n_folds, size, n_places),
-            np.empty((n_folds, size, size)),
-            np.empty((n_folds, n_targets, size)),
-            lanes.empty(n_places),
-            alpha,
-        )
 
 
 class Residuals(NamedTuple):
@@ -123,69 +64,8 @@ class Residuals(NamedTuple):
         )
 
 
-class FusedSweeps:
-    """Losses of one penalty, in the units of `problem.y`. It keeps what the last subset left."""
-
-    def __init__(self, folds: Folds, alpha: float) -> None:
-        self.folds = folds
-        self._axes = Axes.empty(folds, 2 * WIDTH, alpha)
-        self._members: list[int] = []
-        self._n_axes = 0
-        self._n_taken = 0
-        """How many axes are out of the residuals."""
-
-    def loss(self, columns: Ints) -> float:
-        return float(self._score(columns, 1)[0])
-
-    def dropping(self, columns: Ints) -> Floats:
-        return self._score(columns, 1 + len(columns))[1:]
-
-    def adding(self, columns: Ints) -> Floats:
-        self.greedy(columns, 0, FAR, 1)
-        return self._left.losses
-
-    def greedy(self, columns: Ints, most: int, lowest: float, patience: int) -> tuple[Ints, Floats]:
-        """Return one best addition after another, and their losses."""
-        self._keep_shared(columns, most)
-        members, losses = np.concatenate([columns, np.zeros(most, np.intp)]), np.empty(most)
-        state = self.folds, self._axes, self._left, members, self._n_axes, self._n_taken
-        found = _advance(*state, losses, lowest, patience)
-        self._members = members[: len(columns) + found].tolist()
-        self._n_axes = self._n_taken = 1 + len(self._members)
-        return members[len(columns) :][:found], losses[:found]
-
-    @cached_property
-    def _left(self) -> Residuals:
-        return Residuals.empty(self.folds, self._axes.values.shape[1])
-
-    def _score(self, columns: Ints, count: int) -> Floats:
-        self._keep_shared(columns, 0)
-        size, losses = 1 + len(columns), np.zeros(count)
-        work = lanes.empty(size + self.folds.targets.shape[1] + 2, lanes.padded(size))
-        _score_subset(self.folds, self._axes, columns, self._n_axes, work, losses)
-        self._members, self._n_axes = columns.tolist(), size
-        return losses
-
-    def _keep_shared(self, columns: Ints, spare: int) -> None:
-        """Keep the axes that `columns` shares with the last subset, and make room for more."""
-        self._n_axes = min(self._n_axes, 1 + shared_start(columns.tolist(), self._members))
-        if len(columns) + spare >= self._axes.values.shape[1]:
-            self._axes = Axes.empty(self.folds, 2 * (len(columns) + spare), self._axes.alpha)
-            self._n_axes = 0
-            vars(self).pop("_left", None)
-        if self._n_axes < self._n_taken:
-            self._n_taken = 0
-
-
-def shared_start(first: list[int], second: list[int]) -> int:
-    size = min(len(first), len(second))
-    if first[:size] == second[:size]:
-        return size
-    return next(at for at in range(size) if first[at] != second[at])
-
-
 @kernel
-def _advance(
+def advance(
     folds: Folds,
     axes: Axes,
     left: Residuals,
@@ -206,7 +86,7 @@ def _advance(
         _start(folds, left)
     for axis in range(len(members) + 1):
         if axis >= n_axes:
-            _add_axis(folds, axes, members, axis)
+            add_axis(folds, axes, members, axis)
         if axis >= n_taken:
             _take_out(folds, axes, left, members, axis)
         if misses == patience:
@@ -216,103 +96,6 @@ def _advance(
             loss = losses[axis - n_given] = left.losses[members[axis]]
             lowest, misses = min(lowest, loss), 0 if loss < lowest else misses + 1
     return len(losses)
-
-
-@kernel
-def _score_subset(
-    folds: Folds, axes: Axes, members: Ints, n_axes: int, work: Floats, losses: Floats
-) -> None:
-    """Add to `losses` the subset's own and then, if there is room, that without each member.
-
-    `work` has a column for each axis, and a row for each axis and each target, and two more.
-    """
-    size, n_folds, n_targets = len(members) + 1, len(folds.rows), folds.targets.shape[1]
-    for axis in range(n_axes, size):
-        _add_axis(folds, axes, members, axis)
-    width = len(losses) if len(losses) > 1 else 0
-    inverse, coefs, shifts, along = work, work[size:], work[-1], work[-2]
-    for fold in range(n_folds):
-        first, last = folds.ends[fold, 0], folds.ends[fold, 1]
-        share, values, factor = 1 / (n_folds * (last - first)), axes.values[fold], axes.factor[fold]
-        for at in range(0, width, WIDTH):
-            # Without a member, predictions move along its column of the inverse Gram matrix.
-            norms = spread(1e-300)
-            for i in range(size):
-                store(inverse[i], at, spread(0.0))
-                inverse[i, i] += at <= i < at + WIDTH
-                if i >= at:
-                    row = load(inverse[i], at) - _combined(factor[i, at:i], inverse[at:], at)
-                    row *= 1 / factor[i, i]
-                    store(inverse[i], at, row)
-                    norms += row * row
-            for target in range(n_targets):
-                row = _combined(axes.loadings[fold, target, :size], inverse, at)
-                store(coefs[target], at, row / norms)
-        for place in range(first, last):
-            for i in range(size):
-                along[i] = values[i, place]
-            for at in range(0, width, WIDTH):
-                store(shifts, at, _combined(along[:size], inverse, at))
-            shifts[0] = 0.0
-            for target in range(n_targets):
-                observed = folds.targets[fold, target, place]
-                error = -observed
-                for i in range(size):
-                    error += along[i] * axes.loadings[fold, target, i]
-                losses[0] += share * _loss(error, observed, folds.loss)
-                for i in range(1, width):
-                    changed = error - shifts[i] * coefs[target, i]
-                    losses[i] += share * _loss(changed, observed, folds.loss)
-
-
-@inlined
-def _loss(error: float, observed: float, kind: int) -> float:
-    if kind == MAE:
-        return abs(error)
-    if kind == BRIER:
-        error = min(max(error, -observed), 1.0 - observed)
-    return error * error
-
-
-@inlined
-def _combined(factors: Floats, rows: Floats, at: int) -> float:
-    """Return the lanes of `factors @ rows` that start at `at`."""
-    sums = spread(0.0)
-    for i in range(len(factors)):
-        sums += factors[i] * load(rows[i], at)
-    return sums
-
-
-@inlined
-def _dot(first: Floats, second: Floats) -> float:
-    sums = spread(0.0)
-    for at in range(0, len(first), WIDTH):
-        sums += load(first, at) * load(second, at)
-    return total(sums)
-
-
-@inner
-def _add_axis(folds: Folds, axes: Axes, members: Ints, axis: int) -> None:
-    X, weighted, column = folds.X, axes.scratch, members[axis - 1] if axis else 0
-    for fold in range(len(folds.rows)):
-        rows, weights, earlier = folds.rows[fold], folds.weights[fold], axes.values[fold]
-        new, factors = earlier[axis], axes.factor[fold, axis]
-        for place in range(len(new)):
-            # Less its first value, so that the sums lose no digits to a large mean.
-            new[place] = X[rows[place], column] - X[0, column] if axis else 1.0
-            weighted[place] = weights[place] * new[place]
-        left = _dot(new, weighted)
-        for i in range(axis):
-            factors[i] = _dot(earlier[i], weighted)
-            left -= factors[i] * factors[i]
-        factors[axis] = np.sqrt(max(left, 0.0) + (axes.alpha if axis else 0.0))
-        scale = 1 / factors[axis]
-        for at in range(0, len(new), WIDTH):
-            values = (load(new, at) - _combined(factors[:axis], earlier, at)) * scale
-            store(new, at, values)
-            store(weighted, at, values * load(weights, at))
-        for target in range(folds.targets.shape[1]):
-            axes.loadings[fold, target, axis] = _dot(folds.targets[fold, target], weighted)
 
 
 @inner
@@ -368,8 +151,8 @@ def _take_out(folds: Folds, axes: Axes, left: Residuals, members: Ints, axis: in
             along, sums = axes.values[fold, axis], left.sums[block, fold]
             if len(rows):
                 earlier, factors = left.products[block, fold], axes.factor[fold, axis]
-                gram = _combined(weights[fold], left.by_group, 0)
-                products = (gram - _combined(factors[:axis], earlier, 0)) * (1 / factors[axis])
+                gram = combined(weights[fold], left.by_group, 0)
+                products = (gram - combined(factors[:axis], earlier, 0)) * (1 / factors[axis])
                 store(earlier[axis], 0, products)
             else:
                 products = _gathered(left.weighted[fold, :first], table, folds.rows[fold])
@@ -381,12 +164,13 @@ def _take_out(folds: Folds, axes: Axes, left: Residuals, members: Ints, axis: in
                 store(sums[1 + target], 0, xy)
                 coefs = xy / (max(xx, 0.0) + axes.alpha)
                 errors, observed = left.errors[fold, target], folds.targets[fold, target]
-                for place in range(first, last):
-                    test = tests[offset + place - first]
+                for i in range(last - first):
+                    # Unsigned indices spare the sign checks.
+                    place, test = np.uintp(first + i), tests[np.uintp(offset + i)]
                     # The axis leaves the test rows once, with the first target.
                     residual = load(test, 0) - (0.0 if target else along[place]) * products
                     store(test, 0, residual)
-                    loss += _loss(errors[place] + residual * coefs, observed[place], folds.loss)
+                    loss += row_loss(errors[place] + residual * coefs, observed[place], folds.loss)
             loss = load(left.losses, block * WIDTH) + loss * (1 / (n_folds * (last - first)))
             store(left.losses, block * WIDTH, loss)
             offset += last - first
@@ -407,8 +191,8 @@ def _gathered(factors: Floats, table: Floats, rows: Ints) -> float:
 @inlined
 def _first_best(losses: Floats, members: Ints) -> int:
     for member in members:
-        losses[member] = FAR
-    lowest, column = FAR, 0
+        losses[member] = np.inf
+    lowest, column = np.inf, 0
     for j in range(len(losses)):
         lowest = min(lowest, losses[j])
     while losses[column] > lowest * (1 + TIE):

@@ -3,7 +3,7 @@
 A Cholesky factorisation of the subset's Gram matrix, carried along all other columns, leaves each
 candidate with what the subset does not explain of it. Adding the candidate then changes a test
 row's prediction by that residual times one coefficient. It serves any metric, and a few candidates
-of a large table. Whole sweeps of the usual losses are quicker in `residuals`.
+of a large table. Whole sweeps of the usual losses are quicker in `fused`.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,9 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.base import FoldScorer
+from bidsfibe.scoring.linear.axes import LOSSES, Folds
+from bidsfibe.scoring.linear.fused import FusedSweeps, shared_start
 from bidsfibe.scoring.linear.moments import Gram, Moments, add_rows, kernel
-from bidsfibe.scoring.linear.residuals import LOSSES, Folds, FusedSweeps, shared_start
 from bidsfibe.scoring.penalty import ridge_dropping, ridge_fit, ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import assign, dot
