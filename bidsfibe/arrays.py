@@ -1,4 +1,4 @@
-"""Names for the array types that annotations use."""
+"""Names for the array types that annotations use, and ways to cut a table without copying it."""
 
 from collections.abc import Iterator
 

@@ -25,6 +25,7 @@ def use_every_kernel() -> None:
                     FIBE(model=model, task=task, cv=2, tune=False).fit(X, target)
                     if n_rows == 30:
                         FVS(model=model, task=task, cv=2, max_features=2).fit(X, target)
+    FIBE(metric="pearson").fit(X, y)  # ridge on Gram matrices, as on a large table
     wide = np.random.default_rng(0).normal(size=(len(y), 140))
     FVS(model="lasso", max_features=1).fit(wide, y)  # coordinate descent
     FVS(model="kernel-ridge", tune=False, cv=2, max_features=1).fit(wide, y)  # racing

@@ -15,7 +15,7 @@ from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, Contest, co
 from bidsfibe.evaluation.candidates import describe_features
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.least_squares import curves
-from bidsfibe.evaluation.preprocessing import Inputs, prepare
+from bidsfibe.evaluation.preprocessing import Inputs, make_room, prepare
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.phrases import counted
 from bidsfibe.selection.base import Selector
@@ -33,10 +33,13 @@ class ConfirmationRun(NamedTuple):
 
 def confirm(data: AnalysisData, rows: Ints, seed: int) -> Confirmed:
     """Confirm features on `rows` alone. Sites and all but the imaging columns are unpenalised."""
-    values, confounds, site = inputs = Inputs.of(data, rows)
+    make_room()
+    values, confounds, site = Inputs.of(data, rows)
     covariates = np.column_stack([confounds, curves(data.columns(*NOT_IMAGING).values[rows])])
     if site is not None:
-        values = prepare(data, rows, standardize=True).preprocessing.harmonised(inputs)
+        preprocessing = prepare(data, rows, standardize=True).preprocessing
+        make_room()
+        values = preprocessing.harmonised(Inputs(values, confounds, site))
         covariates = np.column_stack([covariates, site[:, None] == np.unique(site)])
     return confirm_features(
         replace(data.X, values=values),

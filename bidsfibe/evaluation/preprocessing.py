@@ -82,6 +82,11 @@ def prepare(data: AnalysisData, rows: Ints, standardize: bool) -> Prepared:
     return Prepared(preprocessing, training.with_standard_target() if standardize else training)
 
 
+def make_room() -> None:
+    """Forget a large training set, before a job that makes a copy of its own."""
+    _fitted.shrink()
+
+
 def scanned_columns(data: AnalysisData) -> Bools:
     """Mark the columns of the candidates that a scanner can have shifted."""
     return (data.candidates_in(Role.IMAGING) & ~data.X.categorical)[data.X.owners]

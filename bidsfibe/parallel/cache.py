@@ -28,7 +28,7 @@ class ArrayCache(Generic[T]):
             if entry:
                 self._entries[key] = entry
                 return entry[0]
-            self._shrink()  # before computing, so that two large entries never coexist
+        self.shrink()  # before computing, so that two large entries never coexist
         value = compute()
         size = _ENTRY_BYTES + _bytes_in(value)
         if size <= self._largest:
@@ -37,9 +37,10 @@ class ArrayCache(Generic[T]):
                 self._entries[key] = value, size
         return value
 
-    def _shrink(self) -> None:
-        while self._total > self._limit:
-            self._total -= self._entries.pop(next(iter(self._entries)))[1]
+    def shrink(self) -> None:
+        with self._lock:
+            while self._total > self._limit:
+                self._total -= self._entries.pop(next(iter(self._entries)))[1]
 
 
 def _bytes_in(value: Any) -> int:

@@ -18,9 +18,9 @@ _ROUNDS = 2
 _RIDGE = 0.3
 
 
-def imputed(X: Floats) -> Floats:
+def imputed(X: Floats, in_place: bool = False) -> Floats:
     """Return the features standardised, and without NaN."""
-    missing, filled = np.isnan(X), Scaling.fit(X).apply(X)
+    missing, filled = np.isnan(X), Scaling.fit(X).apply(X, in_place)
     n_blocks = max(math.ceil(X.shape[1] / _BLOCK), 1)
     blocks = zip(*(np.array_split(a, n_blocks, axis=1) for a in (filled, missing)), strict=True)
     for values, absent in blocks:

@@ -57,13 +57,17 @@ def confirm_features(
     groups: Ints | None,
     seed: int,
 ) -> Confirmed:
-    """Confirm some of the `candidates`. The other features and `covariates` are not penalised."""
+    """Confirm some of the `candidates`. The other features and `covariates` are not penalised.
+
+    To spare memory, the values of X are overwritten.
+    """
     is_candidate = candidates[X.owners]
     place = np.arange(len(X.owners)) - np.searchsorted(X.owners, X.owners)
     # Of two levels, the first says nothing that the second does not.
     redundant = (np.bincount(X.owners)[X.owners] == 2) & (place == 0)
     columns = np.flatnonzero(is_candidate & ~redundant)
-    values = imputed(np.column_stack([X.values, covariates]) if covariates.size else X.values)
+    values = np.column_stack([X.values, covariates]) if covariates.size else X.values
+    values = imputed(values, in_place=True)
     unpenalised = np.delete(values, np.flatnonzero(is_candidate), axis=1)
     outcomes = task.as_numbers(y)
     outcomes = Scaling.fit(outcomes).apply(outcomes)
