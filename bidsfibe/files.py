@@ -101,9 +101,14 @@ def write_tsv(path: Path, table: "pd.DataFrame") -> None:
             cells[part.isna().to_numpy()] = "n/a"
             for at in text:
                 cells[:, at] = [as_cell(cell) for cell in cells[:, at]]
-            for line, row in zip(_csv_lines(cells.tolist()), floats, strict=True):
+            if not floats.size:
+                file.writelines(_csv_lines(cells.tolist()))
+                continue
+            for line, row in zip(
+                _csv_lines([[*r, ""] for r in cells.tolist()]), floats, strict=True
+            ):
                 rest = encode(row.tolist())[1:-1].replace(b",", b"\t").replace(b"null", b"n/a")
-                file.write(f"{line[:-1]}\t{rest.decode()}\n" if rest else line)
+                file.write(f"{line[:-1]}{rest.decode()}\n")
 
 
 def _csv_lines(rows: list[list[Any]]) -> list[str]:

@@ -13,7 +13,7 @@ _ENTRY_BYTES = 2**15  # for what an entry holds beside its arrays
 
 
 class ArrayCache(Generic[T]):
-    """Holds tuples, and forgets the least recently used. The latest stays until the next."""
+    """Holds tuples, and forgets the least recently used before it computes another."""
 
     def __init__(self, limit: int, largest: float = np.inf) -> None:
         """Both are in bytes. An entry beyond `largest` is not held at all."""

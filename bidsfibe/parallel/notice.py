@@ -8,7 +8,7 @@ from typing import Any
 logger = logging.getLogger(__name__)
 
 parent_event: Any = None
-"""In a worker, whose log nobody reads: the event that its parent listens to."""
+"""In a worker: the event that its parent listens to, and then says it for all."""
 
 
 @cache

@@ -23,6 +23,7 @@ from bidsfibe.parallel.environment import ONE_THREAD, exit_quickly
 from bidsfibe.parallel.job import execute
 
 _IDLE_SECONDS = 300
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 _spare_pools: dict[int, ProcessPoolExecutor] = {}  # by size; the next fit need not start one
 
 
@@ -75,7 +76,7 @@ class LocalWorkers:
         # A forked worker is a copy of one command, and no use to the next.
         reusable = not (abort or self._is_forked)
         if not reusable or _spare_pools.setdefault(self.size, self._pool) is not self._pool:
-            self._pool.shutdown(kill_workers=abort or self._is_forked)
+            self._pool.shutdown(kill_workers=abort)
         for folder in self._folders:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -96,7 +97,13 @@ def _new_pool(size: int, fork: bool) -> ProcessPoolExecutor:
         initargs=(os.getpid(), compiling),
         env=ONE_THREAD,
     )
-    pool.submit(int)  # This starts the workers, before any thread.
+    if fork:
+        # Signals wait until the fork is over, and each child has its own handlers.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+        try:
+            pool.submit(int)  # This starts the workers, before any thread.
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
     notice.listen(compiling)
     return pool
 
@@ -133,4 +140,5 @@ def _start_worker(parent: int, compiling: Any) -> None:
     notice.parent_event = compiling
     exit_quickly()
     if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
         threading.Thread(target=watch, daemon=True).start()

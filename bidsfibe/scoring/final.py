@@ -27,6 +27,8 @@ def fit_final(
     into one. Subset i was chosen without the test rows of the problem's fold i.
     """
     X, y = take_columns(problem.X, np.asarray(columns, dtype=np.intp)), problem.y
+    if any(model.estimator is not None for model in models):
+        X = X.copy()  # A user's estimator may work in place, on rows that other jobs share.
     if problem.metric.task == "survival":
         return _fit_cox(X, y, models, subsets or [np.arange(X.shape[1])])
     if not X.shape[1] or not problem.can_learn(np.arange(len(y))):

@@ -16,7 +16,7 @@ MANY_ROWS = 5000
 """From this many rows on, each gets the mean leverage (generalised cross-validation)."""
 ENOUGH_TESTS = 1000
 """If those rows are related, folds are left out only until this many have been tested."""
-_GRAM_ROWS = 2000
+_GRAM_ROWS, _PRODUCT_ROWS = 2000, 64  # at a time
 
 
 def ridge_targets(problem: Problem) -> Floats:
@@ -103,11 +103,14 @@ class _Whitened:
 
     def products(self, Y: Floats) -> Floats:
         """Return the product of each column with each of Y's."""
-        Y = Y * self._roots
-        return (Y.T @ self._X).T - np.outer(self.mean, Y.sum(axis=0))
+        return reduce(
+            iadd, (Y[rows].T @ self.take(rows) for rows in row_blocks(self._X, _PRODUCT_ROWS))
+        ).T
 
     def times(self, coefs: Floats) -> Floats:
-        return (self._X @ coefs - self.mean @ coefs) * self._roots
+        return np.concatenate(
+            [self.take(rows) @ coefs for rows in row_blocks(self._X, _PRODUCT_ROWS)]
+        )
 
 
 def _path(X: Floats, Y: Floats, fold: Fold, weights: Floats, alphas: Floats) -> Floats:

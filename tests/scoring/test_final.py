@@ -6,6 +6,8 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from bidsfibe.models.catalogue import resolve_models
@@ -112,3 +114,12 @@ def test_a_sparse_logistic_model_with_no_weights_predicts_the_class_shares():
     model = model_for("logistic-l1", problem).with_params(C=1e-4)
     outputs, _ = predict_final(fit_final(problem, [model], COLUMNS), problem.X[:, COLUMNS], 2)
     assert_allclose(outputs[:, 1], problem.y.mean())
+
+
+def test_an_estimator_that_works_in_place_leaves_the_shared_rows_alone():
+    problem = make_problem(2)
+    before = problem.X.copy()
+    estimator = make_pipeline(MinMaxScaler(copy=False), RidgeClassifier())
+    models = resolve_models(estimator, "classification")
+    fit_final(problem, models, np.arange(problem.X.shape[1]))
+    assert (before == problem.X).all()

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsfibe.scoring import base
 from bidsfibe.scoring.linear import axes, lasso, moments
+from bidsfibe.scoring.penalty import ridge_fit
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
@@ -60,6 +61,15 @@ def test_ridge_on_raw_volumes(rows, large, monkeypatch):
     assert_sweeps_agree(*both(problem, "ridge"), [2, 0, 5], np.array([1, 3]))
 
 
+@pytest.mark.parametrize("columns", [20, 200])
+def test_a_ridge_fit_loses_no_digits_to_a_large_mean(columns):
+    X, ones = np.random.default_rng(0).normal(size=(60, columns)), np.ones(60)
+    X[:, 0] = 0
+    expected, _ = ridge_fit(X, X[:, 1:2], ones, 0.01)
+    moved, _ = ridge_fit(X + 2.0**40 * (np.arange(columns) == 0), X[:, 1:2], ones, 0.01)
+    assert_allclose(moved, expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("name", ["ridge", "elastic-net"])
 def test_any_size_and_folds_that_overlap_or_repeat_rows(name, seed, monkeypatch):
@@ -88,15 +98,22 @@ def test_a_gram_row_has_the_same_bits_in_any_batch():
     assert_allclose(alone.row(2)[1], centred[:, 2] @ centred, atol=1e-10)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_path_that_ends_once_it_overfits_picks_what_the_whole_grid_does(seed):
-    problem = make_problem(rows=50, columns=200, seed=seed)
-    if seed % 2:
-        problem.y[:] = np.random.default_rng(seed).normal(size=50)
-    scorer = model_scorer(problem, model_for("elastic-net", problem))
-    variants = scorer.model.variants(0)
-    best, _ = scorer.best_variant(variants, range(200))
-    assert best == variants[scorer.variant_losses(variants, range(200)).argmin()]
+@pytest.mark.parametrize(("name", "n_classes"), [("lasso", 0), ("logistic", 2)])
+def test_wide_tuning_goes_on_where_the_loss_first_rises(name, n_classes):
+    """A contrast of columns that share a factor shows only under a weak penalty."""
+    rose = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(50, 1)) + 0.2 * rng.normal(size=(50, 150))
+        y = X[:, :4].sum(axis=1) - X[:, 4:8].sum(axis=1)
+        problem = make_problem(n_classes, rows=50, columns=150, n_folds=5)
+        problem = replace(problem, X=X, y=(y > 0) * 1 if n_classes else y / y.std())
+        scorer = model_scorer(problem, model_for(name, problem))
+        variants = scorer.model.variants(0)
+        losses = scorer.variant_losses(variants, range(150))
+        rose += losses[1] > losses[0] > losses.min()
+        assert scorer.best_variant(variants, range(150))[0] == variants[losses.argmin()]
+    assert rose
 
 
 @pytest.mark.parametrize("name", ["lasso", "elastic-net", "lars"])

@@ -108,13 +108,14 @@ def score_subset(
 ) -> None:
     """Add to `losses` the subset's own and then, if there is room, that without each member.
 
-    `work` has a column for each axis, and a row for each axis and each target, and two more.
+    `work` has a column for each axis, and rows for the factor's inverse, for each target's
+    coefficients, and two for one test row.
     """
     size, n_folds, n_targets = len(members) + 1, len(folds.rows), folds.targets.shape[1]
     for axis in range(n_axes, size):
         add_axis(folds, axes, members, axis)
     width = len(losses) if len(losses) > 1 else 0
-    inverse, coefs, shifts, along = work, work[size:], work[-1], work[-2]
+    inverse, coefs, shifts, along = work[:size], work[size:-2], work[-2], work[-1]
     for fold in range(n_folds):
         first, last = folds.ends[fold, 0], folds.ends[fold, 1]
         share, values, factor = 1 / (n_folds * (last - first)), axes.values[fold], axes.factor[fold]

@@ -39,14 +39,18 @@ class Descents:
             zip(coefs, self._weights, self._sizes, strict=True)
         ):
             y, means = self._y - weights @ self._y / size, self._means[at]
-            if self._grams:
-                state = self._values @ (weights * y) - self._grams[at] @ coef
-                system = self._grams[at], np.zeros(len(coef)), np.ones(len(coef)), state, True
+            limit, tall = precision * (weights @ y**2), bool(self._grams)
+            if tall:  # The Gram matrix is already centred and weighted.
+                updates = self._grams[at]
+                state = self._values @ (weights * y) - updates @ coef
+                means, weights = np.zeros(len(coef)), np.ones(len(coef))
             else:
-                state = weights * (y - coef @ self._values + coef @ means)
-                system = self._values, means, weights, state, False
-            limit = precision * (weights @ y**2)
-            _minimise(*system, self._norms[at], size * l1, size * l2, limit, coef)
+                updates = self._values
+                state = weights * (y - coef @ updates + coef @ means)
+            norms = self._norms[at]
+            _minimise(
+                updates, means, weights, state, tall, norms, size * l1, size * l2, limit, coef
+            )
         return coefs
 
     def outputs(self, coefs: Floats) -> list[Floats]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -20,8 +19,6 @@ WIDE = 128
 """One fit to more columns than this is quicker by coordinate descent."""
 ROUGH, PRECISE = 1e-6, 1e-10
 """Precisions of that descent. At weak penalties, a rough loss may be several percent low."""
-OVERFITTED = 1.05
-"""Once its loss is this many times the lowest of a path, weaker penalties are not tried."""
 WIDE_LARS = 600
 """One path through more columns than this is quicker in scikit-learn."""
 
@@ -75,7 +72,7 @@ class LassoScorer(GramScorer):
         return self._mean_losses(self._variant_outputs, self.problem.columns(subset), variants)
 
     def best_variant(self, variants: list[Model], subset: Sequence[int]) -> tuple[Model, float]:
-        """On many columns, fit roughly until a path overfits, and precisely only what leads."""
+        """On many columns, fit all settings roughly, and precisely only those that lead."""
         columns = self.problem.columns(subset)
         if len(columns) <= WIDE:
             return super().best_variant(variants, subset)
@@ -88,19 +85,14 @@ class LassoScorer(GramScorer):
             outputs = enumerate(descents.outputs(fits[at]))
             losses[at] = np.mean([self.fold_loss(*pair) for pair in outputs])
 
-        for _, path in groupby(
-            range(len(variants)), lambda at: variants[at].params.get("l1_ratio")
-        ):
-            lowest, start = np.inf, None
-            for at in path:
-                fit(at, ROUGH, start)
-                lowest, start = min(lowest, losses[at]), fits[at]
-                if losses[at] > OVERFITTED * lowest and self.problem.metric.name in ("mse", "mae"):
-                    break
-        precise = set()
-        while (best := int(losses.argmin())) not in precise:
-            fit(best, PRECISE, fits[best])
-            precise.add(best)
+        for at in range(len(variants)):
+            fit(at, ROUGH, fits.get(at - 1))
+        rough = set(fits)
+        # Rough fits of correlated columns stop short, and so can hide a weaker penalty's merit.
+        while leading := rough & {best := int(losses.argmin()), best + 1}:
+            for at in leading:
+                fit(at, PRECISE, fits[at])
+            rough -= leading
         return variants[best], float(losses[best])
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
@@ -125,7 +117,9 @@ class LassoScorer(GramScorer):
     def _variant_outputs(self, fold: int, columns: Ints, variants: list[Model]) -> Floats:
         if len(columns) > WIDE:
             descents = Descents(self.problem, columns, [fold], many=len(variants) > 1)
-            fits = [descents.fit(*_penalties(variant), PRECISE) for variant in variants]
+            fits: list[Floats] = []
+            for variant in variants:
+                fits.append(descents.fit(*_penalties(variant), PRECISE, fits[-1] if fits else None))
             return np.concatenate([descents.outputs(coefs) for coefs in fits])
         gram, xy = self._system(fold, columns)
         coefs = pivots.elastic_nets(

@@ -14,7 +14,6 @@ from bidsfibe.scoring.logistic.newton import Objective
 from bidsfibe.scoring.logistic.variants import fit_variants
 from bidsfibe.scoring.swaps import Swaps, SwapScorer
 
-WIDE = 128
 MAX_DENSE_WEIGHTS = 500
 """Past this, L-BFGS fits one subset under an L2 penalty faster than Newton's method does."""
 MAX_WEIGHTS = 10_000
@@ -35,9 +34,17 @@ class LogisticScorer(SwapScorer):
         )
 
     def best_variant(self, variants: list[Model], subset: Sequence[int]) -> tuple[Model, float]:
-        """On many columns, weaken an L2 penalty only until the loss rises: the rest cost most."""
+        """On many rows and columns, weaken an L2 penalty only until the loss rises.
+
+        The weakest cost most. On few rows, the loss can rise by chance before it falls.
+        """
+        size = min(len(subset), len(self.problem.folds[0][0]))
         smooth = self.problem.metric.name in ("brier", "log-loss")
-        if len(subset) <= WIDE or not smooth or any(one.params["l1_ratio"] for one in variants):
+        if (
+            size <= MAX_DENSE_WEIGHTS
+            or not smooth
+            or any(one.params["l1_ratio"] for one in variants)
+        ):
             return super().best_variant(variants, subset)
         best, lowest = super().best_variant(variants[:2], subset)
         for last, variant in pairwise(variants[1:]):
