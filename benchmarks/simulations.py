@@ -22,13 +22,15 @@ from bidsfibe.parallel.runner import Runner
 TARGET_FALSE_POSITIVES, TARGET_POWER = 0.05, 0.85
 NULL_SCENARIOS = (
     *("plain", "twins", "sites", "confound", "confound-classes"),
-    *("clinical", "clinical-classes", "curve"),
+    *("clinical", "clinical-classes", "curve", "larger"),
 )
 
 
 def null_study(scenario, seed, n=60, p=12):
     """The features say nothing of the outcome beyond what the design accounts for."""
     rng = np.random.default_rng([seed, NULL_SCENARIOS.index(scenario)])
+    if scenario == "larger":  # From this size on, shuffles share their decompositions.
+        n, p = 260, 140
     X, y, design = rng.normal(size=(n, p)), rng.normal(size=n), {}
     if scenario == "twins":
         family = np.arange(n) // 2
