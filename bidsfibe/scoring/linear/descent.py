@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,18 @@ from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot, kernel
 
 MAX_PASSES = 10_000
+
+
+class _System(NamedTuple):
+    """A step in column j moves `state` along `weights * (updates[j] - means[j])`."""
+
+    updates: Floats
+    means: Floats
+    weights: Floats
+    state: Floats
+    """The weighted residuals or, if `tall`, their product with each column."""
+    norms: Floats
+    tall: bool
 
 
 class Descents:
@@ -35,22 +48,11 @@ class Descents:
         A fit ends when no step changes the predictions by `precision` times y's sum of squares.
         """
         coefs = np.zeros(self._means.shape) if start is None else start.copy()
-        for at, (coef, weights, size) in enumerate(
-            zip(coefs, self._weights, self._sizes, strict=True)
-        ):
-            y, means = self._y - weights @ self._y / size, self._means[at]
-            limit, tall = precision * (weights @ y**2), bool(self._grams)
-            if tall:  # The Gram matrix is already centred and weighted.
-                updates = self._grams[at]
-                state = self._values @ (weights * y) - updates @ coef
-                means, weights = np.zeros(len(coef)), np.ones(len(coef))
-            else:
-                updates = self._values
-                state = weights * (y - coef @ updates + coef @ means)
-            norms = self._norms[at]
-            _minimise(
-                updates, means, weights, state, tall, norms, size * l1, size * l2, limit, coef
-            )
+        used = np.empty(coefs.shape[1], np.intp)
+        for at, (coef, size) in enumerate(zip(coefs, self._sizes, strict=True)):
+            y = self._y - self._weights[at] @ self._y / size
+            limit = precision * (self._weights[at] @ y**2)
+            _minimise(self._system(at, y, coef), size * l1, size * l2, limit, coef, used)
         return coefs
 
     def outputs(self, coefs: Floats) -> list[Floats]:
@@ -58,6 +60,15 @@ class Descents:
         offsets = self._weights @ self._y / self._sizes - (coefs * self._means).sum(axis=1)
         predicted = coefs @ self._values + offsets[:, None]
         return [row[test, None] for row, test in zip(predicted, self._tests, strict=True)]
+
+    def _system(self, at: int, y: Floats, coef: Floats) -> _System:
+        weights, means, norms = self._weights[at], self._means[at], self._norms[at]
+        if not self._grams:
+            residuals = weights * (y - coef @ self._values + coef @ means)
+            return _System(self._values, means, weights, residuals, norms, False)
+        gram = self._grams[at]  # which is already centred and weighted
+        products = self._values @ (weights * y) - gram @ coef
+        return _System(gram, np.zeros(len(coef)), np.ones(len(coef)), products, norms, True)
 
     def _fold_grams(self) -> list[Floats]:
         """Take from all rows' Gram matrix what each fold leaves out."""
@@ -74,26 +85,17 @@ class Descents:
 
 @kernel
 def _minimise(
-    updates: Floats,
-    means: Floats,
-    weights: Floats,
-    state: Floats,
-    tall: bool,
-    norms: Floats,
-    l1: float,
-    l2: float,
-    precision: float,
-    coef: Floats,
+    system: _System, l1: float, l2: float, precision: float, coef: Floats, used: Ints
 ) -> None:
-    """Pass over the columns in use until they settle, then over all, until that changes nothing.
-
-    `state` is the weighted residuals or, if `tall`, their product with each column.
-    """
-    all_columns = True
+    """Pass over the columns in use until they settle, then over all, until that changes nothing."""
+    updates, means, weights, state, norms, tall = system
+    all_columns, n_used = True, 0
     for _ in range(MAX_PASSES):
-        largest = 0.0
-        for j in range(len(coef)):
-            if norms[j] > 0 and (all_columns or coef[j] != 0):
+        largest, count = 0.0, len(coef) if all_columns else n_used
+        n_used = 0
+        for place in range(count):
+            j = np.uintp(place if all_columns else used[place])
+            if norms[j] > 0:
                 pull = (state[j] if tall else dot(updates[j], state)) + norms[j] * coef[j]
                 best = math.copysign(max(abs(pull) - l1, 0.0), pull) / (norms[j] + l2)
                 step, coef[j] = best - coef[j], best
@@ -102,6 +104,8 @@ def _minimise(
                     for i in range(len(state)):
                         state[i] -= step * weights[i] * (updates[j, i] - mean)
                     largest = max(largest, norms[j] * step * step)
+                used[n_used] = j
+                n_used += best != 0
         if all_columns and largest <= precision:
             return
         all_columns = largest <= precision

@@ -1,7 +1,7 @@
 """Score logistic regression, starting every candidate from the subset's own solution."""
 
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
@@ -14,6 +14,7 @@ from bidsfibe.scoring.logistic.newton import Objective
 from bidsfibe.scoring.logistic.variants import fit_variants
 from bidsfibe.scoring.swaps import Swaps, SwapScorer
 
+WIDE, MANY_ROWS, CLEAR_RISE = 128, 200, 1.02
 MAX_DENSE_WEIGHTS = 500
 """Past this, L-BFGS fits one subset under an L2 penalty faster than Newton's method does."""
 MAX_WEIGHTS = 10_000
@@ -34,26 +35,18 @@ class LogisticScorer(SwapScorer):
         )
 
     def best_variant(self, variants: list[Model], subset: Sequence[int]) -> tuple[Model, float]:
-        """On many rows and columns, weaken an L2 penalty only until the loss rises.
+        """On many rows and columns, weaken an L2 penalty only until the loss clearly rises.
 
         The weakest cost most. On few rows, the loss can rise by chance before it falls.
         """
-        size = min(len(subset), len(self.problem.folds[0][0]))
+        is_large = len(subset) > WIDE and len(self.problem.folds[0][0]) >= MANY_ROWS
         smooth = self.problem.metric.name in ("brier", "log-loss")
-        if (
-            size <= MAX_DENSE_WEIGHTS
-            or not smooth
-            or any(one.params["l1_ratio"] for one in variants)
-        ):
+        if not (is_large and smooth) or any(one.params["l1_ratio"] for one in variants):
             return super().best_variant(variants, subset)
-        best, lowest = super().best_variant(variants[:2], subset)
-        for last, variant in pairwise(variants[1:]):
-            if best is not last:
-                break
-            [loss] = self.variant_losses([variant], subset)
-            if loss < lowest:
-                best, lowest = variant, float(loss)
-        return best, lowest
+        losses = self.variant_losses(variants[:2], subset)
+        while len(losses) < len(variants) and losses[-1] < CLEAR_RISE * losses.min():
+            losses = np.append(losses, self.variant_losses([variants[len(losses)]], subset))
+        return variants[int(losses.argmin())], float(losses.min())
 
     def outputs_swapping(self, fold: int, swaps: Swaps) -> Floats:
         train, params = self.problem.folds[fold][0], self.model.params
