@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bidsfibe.scoring import base
 from bidsfibe.scoring.linear import axes, lasso, moments
+from bidsfibe.scoring.logistic.variants import _sweep as logistic_sweep
 from bidsfibe.scoring.penalty import ridge_fit
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.refit import RefitScorer
@@ -159,6 +160,9 @@ def test_looking_ahead_gives_the_bits_of_one_sweep_at_a_time(n_classes, metric, 
 def test_a_path_of_logistic_penalties_matches_separate_fits(n_classes, columns):
     problem = make_problem(n_classes, columns=columns, balance=True)
     fast, slow = both(problem, "logistic", tol=1e-10)
+    for subset in ([0, 1], range(columns)):
+        fast.loss(subset)
+    assert len(logistic_sweep.signatures) == 1  # Each takes seconds to compile.
     expected = slow.variant_losses(slow.model.variants(0), range(columns))
     assert_allclose(
         fast.variant_losses(fast.model.variants(0), range(columns)), expected, atol=2e-5

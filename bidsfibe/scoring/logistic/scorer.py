@@ -106,7 +106,9 @@ def _in_row_space(values: Floats, n_train: int) -> Floats:
     products = values[:, :n_train].T @ values
     gram = products[:, :n_train]
     factor, order, rank, _ = dpstrf(gram, tol=1e-12 * gram.diagonal().max(), lower=True)
-    return dtrsm(1.0, factor[:rank, :rank], products[order[:rank] - 1], lower=True)
+    # Transposed, since the kernel would be compiled again for columns in Fortran's order.
+    rows = products[order[:rank] - 1].T
+    return dtrsm(1.0, factor[:rank, :rank], rows, side=1, lower=True, trans_a=True).T
 
 
 def _test_scores(weights: Floats, swaps: Swaps, n_train: int) -> Floats:
