@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -110,12 +111,13 @@ def measure(name, run, checkout, shuffles, options):
             process = subprocess.Popen(
                 command, stdout=log, stderr=log, cwd=checkout, env=environment
             )
-            while process.returncode is None:
-                try:
-                    if process.wait(timeout=0.5):
-                        raise SystemExit(f"The command failed; see {log.name}.")
-                except subprocess.TimeoutExpired:
-                    peak = np.maximum(peak, memory_of(process.pid))
+            # Waiting with a timeout would poll, and so round the time up.
+            ended = threading.Event()
+            threading.Thread(target=watch, args=(process.pid, ended, peak)).start()
+            failed = process.wait()
+            ended.set()
+            if failed:
+                raise SystemExit(f"The command failed; see {log.name}.")
     return np.array([time.perf_counter() - start, sum(os.times()[2:4]) - cpu_start, *peak / 1e9])
 
 
@@ -129,6 +131,11 @@ def estimate(name, run, checkout, options):
 
 def is_scaled(run, options):
     return options.shuffles < 1 and (run.shuffles or 0) > 100
+
+
+def watch(pid, ended, peak):
+    while not ended.wait(1):
+        np.maximum(peak, memory_of(pid), out=peak)
 
 
 def memory_of(pid):
