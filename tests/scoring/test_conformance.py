@@ -118,8 +118,8 @@ def test_losses_equal_refitting(name, n_classes, case):
     problem = case(make_problem(n_classes))
     model = model_for(name, problem)
     fast = model_scorer(problem, model)
-    if (name, case) == ("lasso-lars", degenerate_members):
-        # Given copies of a column, LassoLars misses the optimum that Lasso finds.
+    if name == "lasso-lars" and case in (degenerate, degenerate_members):
+        # Given copies of a column, LassoLars can miss the optimum that Lasso finds.
         model = model_for("lasso", problem)
     assert_allclose(answers(fast), answers(oracle(problem, model)), rtol=0, atol=fast.tolerance)
 
