@@ -82,40 +82,43 @@ def sha256_of(path: Path) -> str:
 
 def write_tsv(path: Path, table: "pd.DataFrame") -> None:
     """Write a BIDS table in which no cell is a spreadsheet formula."""
-    import numpy as np
-    from msgspec.json import encode
-
-    text = [at for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"]
-    # Most of a wide table is its last columns of floats, which JSON spells ten times as fast.
-    split = 1 + max((at for at, dtype in enumerate(table.dtypes) if dtype != "float64"), default=0)
     step = 1 + _CELLS_AT_ONCE // max(table.shape[1], 1)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(_csv_lines([list(map(as_cell, table.columns))]))
         for start in range(0, len(table), step):
-            part = table.iloc[start : start + step]
-            floats = np.ascontiguousarray(part.iloc[:, split:], dtype=float)
-            if np.isinf(floats).any():  # JSON would make them missing.
-                floats = floats[:, :0]
-            part = part.iloc[:, : table.shape[1] - floats.shape[1]]
-            cells = part.to_numpy(object, copy=True)
-            cells[part.isna().to_numpy()] = "n/a"
-            for at in text:
-                cells[:, at] = [as_cell(cell) for cell in cells[:, at]]
-            if not floats.size:
-                file.writelines(_csv_lines(cells.tolist()))
-                continue
-            for line, row in zip(
-                _csv_lines([[*r, ""] for r in cells.tolist()]), floats, strict=True
-            ):
-                rest = encode(row.tolist())[1:-1].replace(b",", b"\t").replace(b"null", b"n/a")
-                file.write(f"{line[:-1]}{rest.decode()}\n")
+            file.writelines(_table_lines(table.iloc[start : start + step]))
+
+
+def _table_lines(table: "pd.DataFrame") -> list[str]:
+    """Most of a wide table is its last columns of floats, which JSON spells ten times as fast."""
+    import numpy as np
+    from msgspec.json import encode
+
+    split = 1 + max((at for at, dtype in enumerate(table.dtypes) if dtype != "float64"), default=0)
+    floats = np.ascontiguousarray(table.iloc[:, split:], dtype=float)
+    if not floats.size or np.isinf(floats).any():  # JSON would make infinities missing.
+        return _csv_lines(_cells(table))
+    # An empty last cell leaves the tab that the floats follow.
+    starts = _csv_lines([[*cells, ""] for cells in _cells(table.iloc[:, :split])])
+    ends = (
+        encode(row.tolist())[1:-1].replace(b",", b"\t").replace(b"null", b"n/a") for row in floats
+    )
+    return [f"{start[:-1]}{end.decode()}\n" for start, end in zip(starts, ends, strict=True)]
+
+
+def _cells(table: "pd.DataFrame") -> list[list[Any]]:
+    cells = table.to_numpy(object, copy=True)
+    cells[table.isna().to_numpy()] = "n/a"
+    for at, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            cells[:, at] = [as_cell(cell) for cell in cells[:, at]]
+    return cells.tolist()
 
 
 def _csv_lines(rows: list[list[Any]]) -> list[str]:
     lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), delimiter="\t", lineterminator="\n").writerows(
-        rows
-    )
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter="\t", lineterminator="\n")
+    writer.writerows(rows)
     return lines
 
 

@@ -77,11 +77,12 @@ def _run_level(settings: Settings) -> Collection[str]:
             return run_participant(settings, runner)
 
         with environment.lasting_imports():
-            from bidsfibe.workflows.demo import run_demo
             from bidsfibe.workflows.group import run_group
 
         runner.fork_workers()
         if settings.level == "demo":
+            from bidsfibe.workflows.demo import run_demo
+
             run_demo(settings.output_dir, runner, settings.nprocs)
             return ()
         return run_group(settings, runner)

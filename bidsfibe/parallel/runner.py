@@ -53,7 +53,7 @@ class Runner:
         self._shared.clear()
 
     def fork_workers(self) -> None:
-        """Start the workers as copies of this process, where that is safe: they import nothing.
+        """Start the workers as copies of this process, with its imports, where that is safe.
 
         Call it before reading data or opening locks, which the copies would hold on to.
         """

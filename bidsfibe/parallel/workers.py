@@ -50,7 +50,7 @@ class LocalWorkers:
         self.size = size
         self._is_forked = fork
         self._folders: list[Path] = []
-        self._pool = _new_pool(size, fork) if fork else _take_spare(size) or _new_pool(size, fork)
+        self._pool = (None if fork else _take_spare(size)) or _new_pool(size, fork)
 
     def publish(self, value: Any, scratch: Path | None) -> str:
         if scratch:

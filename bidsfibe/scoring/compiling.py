@@ -13,6 +13,8 @@ from numba.core import event
 from bidsfibe.parallel.notice import say_compiling
 
 Decorator = Callable[[Any], Any]
+ORDERED_SUMS = {"contract", "nnan", "nsz"}
+"""With this `fastmath`, copies of a column tie exactly and a replay gives the same bits."""
 _SHARED = ("active_set", "compiling", "lanes", "swaps", "vectorised")
 
 

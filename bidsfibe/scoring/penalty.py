@@ -81,7 +81,10 @@ def eigenvectors(system: Floats) -> tuple[Floats, Floats]:
 
 
 class _Whitened:
-    """Rows that `_whiten` would give, without a copy of the table."""
+    """Rows centred and scaled so that the weighted problem is a plain one with no intercept.
+
+    They are made a block at a time, which spares a copy of the table.
+    """
 
     def __init__(self, X: Floats, weights: Floats) -> None:
         self._X, self._roots = X, np.sqrt(weights)[:, None]
@@ -153,7 +156,7 @@ def _is_very_tall(X: Floats) -> bool:
 
 
 def _whiten(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Centre and scale rows so that the weighted problem is a plain one with no intercept."""
+    """Return all the whitened rows, and the mean that was taken from them."""
     rows = _Whitened(values, weights)
     return rows.take(), rows.mean
 

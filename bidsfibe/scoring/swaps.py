@@ -37,7 +37,7 @@ class Swaps(NamedTuple):
 
         def centre(values: Floats) -> Floats:
             values = values if rows is None else values.take(rows, axis=1)
-            return values - values[:, :n_train].sum(axis=1, keepdims=True) / n_train
+            return values - values[:, :n_train].mean(axis=1, keepdims=True)
 
         return Swaps(centre(self.columns), self.slots, centre(self.replacements))
 

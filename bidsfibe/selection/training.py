@@ -52,6 +52,7 @@ class Training:
     def with_standard_target(self) -> Self:
         if not self.task.is_additive:
             return self
+        # Every job of a shuffle comes here, and on few rows `mean` and `std` are mostly overhead.
         offset = float(self.y.sum()) / len(self.y)
         centred = self.y - offset
         scale = (float(np.square(centred).sum()) / len(centred)) ** 0.5 or 1.0

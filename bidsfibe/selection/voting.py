@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
-from operator import itemgetter
 
 Lists = list[list[int]]
 
@@ -15,7 +14,7 @@ def feature_weights(lists: Lists) -> dict[int, int]:
     for features in lists:
         for place, feature in enumerate(features):
             weights[feature] = weights.get(feature, 0) + longest - place
-    return dict(sorted(sorted(weights.items()), key=itemgetter(1), reverse=True))
+    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
 
 
 def union(lists: Lists) -> set[int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring import lanes
-from bidsfibe.scoring.compiling import compilers
+from bidsfibe.scoring.compiling import ORDERED_SUMS, compilers
 from bidsfibe.scoring.lanes import WIDTH, load, spread, store, total
 from bidsfibe.scoring.linear.moments import Groups
 from bidsfibe.scoring.penalty import ridge_targets
@@ -21,7 +21,7 @@ TALL = 110
 """From this many rows on, an axis's products with the columns are quicker from the Gram matrix."""
 _NO_GROUPS = Groups(np.zeros(0, np.intp), np.zeros(1, np.intp), np.zeros((0, 0)))
 
-kernel, inner, inlined = compilers(fastmath={"contract", "nnan", "nsz"})
+kernel, inner, inlined = compilers(fastmath=ORDERED_SUMS)
 
 
 class Folds(NamedTuple):
@@ -138,7 +138,6 @@ def score_subset(
                 along[i] = values[i, place]
             for at in range(0, width, WIDTH):
                 store(shifts, at, combined(along[:size], inverse, at))
-            shifts[0] = 0.0
             for target in range(n_targets):
                 observed = folds.targets[fold, target, place]
                 error = -observed

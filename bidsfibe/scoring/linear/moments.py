@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.scoring.compiling import compilers
+from bidsfibe.scoring.compiling import ORDERED_SUMS, compilers
 from bidsfibe.scoring.penalty import ridge_targets
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.vectorised import dot
 
 CACHE_BYTES = 2**28
 BATCH = 12
+"""The most rows of the Gram matrices that one pass over the table yields."""
 TRANSPOSED_BYTES = 2**23
 """A larger table is not copied for the sake of a few columns."""
 
-# Sums keep their order, so copies of a column tie exactly and a replay gives the same bits.
-kernel, inner, _ = compilers(fastmath={"contract", "nnan", "nsz"}, allocates=True)
+kernel, inner, _ = compilers(fastmath=ORDERED_SUMS, allocates=True)
 
 
 class Groups(NamedTuple):

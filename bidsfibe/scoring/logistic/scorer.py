@@ -14,7 +14,9 @@ from bidsfibe.scoring.logistic.newton import Objective
 from bidsfibe.scoring.logistic.variants import fit_variants
 from bidsfibe.scoring.swaps import Swaps, SwapScorer
 
-WIDE, MANY_ROWS, CLEAR_RISE = 128, 200, 1.02
+WIDE, MANY_ROWS = 128, 200
+CLEAR_RISE = 1.02
+"""A loss this many times the lowest ends the tuning of so many columns and rows."""
 MAX_DENSE_WEIGHTS = 500
 """Past this, L-BFGS fits one subset under an L2 penalty faster than Newton's method does."""
 MAX_WEIGHTS = 10_000
@@ -39,9 +41,9 @@ class LogisticScorer(SwapScorer):
 
         The weakest cost most. On few rows, the loss can rise by chance before it falls.
         """
-        is_large = len(subset) > WIDE and len(self.problem.folds[0][0]) >= MANY_ROWS
+        is_costly = len(subset) > WIDE and len(self.problem.folds[0][0]) >= MANY_ROWS
         smooth = self.problem.metric.name in ("brier", "log-loss")
-        if not (is_large and smooth) or any(one.params["l1_ratio"] for one in variants):
+        if not (is_costly and smooth) or any(one.params["l1_ratio"] for one in variants):
             return super().best_variant(variants, subset)
         losses = self.variant_losses(variants[:2], subset)
         while len(losses) < len(variants) and losses[-1] < CLEAR_RISE * losses.min():
