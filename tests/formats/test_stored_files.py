@@ -1,5 +1,6 @@
 """What a release wrote, here of synthetic data, must open in every later one."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -57,3 +58,29 @@ def test_models_still_know_their_training_cohort_and_design():
     pd.testing.assert_frame_equal(adapted, pd.read_csv(folder / "combat/adapted.csv"))
     assert TrainedModel.load(folder / "change").change.is_difference
     assert TrainedModel.load(folder / "classes").threshold == 0.4
+
+
+@pytest.mark.parametrize("name", ["classes", "survival"])
+def test_results_with_sites_and_confounds_open_whole(name, tmp_path):
+    folder = HERE / "version1/results-0.3.0" / name
+    StudyResults.load(folder).save(tmp_path)
+    for path in folder.rglob("*.json"):
+        saved_again = json.loads((tmp_path / path.relative_to(folder)).read_text())
+        assert_contains(saved_again, json.loads(path.read_text()))
+    for path in folder.rglob("*.tsv"):
+        old, new = (
+            pd.read_csv(one, sep="\t") for one in (path, tmp_path / path.relative_to(folder))
+        )
+        pd.testing.assert_frame_equal(new[old.columns], old, check_dtype=False)
+
+
+def assert_contains(new, old):
+    """Later releases may add keys, and must keep every old one with its value."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_contains(new[key], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_contains(*pair)
+    else:
+        assert new == old
