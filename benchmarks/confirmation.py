@@ -18,11 +18,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
 from benchmarks.studies import abide, hcp, load_task, planted
-from bidsfibe.analysis.data import AnalysisData, Role, Sites
-from bidsfibe.analysis.encoding import encode_table
-from bidsfibe.analysis.target import TASKS
-from bidsfibe.evaluation.confirmation import confirm
+from bidsfibe.data.data import AnalysisData, Role, Sites
+from bidsfibe.data.encoding import encode_table
+from bidsfibe.evaluation.inference.confirmation import confirm
 from bidsfibe.selection.posterior.prediction import posterior_mean
+from bidsfibe.tasks.target import TASKS
 
 
 class Design(NamedTuple):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks import cohort_studies as more
 from benchmarks import studies
-from bidsfibe.analysis.repeat_scans import join_repeat_scans
+from bidsfibe.data.repeat_scans import join_repeat_scans
 
 SINGLE_VISITS = (
     *(more.fcon1000, more.ixi, more.upenn, more.soop, studies.abide, studies.als),

@@ -17,14 +17,14 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from bidsfibe.analysis.records import MethodDescription, SearchCurve
-from bidsfibe.analysis.results import StudyResults
 from bidsfibe.atlases import geometry
 from bidsfibe.atlases.regions import REGIONS, known_regions
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.build import write_report
 from bidsfibe.report.gallery import Gallery
 from bidsfibe.report.maps.draw import MapMaker
+from bidsfibe.results.records import MethodDescription, SearchCurve
+from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
 from tests.report.saved_results import method_results, region, shuffles, target_results
 

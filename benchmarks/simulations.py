@@ -12,11 +12,11 @@ from joblib import Parallel, delayed
 
 from benchmarks.coverage import simulate
 from bidsfibe import FIBE, FVS, Bayes, evaluate
-from bidsfibe.analysis.checks import prepare_data
-from bidsfibe.analysis.frames import aligned_confounds
-from bidsfibe.analysis.user_data import UserData
-from bidsfibe.evaluation.resampling import Resampling
+from bidsfibe.data.checks import prepare_data
+from bidsfibe.data.encoding import aligned_confounds
+from bidsfibe.data.user_data import UserData
 from bidsfibe.evaluation.run import Analysis, run_analyses
+from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.parallel.runner import Runner
 
 TARGET_FALSE_POSITIVES, TARGET_POWER = 0.05, 0.85

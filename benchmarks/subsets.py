@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from benchmarks.studies import TASKS, load_task, planted
 from bidsfibe import FIBE, Boruta
-from bidsfibe.evaluation.candidates import nogueira_index
+from bidsfibe.evaluation.summaries.candidates import nogueira_index
 from bidsfibe.selection.scaling import Scaling
 
 TARGET = "within 0.01 of all features on the five larger tasks, with at most 25 features"

@@ -11,7 +11,7 @@ _HOMES = {
         *resolve_name("bidsfibe.selection.registry:METHODS").values(),
         "bidsfibe.workflows.python_result:Evaluation",
         "bidsfibe.workflows.evaluate:evaluate",
-        "bidsfibe.evaluation.model:TrainedModel",
+        "bidsfibe.saved_model.model:TrainedModel",
     )
 }
 __all__ = list(_HOMES)

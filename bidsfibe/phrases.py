@@ -7,9 +7,14 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def quoted(texts: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(f"'{text[:80]}'" for text in texts[:most])
+def shortened(texts: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """Join the first texts, and count the others."""
+    shown = separator.join(texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most} more"
+
+
+def quoted(texts: Sequence[str], most: int = 5) -> str:
+    return shortened([f"'{text[:80]}'" for text in texts], most)
 
 
 def listed(names: Iterable[str]) -> str:

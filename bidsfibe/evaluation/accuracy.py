@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import betaincinv
 
-from bidsfibe.analysis.paper_records import DecisionCurve, DiagnosticAccuracy, Estimate
-from bidsfibe.analysis.task import Classification, Score
 from bidsfibe.arrays import Bools, Floats, Ints
-from bidsfibe.evaluation.uncertainty import Scored, score
+from bidsfibe.evaluation.inference.intervals import Scored, score
+from bidsfibe.results.records import DecisionCurve, DiagnosticAccuracy, Estimate
+from bidsfibe.tasks.base import Classification, Score
 
 _CURVE_THRESHOLDS = np.arange(1, 100) / 100
 

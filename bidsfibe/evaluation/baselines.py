@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bidsfibe.analysis.data import CANDIDATES, NOT_IMAGING, AnalysisData, Role
-from bidsfibe.analysis.encoding import encode_table
-from bidsfibe.analysis.records import Gain
+from bidsfibe.data.data import CANDIDATES, NOT_IMAGING, AnalysisData, Role
+from bidsfibe.data.encoding import encode_table
 from bidsfibe.evaluation.cross_validation import Change, CrossValidation, Trial
-from bidsfibe.evaluation.uncertainty import Scored
+from bidsfibe.evaluation.inference.intervals import Scored
 from bidsfibe.models.catalogue import LINEAR_MODELS
 from bidsfibe.parallel.plan import Plan
+from bidsfibe.results.records import Gain
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection
 

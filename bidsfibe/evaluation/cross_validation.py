@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bidsfibe.analysis.data import AnalysisData, Loader
-from bidsfibe.evaluation.pipeline import Pipeline
-from bidsfibe.evaluation.predictor import Predictions
-from bidsfibe.evaluation.resampling import Split
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.uncertainty import Scored, probe_rows, score
+from bidsfibe.data.data import AnalysisData, Loader
+from bidsfibe.evaluation.inference.intervals import Scored, probe_rows, score
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.pipeline import Pipeline, Predictions
+from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection

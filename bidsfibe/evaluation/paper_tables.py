@@ -5,15 +5,15 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.data import NOT_IMAGING, PARTICIPANT, AnalysisData
-from bidsfibe.analysis.encoding import as_text
-from bidsfibe.analysis.paper_records import DiagnosticAccuracy, ParticipantTable, SubgroupScore
+from bidsfibe.data.data import NOT_IMAGING, PARTICIPANT, AnalysisData
+from bidsfibe.data.encoding import as_text
 from bidsfibe.evaluation.accuracy import decision_threshold, diagnostic_accuracy
 from bidsfibe.evaluation.cross_validation import CrossValidation
-from bidsfibe.evaluation.participants import participant_table
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.subgroups import subgroup_scores
-from bidsfibe.evaluation.uncertainty import Scored
+from bidsfibe.evaluation.inference.intervals import Scored
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.summaries.participants import participant_table
+from bidsfibe.evaluation.summaries.subgroups import subgroup_scores
+from bidsfibe.results.records import DiagnosticAccuracy, ParticipantTable, SubgroupScore
 
 
 def diagnostic(cv: CrossValidation, scored: Scored, balanced: bool) -> DiagnosticAccuracy | None:

@@ -6,11 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bidsfibe.analysis.data import AnalysisData
-from bidsfibe.analysis.records import Outcome
-from bidsfibe.analysis.results import Results
-from bidsfibe.analysis.verdict import judge
-from bidsfibe.evaluation import diagnostics
+from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.baselines import (
     ALL_FEATURES,
     DUMMY,
@@ -20,28 +16,32 @@ from bidsfibe.evaluation.baselines import (
     contest,
     run_baselines,
 )
-from bidsfibe.evaluation.brain_age import predict_others
-from bidsfibe.evaluation.candidates import describe_candidates
-from bidsfibe.evaluation.comparison import Entry, compare, method_entry, model_entries
-from bidsfibe.evaluation.confirmation import (
-    Confirmed,
+from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
+from bidsfibe.evaluation.inference import diagnostics
+from bidsfibe.evaluation.inference.comparison import Entry, compare, method_entry, model_entries
+from bidsfibe.evaluation.inference.confirmation import (
     add_confirmation,
     run_confirmation,
     score_confirmed,
     with_confirmed,
 )
-from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
-from bidsfibe.evaluation.model import TrainedModel
-from bidsfibe.evaluation.permutation import ShuffledTarget, corrected_p_values, permute
-from bidsfibe.evaluation.resampling import Resampling
-from bidsfibe.evaluation.shuffles import Shuffler, shared_positions
-from bidsfibe.evaluation.sites import treat_sites_alike
-from bidsfibe.evaluation.summaries import MethodRun, TargetRun, summarise
+from bidsfibe.evaluation.inference.permutation import ShuffledTarget, corrected_p_values, permute
+from bidsfibe.evaluation.inference.shuffles import Shuffler, shared_positions
+from bidsfibe.evaluation.preprocessing.sites import treat_sites_alike
+from bidsfibe.evaluation.splits import Resampling
+from bidsfibe.evaluation.summaries.brain_age import predict_others
+from bidsfibe.evaluation.summaries.candidates import describe_candidates
+from bidsfibe.evaluation.summaries.target import MethodRun, TargetRun, summarise
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.parallel.plan import Plan, run_inline
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.results.records import Outcome
+from bidsfibe.results.store import Results
+from bidsfibe.results.verdict import judge
+from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.posterior.table import Confirmed
 
 _NOTHING = partial(type(None))
 """A job that stands for a step which does not apply."""

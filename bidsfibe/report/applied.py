@@ -5,9 +5,6 @@ from typing import Any
 
 import msgspec
 
-from bidsfibe.analysis.paper_records import DiagnosticAccuracy
-from bidsfibe.analysis.records import Contrast, SurvivalResults
-from bidsfibe.analysis.target import TASKS
 from bidsfibe.atlases.readable import readable_name
 from bidsfibe.features import Feature
 from bidsfibe.files import read_json, read_tsv, write_text
@@ -17,6 +14,8 @@ from bidsfibe.report.gap import Gaps, gap_chart
 from bidsfibe.report.labels import class_names, shortened_outcome
 from bidsfibe.report.page import render
 from bidsfibe.report.tasks import VIEWS
+from bidsfibe.results.records import Contrast, DiagnosticAccuracy, SurvivalResults
+from bidsfibe.tasks.target import TASKS
 
 
 def write_applied_report(folder: Path, place: Path) -> Path:

@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from bidsfibe.analysis.results import StudyResults
 from bidsfibe.files import path_part, write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report import viewer
@@ -12,6 +11,7 @@ from bidsfibe.report.figures import Figures, draw_method, draw_overviews, draw_t
 from bidsfibe.report.gallery import FIGURES, Gallery, update_index
 from bidsfibe.report.methods import describe_methods
 from bidsfibe.report.page import MANY_TARGETS, render
+from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bidsfibe.analysis.results import Results, StudyResults
 from bidsfibe.phrases import counted, listed
 from bidsfibe.report import wording
 from bidsfibe.report.summary import quoted_method
 from bidsfibe.report.tasks import view_of
+from bidsfibe.results.store import Results, StudyResults
 
 
 class ChecklistItem(NamedTuple):

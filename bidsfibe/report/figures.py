@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from bidsfibe.analysis.records import Outcome
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.report.charts import overview, selection, study
 from bidsfibe.report.charts.prediction import ScoredPredictions, decision_curve
 from bidsfibe.report.gallery import Gallery, Picture
@@ -13,6 +11,8 @@ from bidsfibe.report.maps.draw import MapMaker
 from bidsfibe.report.summary import is_spread_thinly
 from bidsfibe.report.tasks import view_of
 from bidsfibe.report.viewer import InteractiveView, interactive_views
+from bidsfibe.results.records import Outcome
+from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.settings import Settings
 
 _UNSUPPORTED = "Unsupported: this selection is not shown to predict the target"

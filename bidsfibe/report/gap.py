@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.records import Contrast
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.report import wording
 from bidsfibe.report.charts.xy import ChartAxis, Curve, Points, XYChart, around
 from bidsfibe.report.style import ACCENT, FAINT, INK, SERIES
+from bidsfibe.results.records import Contrast
+from bidsfibe.results.store import MethodResults, Results
 
 _MOST_GROUPS, _MOST_IN_A_SENTENCE = 12, 3
 

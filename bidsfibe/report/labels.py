@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pandas as pd
 
-from bidsfibe.analysis.results import FEATURE_COLUMNS, Results
 from bidsfibe.atlases.readable import readable_name
 from bidsfibe.features import Feature
 from bidsfibe.report.wording import printable
+from bidsfibe.results.store import FEATURE_COLUMNS, Results
 
 
 @lru_cache(maxsize=32)

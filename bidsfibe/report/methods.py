@@ -11,8 +11,6 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from bidsfibe.analysis.records import MethodDescription
-from bidsfibe.analysis.results import Results, StudyResults
 from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.atlases.volumes import atlas_family
@@ -23,6 +21,8 @@ from bidsfibe.report.labels import positive_name
 from bidsfibe.report.references import ATLAS_PAPERS, REFERENCES
 from bidsfibe.report.summary import n_unscored
 from bidsfibe.report.tasks import view_of
+from bidsfibe.results.records import MethodDescription
+from bidsfibe.results.store import Results, StudyResults
 
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 _EXACT = " Every candidate was scored at each step."

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from bidsfibe.analysis.results import MethodResults, Results, StudyResults
 from bidsfibe.files import write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.build import draw_figures, report_page
@@ -17,6 +16,7 @@ from bidsfibe.report.charts.prediction import ScoredPredictions
 from bidsfibe.report.page import render
 from bidsfibe.report.summary import regions_sentence
 from bidsfibe.report.tasks import view_of
+from bidsfibe.results.store import MethodResults, Results, StudyResults
 
 
 def summary_html(results: Results, method: str | None = None) -> str:

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bidsfibe.analysis.paper_records import ParticipantTable
-from bidsfibe.analysis.records import Interval, Outcome, ScoreSet
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.phrases import counted, listed
 from bidsfibe.report import wording
@@ -16,6 +13,8 @@ from bidsfibe.report.gallery import Picture
 from bidsfibe.report.gap import contrasts_answer, gaps_of
 from bidsfibe.report.tasks import view_of
 from bidsfibe.report.wording import number
+from bidsfibe.results.records import Interval, Outcome, ParticipantTable, ScoreSet
+from bidsfibe.results.store import MethodResults, Results
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
 _TERMS = {

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.phrases import counted, listed
 from bidsfibe.report import wording
 from bidsfibe.report.charts import prediction, survival
 from bidsfibe.report.charts.prediction import ScoredPredictions
 from bidsfibe.report.charts.xy import XYChart
 from bidsfibe.report.labels import class_names_of, positive_name, short_outcome
+from bidsfibe.results.store import MethodResults, Results
 
 
 class TaskView(ABC):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TypeGuard
 
-from bidsfibe.analysis.records import Outcome
 from bidsfibe.atlases.readable import readable_atlas
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE
 from bidsfibe.phrases import counted, listed
+from bidsfibe.results.records import Outcome
 
 UNDEFINED = "–"
 ATLASES = {

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Source
+from bidsfibe.tasks.base import Task
 
 
 @dataclass(eq=False, repr=False)

@@ -13,11 +13,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bidsfibe.analysis.encoding import EncodedTable, encode_labels, encode_table, find_columns
-from bidsfibe.analysis.frames import aligned_column
-from bidsfibe.analysis.target import encode_target
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Bools, Fold
+from bidsfibe.data.encoding import (
+    EncodedTable,
+    aligned_column,
+    encode_labels,
+    encode_table,
+    find_columns,
+)
 from bidsfibe.errors import UsageError, require_choice, require_count
 from bidsfibe.models.catalogue import Model, resolve_models
 from bidsfibe.models.metrics import Metric, get_metric
@@ -32,6 +35,8 @@ from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.scaling import Scaling
 from bidsfibe.selection.search import first_best
 from bidsfibe.selection.training import Source, Training
+from bidsfibe.tasks.base import Task
+from bidsfibe.tasks.target import encode_target
 
 
 @dataclass(eq=False, repr=False)

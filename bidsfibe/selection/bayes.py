@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from bidsfibe.analysis.encoding import EncodedTable
-from bidsfibe.analysis.task import Task
+from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.calibration import logistic_layer
@@ -19,6 +18,7 @@ from bidsfibe.selection.posterior.description import MODEL_REFERENCE
 from bidsfibe.selection.posterior.prediction import LinearFit, posterior_mean
 from bidsfibe.selection.posterior.table import confirm_features
 from bidsfibe.selection.training import Source, Training
+from bidsfibe.tasks.base import Task
 
 # Keeps the odds finite where the training rows separate the classes.
 _LEAST_UNEXPLAINED = 0.02

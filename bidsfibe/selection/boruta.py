@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.errors import UsageError, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
@@ -15,6 +14,7 @@ from bidsfibe.phrases import counted
 from bidsfibe.selection.base import Selector, narrow
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Source
+from bidsfibe.tasks.base import Task
 
 
 @dataclass(eq=False, repr=False)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Fold, Ints
 from bidsfibe.errors import UsageError, require_choice, require_count
 from bidsfibe.models.catalogue import Model
@@ -31,6 +30,7 @@ from bidsfibe.selection.search import (
     single_pass,
 )
 from bidsfibe.selection.training import Source, Training
+from bidsfibe.tasks.base import Task
 
 _TWO_STAGE = ("two-stage-union", "two-stage-weighted")
 

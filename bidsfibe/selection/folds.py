@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Fold, Ints
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.parallel.cache import ArrayCache
+from bidsfibe.tasks.base import Task
 
 _NUDGE = 4  # positions
 _recent: ArrayCache[tuple[Fold, ...]] = ArrayCache(2**23)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.errors import require_choice, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.journal import remember
@@ -21,6 +20,7 @@ from bidsfibe.selection.folds import Rows, holdout_split
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.search import Walk, best_move, forward
 from bidsfibe.selection.training import Source, Training
+from bidsfibe.tasks.base import Task
 
 _PATIENCE = {"chance": 1, "paper": 10}
 _CHANCE = 1.5

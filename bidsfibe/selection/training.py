@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Floats, Fold, Ints, take_columns
 from bidsfibe.models.metrics import Metric
 from bidsfibe.scoring.problem import Problem
+from bidsfibe.tasks.base import Task
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.change import with_change
-from bidsfibe.analysis.checks import prepare_data
-from bidsfibe.analysis.conditions import parse_conditions
-from bidsfibe.analysis.data import AnalysisData
-from bidsfibe.analysis.survival import Survival
-from bidsfibe.analysis.target import find_class
-from bidsfibe.analysis.user_data import UserData
 from bidsfibe.arrays import Ints
+from bidsfibe.data.change import with_change
+from bidsfibe.data.checks import prepare_data
+from bidsfibe.data.conditions import parse_conditions
+from bidsfibe.data.data import AnalysisData
+from bidsfibe.data.user_data import UserData
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.phrases import quoted
@@ -34,6 +32,8 @@ from bidsfibe.study.review import stop_on_doubts
 from bidsfibe.study.study import Study
 from bidsfibe.study.targets import outcome, visits
 from bidsfibe.study.variable import Variable
+from bidsfibe.tasks.survival import Survival
+from bidsfibe.tasks.target import find_class
 
 logger = logging.getLogger(__name__)
 

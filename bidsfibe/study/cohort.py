@@ -6,16 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis import rows
-from bidsfibe.analysis.records import ChangeDesign
-from bidsfibe.analysis.repeat_scans import join_repeat_scans
-from bidsfibe.analysis.survival import Survival, encode_follow_up
-from bidsfibe.analysis.task import Regression, Task
 from bidsfibe.arrays import Bools, Ints
 from bidsfibe.atlases.columns import in_current_names
+from bidsfibe.data import rows
+from bidsfibe.data.repeat_scans import join_repeat_scans
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.phrases import quoted
+from bidsfibe.results.records import ChangeDesign
 from bidsfibe.settings import Settings
 from bidsfibe.study.build import CLINICAL
 from bidsfibe.study.cohort_change import follow
@@ -34,6 +32,8 @@ from bidsfibe.study.study import Study
 from bidsfibe.study.targets import outcome
 from bidsfibe.study.variable import Variable
 from bidsfibe.tables.cells import category_key
+from bidsfibe.tasks.base import Regression, Task
+from bidsfibe.tasks.survival import Survival, encode_follow_up
 
 
 @dataclass(frozen=True)

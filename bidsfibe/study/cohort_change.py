@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.change import at_session, is_session
-from bidsfibe.analysis.records import ChangeDesign
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Bools
+from bidsfibe.data.change import at_session, is_session
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.results.records import ChangeDesign
 from bidsfibe.settings import Settings
 from bidsfibe.study.study import Study
 from bidsfibe.study.targets import at_sessions, change_sessions, outcome, years_between
 from bidsfibe.study.variable import Variable
+from bidsfibe.tasks.base import Task
 
 
 class Followed(NamedTuple):

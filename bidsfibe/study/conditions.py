@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from bidsfibe.analysis.conditions import met_by_row, parse_conditions
+from bidsfibe.data.conditions import met_by_row, parse_conditions
 from bidsfibe.study.predictors import row_ids
 from bidsfibe.study.study import Study
 

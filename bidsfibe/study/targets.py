@@ -6,8 +6,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.change import Visits
-from bidsfibe.analysis.task import Classification
+from bidsfibe.data.change import Visits
 from bidsfibe.errors import BidsfibeError, DataError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.phrases import quoted
@@ -16,6 +15,7 @@ from bidsfibe.study.ids import Scan, same_session
 from bidsfibe.study.phenotypes import join_rows, look_up
 from bidsfibe.study.study import Study
 from bidsfibe.study.variable import Variable
+from bidsfibe.tasks.base import Classification
 
 _DATES = ("acq_time", "scan_date", "examdate", "date")
 _PER_YEAR = {"months": 12, "weeks": 52.18, "days": 365.25}

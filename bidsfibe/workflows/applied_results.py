@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe import __version__
-from bidsfibe.analysis.checks import check_contrast
-from bidsfibe.analysis.data import PARTICIPANT
-from bidsfibe.analysis.encoding import as_text, encode_table
-from bidsfibe.analysis.records import Contrast
-from bidsfibe.analysis.results import FORMAT_VERSION
 from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.data.checks import check_contrast
+from bidsfibe.data.data import PARTICIPANT
+from bidsfibe.data.encoding import as_text, encode_table
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.accuracy import diagnostic_accuracy
-from bidsfibe.evaluation.brain_age import compare_gaps
-from bidsfibe.evaluation.model import Application, TrainedModel
-from bidsfibe.evaluation.participants import participant_table
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.subgroups import subgroup_scores
-from bidsfibe.evaluation.uncertainty import score
+from bidsfibe.evaluation.inference.intervals import score
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.summaries.brain_age import compare_gaps
+from bidsfibe.evaluation.summaries.participants import participant_table
+from bidsfibe.evaluation.summaries.subgroups import subgroup_scores
 from bidsfibe.phrases import counted
+from bidsfibe.results.records import Contrast
+from bidsfibe.results.store import FORMAT_VERSION
+from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.study.cohort import Cohort
 
 

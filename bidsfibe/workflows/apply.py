@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bidsfibe import files
-from bidsfibe.analysis.records import Contrast
-from bidsfibe.analysis.results import target_folder
-from bidsfibe.analysis.verdict import score_text
-from bidsfibe.evaluation.model import TrainedModel
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.results.records import Contrast
+from bidsfibe.results.store import target_folder
+from bidsfibe.results.verdict import score_text
+from bidsfibe.saved_model.model import TrainedModel
+from bidsfibe.saved_model.recognition import find_trainers
 from bidsfibe.settings import Settings
 from bidsfibe.study.cohort import ModelColumns, new_cohort
 from bidsfibe.study.study import Study
@@ -19,7 +20,6 @@ from bidsfibe.workflows import saving
 from bidsfibe.workflows.applied_results import applied_predictions, applied_results
 from bidsfibe.workflows.check import save_columns
 from bidsfibe.workflows.resume import open_analysis
-from bidsfibe.workflows.trainers import find_trainers
 
 logger = logging.getLogger(__name__)
 

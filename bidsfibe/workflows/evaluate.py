@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from bidsfibe.analysis.change import Visits, at_session, with_change
-from bidsfibe.analysis.checks import prepare_data
-from bidsfibe.analysis.conditions import met_by_row, parse_conditions
-from bidsfibe.analysis.encoding import find_columns
-from bidsfibe.analysis.frames import aligned_column, aligned_confounds, as_frame
-from bidsfibe.analysis.user_data import UserData
 from bidsfibe.atlases.columns import describe_column
+from bidsfibe.data.change import Visits, at_session, with_change
+from bidsfibe.data.checks import prepare_data
+from bidsfibe.data.conditions import met_by_row, parse_conditions
+from bidsfibe.data.encoding import aligned_column, aligned_confounds, as_frame, find_columns
+from bidsfibe.data.user_data import UserData
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.resampling import AUTO, Resampling
 from bidsfibe.evaluation.run import Analysis, run_analyses
+from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.selection.adapter import as_selector
 from bidsfibe.study.codes import distant_codes, may_hold_codes, spell_codes

@@ -5,15 +5,15 @@ from dataclasses import fields
 from functools import partial
 from pkgutil import resolve_name
 
-from bidsfibe.analysis.data import AnalysisData, Role
-from bidsfibe.analysis.results import Results
-from bidsfibe.evaluation import privacy
-from bidsfibe.evaluation.resampling import Resampling
+from bidsfibe.data.data import AnalysisData, Role
 from bidsfibe.evaluation.run import Analysis, run_analyses
+from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.parallel.environment import release_memory
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed, quoted
 from bidsfibe.report import build
+from bidsfibe.results.store import Results
+from bidsfibe.saved_model import privacy
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.registry import METHODS
 from bidsfibe.settings import Settings

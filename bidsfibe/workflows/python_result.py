@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bidsfibe.analysis.results import Results, as_json
-from bidsfibe.evaluation.model import TrainedModel
+from bidsfibe.results.store import Results, as_json
+from bidsfibe.saved_model.model import TrainedModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

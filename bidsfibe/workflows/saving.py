@@ -8,9 +8,9 @@ import joblib
 import pandas as pd
 
 from bidsfibe import files
-from bidsfibe.analysis.data import AnalysisData
-from bidsfibe.analysis.results import StudyResults
+from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.run import Findings
+from bidsfibe.results.store import StudyResults
 from bidsfibe.study.study import Study
 
 

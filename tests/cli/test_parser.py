@@ -19,8 +19,8 @@ PLACES = ["/data", "/out", "group"]
 
 def test_every_setting_and_python_parameter_has_a_flag():
     from bidsfibe import FIBE, FVS, Bayes, Boruta
-    from bidsfibe.analysis.task import Regression
     from bidsfibe.selection.voting import RULES
+    from bidsfibe.tasks.base import Regression
 
     assert {*OPTIONS, *POSITIONALS} == {field.name for field in fields(Settings)}
     flags = {flag for option in OPTIONS.values() for flag in (option.flag, *option.aliases)}

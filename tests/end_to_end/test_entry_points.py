@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from bidsfibe import FVS, Bayes, TrainedModel, evaluate
-from bidsfibe.analysis.results import Results
 from bidsfibe.cli.main import main
+from bidsfibe.results.store import Results
 
 pytestmark = pytest.mark.xfail(strict=True)
 

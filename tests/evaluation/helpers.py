@@ -1,10 +1,9 @@
 import numpy as np
 
 import bidsfibe
-from bidsfibe.analysis.data import AnalysisData, Role, Sites
-from bidsfibe.analysis.encoding import encode_labels, encode_table
-from bidsfibe.analysis.frames import aligned_column, as_frame
-from bidsfibe.analysis.target import encode_target
+from bidsfibe.data.data import AnalysisData, Role, Sites
+from bidsfibe.data.encoding import aligned_column, as_frame, encode_labels, encode_table
+from bidsfibe.tasks.target import encode_target
 
 
 def unchecked_data(X, y, role=Role.IMAGING, groups=None, site=None):

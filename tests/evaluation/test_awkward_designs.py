@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from bidsfibe import FIBE, FVS
-from bidsfibe.analysis.data import Role
+from bidsfibe.data.data import Role
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.least_squares import residuals, with_intercept
-from bidsfibe.evaluation.resampling import Resampling
-from bidsfibe.evaluation.shuffles import Shuffler
+from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.evaluation.preprocessing.least_squares import residuals, with_intercept
+from bidsfibe.evaluation.splits import Resampling
 from tests.evaluation.helpers import evaluate, unchecked_data
 
 

@@ -9,8 +9,8 @@ import pytest
 from benchmarks import confirmation as benchmark
 from benchmarks.confirmation import CONDITIONS, Design, analysis, judged, plain, plant
 from benchmarks.studies import planted
-from bidsfibe.analysis.data import Role
-from bidsfibe.evaluation.confirmation import confirm
+from bidsfibe.data.data import Role
+from bidsfibe.evaluation.inference.confirmation import confirm
 
 EVERYONE = planted(400, 30, 1, seed=0)[0]
 

@@ -5,11 +5,11 @@ from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from bidsfibe.analysis.task import Classification
 from bidsfibe.evaluation.accuracy import decision_threshold, diagnostic_accuracy
-from bidsfibe.evaluation.participants import participant_table
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.uncertainty import Scored
+from bidsfibe.evaluation.inference.intervals import Scored
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.summaries.participants import participant_table
+from bidsfibe.tasks.base import Classification
 
 
 def accuracy(positive, probability, threshold, rows):

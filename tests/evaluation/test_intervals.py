@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from benchmarks.coverage import Scenario, one_study, summarise
-from bidsfibe.analysis.task import Classification, Regression
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.uncertainty import probe_rows, score
+from bidsfibe.evaluation.inference.intervals import probe_rows, score
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.tasks.base import Classification, Regression
 
 
 def values(y, predicted):

@@ -13,9 +13,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from benchmarks import cohort_studies
 from bidsfibe import FIBE, FVS, TrainedModel
 from bidsfibe.errors import DataError
-from bidsfibe.evaluation.fingerprints import Fingerprints
-from bidsfibe.evaluation.input_ranges import InputRange
-from bidsfibe.evaluation.inspection import check_trees, holds_rows
+from bidsfibe.saved_model.input_ranges import InputRange
+from bidsfibe.saved_model.privacy import check_trees, holds_rows
+from bidsfibe.saved_model.recognition import Fingerprints
 from tests.evaluation.helpers import evaluate
 
 STORED = Path(__file__).parents[1] / "formats" / "version1" / "models"

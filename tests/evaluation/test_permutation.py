@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from bidsfibe import FIBE, evaluate
-from bidsfibe.analysis.data import Role
-from bidsfibe.analysis.task import Classification
-from bidsfibe.evaluation.permutation import NullDistribution, NullRun, corrected_p_values
-from bidsfibe.evaluation.shuffles import Shuffler
+from bidsfibe.data.data import Role
+from bidsfibe.evaluation.inference.permutation import NullDistribution, NullRun, corrected_p_values
+from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.tasks.base import Classification
 from tests.evaluation.helpers import unchecked_data
 
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from bidsfibe import FIBE, FVS, evaluate
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation import preprocessing
+from bidsfibe.evaluation.preprocessing import steps as preprocessing
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(60, 5)), [f"p{row}" for row in range(60)]).add_prefix("roi")

@@ -9,14 +9,14 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
 from bidsfibe import FIBE, FVS
-from bidsfibe.analysis.task import Classification, Regression
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.combat import Combat
-from bidsfibe.evaluation.model import TrainedModel
-from bidsfibe.evaluation.predictor import fit_model
+from bidsfibe.evaluation.pipeline import fit_model
+from bidsfibe.evaluation.preprocessing.combat import Combat
 from bidsfibe.models.recipes import RECIPES
+from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Training
+from bidsfibe.tasks.base import Classification, Regression
 from tests.evaluation.helpers import evaluate
 
 

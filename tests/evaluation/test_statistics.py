@@ -5,10 +5,10 @@ from scipy import stats
 from sklearn import metrics
 
 from bidsfibe import FIBE
-from bidsfibe.analysis.task import Classification, Regression
-from bidsfibe.evaluation.candidates import nogueira_index
-from bidsfibe.evaluation.scores import HeldOut
-from bidsfibe.evaluation.uncertainty import corrected_t_test, score
+from bidsfibe.evaluation.inference.intervals import corrected_t_test, score
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.summaries.candidates import nogueira_index
+from bidsfibe.tasks.base import Classification, Regression
 from tests.evaluation.helpers import evaluate
 
 

@@ -7,10 +7,10 @@ from scipy import stats
 
 from benchmarks.simulations import brain_age_study
 from bidsfibe import FIBE
-from bidsfibe.analysis.results import Results
 from bidsfibe.cli.main import main
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.brain_age import compare_gaps
+from bidsfibe.evaluation.summaries.brain_age import compare_gaps
+from bidsfibe.results.store import Results
 from tests.evaluation.helpers import evaluate
 
 QUICK = FIBE(cv=2)

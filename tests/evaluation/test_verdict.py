@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from bidsfibe import FIBE, FVS, Bayes, evaluate
-from bidsfibe.analysis.checks import prepare_data
-from bidsfibe.analysis.task import Regression
-from bidsfibe.analysis.user_data import UserData
-from bidsfibe.evaluation.permutation import LOOKS, NullDistribution, NullRun, is_settled
-from bidsfibe.evaluation.permutation import corrected_p_values as corrected
-from bidsfibe.evaluation.resampling import Resampling
+from bidsfibe.data.checks import prepare_data
+from bidsfibe.data.user_data import UserData
+from bidsfibe.evaluation.inference.permutation import LOOKS, NullDistribution, NullRun, is_settled
+from bidsfibe.evaluation.inference.permutation import corrected_p_values as corrected
 from bidsfibe.evaluation.run import Analysis, run_analyses
+from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.tasks.base import Regression
 
 QUICK = FVS(model="ridge", cv=2)
 

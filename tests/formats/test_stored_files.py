@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from bidsfibe import TrainedModel
-from bidsfibe.analysis.results import StudyResults
 from bidsfibe.extract.tables import read_participant_tables
+from bidsfibe.results.store import StudyResults
 
 HERE = Path(__file__).parent
 # Each kind of file has its own version, so a later folder may hold models alone.

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from bidsfibe import FIBE, FVS, Boruta
-from bidsfibe.analysis.task import Classification, Regression
 from bidsfibe.parallel import journal
 from bidsfibe.parallel.runner import Runner, Shared
 from bidsfibe.selection.training import Training
+from bidsfibe.tasks.base import Classification, Regression
 
 
 @pytest.mark.parametrize(

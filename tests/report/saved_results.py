@@ -6,15 +6,15 @@ from dataclasses import asdict, is_dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis import records
-from bidsfibe.analysis.results import FEATURE_COLUMNS, MethodResults, Results, StudyResults
-from bidsfibe.analysis.target import TASKS
-from bidsfibe.analysis.verdict import judge
 from bidsfibe.features import Feature, feature_name
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report import notebook
 from bidsfibe.report.build import write_report
+from bidsfibe.results import records
+from bidsfibe.results.store import FEATURE_COLUMNS, MethodResults, Results, StudyResults
+from bidsfibe.results.verdict import judge
 from bidsfibe.settings import Settings
+from bidsfibe.tasks.target import TASKS
 
 N = 40
 IDS = [f"sub-private{number:03}" for number in range(N)]

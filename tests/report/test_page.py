@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bidsfibe.analysis import paper_records as journal
-from bidsfibe.analysis import records
-from bidsfibe.analysis.results import StudyResults
 from bidsfibe.features import Feature
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report import summary, wording
 from bidsfibe.report.build import write_report
+from bidsfibe.results import records
+from bidsfibe.results import records as journal
+from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
 from tests.report.saved_results import (
     IDS,

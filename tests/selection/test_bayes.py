@@ -8,10 +8,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks.studies import planted
 from bidsfibe import Bayes
-from bidsfibe.analysis.survival import Survival
-from bidsfibe.analysis.task import Classification, Regression
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Training
+from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.survival import Survival
 
 
 def final_model(X, y, task, **parameters):

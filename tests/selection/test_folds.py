@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.model_selection import KFold
 
-from bidsfibe.analysis.task import Classification, Regression
 from bidsfibe.errors import UsageError
 from bidsfibe.selection.folds import make_folds
+from bidsfibe.tasks.base import Classification, Regression
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.data import Role
+from bidsfibe.data.data import Role
 from bidsfibe.settings import Settings
 from bidsfibe.study.build import build_analyses
 from bidsfibe.study.load import load_study

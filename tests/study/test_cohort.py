@@ -1,10 +1,10 @@
 import pytest
 
-from bidsfibe.analysis.task import Classification, Regression
 from bidsfibe.errors import DataError
 from bidsfibe.features import Feature
 from bidsfibe.study.cohort import ModelColumns, new_cohort
 from bidsfibe.study.load import load_study
+from bidsfibe.tasks.base import Classification, Regression
 from tests.study import studies
 from tests.study.studies import N, features, people
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from bidsfibe import FIBE, evaluate
-from bidsfibe.analysis.results import Results
 from bidsfibe.cli.main import main
 from bidsfibe.errors import DataError
 from bidsfibe.files import read_json
+from bidsfibe.results.store import Results
 
 
 def cohort(seed, n=120):

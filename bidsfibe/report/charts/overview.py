@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pandas as pd
 
-from bidsfibe.analysis.results import Results
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.colours import UNMARKED, ColourScale, signed_value
@@ -13,6 +12,7 @@ from bidsfibe.report.drawing import Drawing, Outline, Shape, ShapeLayer
 from bidsfibe.report.gallery import Plot
 from bidsfibe.report.labels import feature_rows, positive_name, short_outcome
 from bidsfibe.report.style import FULL_WIDTH, INK
+from bidsfibe.results.store import Results
 
 _MOST_ROWS, _LEFT, _ROW_HEIGHT = 24, 2.75, 0.15
 _DIRECTIONS = ("Lower with the column's outcome", "Higher with it")

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from bidsfibe.analysis.paper_records import DiagnosticAccuracy
-from bidsfibe.analysis.records import SurvivalResults
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.report import wording
 from bidsfibe.report.charts.xy import Band, ChartAxis, Curve, Note, Points, XYChart, around
 from bidsfibe.report.labels import class_names_of, short_outcome
 from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES
+from bidsfibe.results.records import DiagnosticAccuracy, SurvivalResults
+from bidsfibe.results.store import MethodResults, Results
 
 _FEW_VALUES = 12
 _MAX_FAINT = 25

@@ -4,8 +4,6 @@ from itertools import cycle
 
 import numpy as np
 
-from bidsfibe.analysis.records import Search
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.charts.rows import ChartRow, RowChart
@@ -14,6 +12,8 @@ from bidsfibe.report.colours import HIGHER, LOWER, UNSIGNED
 from bidsfibe.report.gallery import Plot
 from bidsfibe.report.labels import feature_rows
 from bidsfibe.report.style import ACCENT, FAINT, MUTED, SERIES
+from bidsfibe.results.records import Search
+from bidsfibe.results.store import MethodResults, Results
 
 _MOST_FREQUENT, _MOST_EFFECTS = 15, 30
 

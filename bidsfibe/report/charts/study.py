@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.charts.rows import ChartRow, RowChart
 from bidsfibe.report.charts.xy import Band, ChartAxis, Curve, Note, XYChart, around
 from bidsfibe.report.gallery import Plot
 from bidsfibe.report.style import ACCENT, FAINT, MUTED, SERIES
+from bidsfibe.results.store import MethodResults, Results
 
 _MAX_SITES = 60
 

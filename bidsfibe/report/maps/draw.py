@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bidsfibe.analysis.results import MethodResults, Results
 from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
@@ -26,6 +25,7 @@ from bidsfibe.report.maps.panel import MapLayout, Mark, Panel
 from bidsfibe.report.maps.surfaces import Subcortex
 from bidsfibe.report.maps.tracts import Profiles, Tracts
 from bidsfibe.report.tasks import view_of
+from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.settings import Settings
 
 MOST_CORRELATION_MAPS = 6

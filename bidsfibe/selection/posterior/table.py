@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsfibe.analysis.encoding import EncodedTable
-from bidsfibe.analysis.task import Task
 from bidsfibe.arrays import Bools, Floats, Ints, take_columns
+from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.posterior.claims import confirmed_claims
 from bidsfibe.selection.posterior.imputation import imputed
 from bidsfibe.selection.posterior.relatives import Relatives
 from bidsfibe.selection.posterior.spectrum import Spectrum
 from bidsfibe.selection.scaling import Scaling
+from bidsfibe.tasks.base import Task
 
 _TYPES = {
     "feature": object,

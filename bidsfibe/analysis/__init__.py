@@ -1,1 +1,0 @@
-"""The types and rules that the command line and Python share."""

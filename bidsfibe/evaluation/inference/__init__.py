@@ -1,0 +1,1 @@
+"""Scores, intervals, p-values and confirmed features."""

@@ -1,0 +1,93 @@
+"""Models and methods side by side, on the same folds."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
+from bidsfibe.evaluation.inference.intervals import corrected_t_test, q_values
+from bidsfibe.models.catalogue import Model, resolve_models
+from bidsfibe.parallel.plan import Plan
+from bidsfibe.results.records import ComparedPipeline, Comparison, PairedTest
+from bidsfibe.selection.base import Selector
+
+
+class Entry(NamedTuple):
+    selector: Selector | None
+    model: str
+    trial: Trial
+
+    @property
+    def label(self) -> str:
+        return f"{self.model}, {self.selector.label if self.selector else 'no selection'}"
+
+
+def method_entry(cv: CrossValidation, selector: Selector, trial: Trial) -> Entry:
+    names = [model.name for model in selector.models(cv.load().task)]
+    several = f"{'mean' if selector.averages_models else 'best'} of {len(names)} models"
+    return Entry(selector, names[0] if len(names) == 1 else several, trial)
+
+
+def model_entries(
+    cv: CrossValidation, selectors: list[Selector], trials: list[Trial]
+) -> Plan[list[Entry]]:
+    """Run each model alone: without selection, and with each method that picks one model."""
+    models = resolve_models(selectors[0].model, cv.load().task.name)
+    plans: dict[tuple[Selector | None, str], Plan[Trial]] = {}
+    for model in models:
+        if model.name not in ("ridge", "cox"):  # That one is a baseline already.
+            plans[None, model.name] = cv.without_selection(selectors[0], model)
+        for selector, trial in zip(selectors, trials, strict=True):
+            picks_one = len(selector.models(cv.load().task)) > 1 and not selector.averages_models
+            if picks_one and len(selectors) > 1:
+                plans[selector, model.name] = _with_model(cv, selector, trial, model)
+    results = yield list(plans.values())
+    return [Entry(*key, trial) for key, trial in zip(plans, results, strict=True)]
+
+
+def _with_model(cv: CrossValidation, selector: Selector, trial: Trial, model: Model) -> Plan[Trial]:
+    if selector.selects_by_model:
+        return cv.run(clone(selector).set_params(model=model))
+    return cv.refit(selector, [replace(made, models=[model]) for made in trial.selections])
+
+
+def compare(
+    cv: CrossValidation, entries: list[Entry], selected: dict[str, list[Any]]
+) -> Comparison:
+    statistic, scored = cv.load().task.statistic, [entry.trial.scored for entry in entries]
+    test_to_train = float(np.mean([len(split.test) / len(split.train) for split in cv.splits]))
+    by_fold = [one.held_out.fold_statistics() for one in scored]
+    pairs = list(combinations(range(len(entries)), 2))
+    p = np.array([corrected_t_test(by_fold[a] - by_fold[b], test_to_train) for a, b in pairs])
+    shared: dict[Any, list[str]] = {}
+    for method, features in selected.items():
+        for feature in features:
+            shared.setdefault(str(feature), []).append(method)
+    return Comparison(
+        statistic,
+        entries=[
+            ComparedPipeline(
+                label=entry.label,
+                method=entry.selector.method if entry.selector else "none",
+                model=entry.model,
+                n_selected=float(np.mean([len(s.selected) for s in entry.trial.selections])),
+                performance={**entry.trial.scored.performance},
+                interval=entry.trial.scored.intervals()[statistic],
+            )
+            for entry in entries
+        ],
+        tests=[
+            PairedTest(
+                entries[a].label,
+                entries[b].label,
+                scored[a].statistic - scored[b].statistic,
+                p_value,
+                q_value,
+            )
+            for (a, b), p_value, q_value in zip(pairs, p, q_values(p), strict=True)
+        ],
+        shared=dict(sorted(shared.items(), key=lambda item: -len(item[1]))),
+    )

@@ -1,0 +1,126 @@
+"""Confirm features on all rows and inside each fold, and score the confirmed ones alone."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.arrays import Ints
+from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
+from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, Contest, contest
+from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
+from bidsfibe.evaluation.preprocessing.least_squares import curves
+from bidsfibe.evaluation.preprocessing.steps import Inputs, make_room, prepare
+from bidsfibe.evaluation.summaries.candidates import describe_features
+from bidsfibe.parallel.plan import Plan
+from bidsfibe.phrases import counted
+from bidsfibe.results.records import Confirmation, MethodDescription
+from bidsfibe.results.store import Results
+from bidsfibe.selection.base import Selector
+from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.posterior.description import METHODS_TEXT, REFERENCES
+from bidsfibe.selection.posterior.table import Confirmed, confirm_features
+
+COLUMNS = ["direction", "certainty", "effect", "effect_low", "effect_high", "set", "r"]
+
+
+class ConfirmationRun(NamedTuple):
+    on_all_rows: Confirmed
+    by_split: list[Confirmed]
+
+
+def confirm(data: AnalysisData, rows: Ints, seed: int) -> Confirmed:
+    """Confirm features on `rows` alone. Sites and all but the imaging columns are unpenalised."""
+    make_room()
+    values, confounds, site = Inputs.of(data, rows)
+    covariates = np.column_stack([confounds, curves(data.columns(*NOT_IMAGING).values[rows])])
+    if site is not None:
+        preprocessing = prepare(data, rows, standardize=True).preprocessing
+        make_room()
+        values = preprocessing.harmonised(Inputs(values, confounds, site))
+        covariates = np.column_stack([covariates, site[:, None] == np.unique(site)])
+    return confirm_features(
+        replace(data.X, values=values),
+        data.candidates_in(Role.IMAGING),
+        covariates,
+        data.task,
+        data.y[rows],
+        None if data.groups is None else data.groups[rows],
+        seed,
+    )
+
+
+def run_confirmation(cv: CrossValidation) -> Plan[ConfirmationRun]:
+    row_sets = [np.arange(len(cv.load().y)), *(split.train for split in cv.splits)]
+    first, *others = yield [partial(_confirm, cv.load, rows, cv.seed) for rows in row_sets]
+    return ConfirmationRun(first, others)
+
+
+def with_confirmed(
+    selector: Selector, trial: Trial, final: Selection, run: ConfirmationRun | None
+) -> tuple[Trial, Selection]:
+    """Complete the selections of a method whose list is the confirmed features."""
+    if run is None or not selector.confirms:
+        return trial, final
+    complete = partial(Confirmed.added_to, limit=selector.max_features)
+    selections = list(map(complete, run.by_split, trial.selections))
+    return trial._replace(selections=selections), complete(run.on_all_rows, final)
+
+
+def score_confirmed(
+    cv: CrossValidation,
+    like: Selector,
+    baselines: dict[Baseline, Trial],
+    run: ConfirmationRun | None,
+) -> Plan[tuple[Confirmed, Contest]]:
+    """Fit ridge to what each training set confirmed, against the model without imaging."""
+    run = run or (yield from run_confirmation(cv))
+    ridge = like.with_model("ridge")
+    models = ridge.models(cv.load().task)
+    trial = yield from cv.refit(ridge, [Selection(one.features, models) for one in run.by_split])
+    rival = CLINICAL if CLINICAL in baselines else DUMMY
+    return run.on_all_rows, (yield from contest(cv, ridge, trial, rival, baselines[rival].scored))
+
+
+def add_confirmation(
+    results: Results, load: Loader, found: tuple[Confirmed, Contest] | None
+) -> Results:
+    """Return the results with confirmed.tsv, which is empty unless something was `found`."""
+    if found is None:
+        empty = describe_features(load(), [])
+        return replace(results, confirmed=empty.reindex(columns=[*empty, *COLUMNS]))
+    (table, chains_agree, _), alone = found
+    best, task = results.method(results.verdict.method), results.task
+    gain = best.gains[CLINICAL.name if best.design.clinical else DUMMY.name]
+    share = (alone.gain.value or 0.0) / gain.value if gain and gain.value else None
+    r = best.candidates.set_index("feature")["r"].reindex(table["feature"]).to_numpy()
+    described = describe_features(load(), table["feature"].tolist())
+    table = described.join(table.drop(columns="feature").reset_index(drop=True)).assign(r=r)
+    confirmation = Confirmation(
+        text=_text(table, chains_agree),
+        chains_agree=chains_agree,
+        score=alone.ours.statistic,
+        interval=alone.ours.intervals()[task.statistic],
+        share=share,
+        description=MethodDescription("Confirmed features", METHODS_TEXT, list(REFERENCES), False),
+    )
+    return replace(results, confirmation=confirmation, confirmed=table)
+
+
+def _text(table: pd.DataFrame, chains_agree: bool) -> str:
+    n_single, n_sets = table.loc[table["set"].isna(), "feature"].nunique(), table["set"].nunique()
+    parts = [counted(n_single, "feature")] * bool(n_single)
+    parts += [counted(n_sets, "set") + " of correlated features"] * bool(n_sets)
+    text = "The signal is spread over many regions; no single one can be confirmed."
+    if parts:
+        text = f"Confirmed: {' and '.join(parts)}. "
+        text += "On average, at most one in ten such claims is false."
+    if not chains_agree:
+        text += " The sampler's chains disagree, so another seed may confirm other features."
+    return text
+
+
+def _confirm(load: Loader, rows: Ints, seed: int) -> Confirmed:
+    return confirm(load(), rows, seed)

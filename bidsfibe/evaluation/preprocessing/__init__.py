@@ -1,0 +1,1 @@
+"""The steps that are fitted to training rows before any model is."""

@@ -1,0 +1,1 @@
+"""From what ran on a target to its results."""

@@ -1,0 +1,52 @@
+"""Held-out scores within each sex and site."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.arrays import Floats, Ints
+from bidsfibe.data.encoding import as_text
+from bidsfibe.evaluation.inference.intervals import score
+from bidsfibe.evaluation.inference.scores import HeldOut, Scores
+from bidsfibe.results.records import SubgroupScore
+
+_SEX = re.compile("sex|gender", re.IGNORECASE)
+_MIN_UNITS = 10  # for an interval
+
+
+class _StatisticOnly(HeldOut):
+    """Resampling every score in every subgroup would cost more than the rest of the summary."""
+
+    def scores(self, weights: Floats) -> Scores:
+        name = self.task.statistic
+        return {name: self._score(self.task.scores[name], weights)}
+
+
+def subgroup_scores(
+    held_out: HeldOut,
+    people: pd.DataFrame,
+    site: str | None,
+    units: Ints,
+    seed: int,
+    n_train: float = np.inf,
+) -> list[SubgroupScore]:
+    """Score each level of the columns of `people` that hold the sex or the `site`."""
+    scores = []
+    for name, level, part in _subgroups(held_out, people, site):
+        intervals: dict[str, list[float] | None] = dict.fromkeys(held_out.task.scores)
+        if len(np.unique(units[part.rows])) >= _MIN_UNITS:
+            intervals |= score(_StatisticOnly(**vars(part)), units, seed, n_train).intervals()
+        scores.append(SubgroupScore(name, level, part.n_rows, {**part.performance()}, intervals))
+    return scores
+
+
+def _subgroups(
+    held_out: HeldOut, people: pd.DataFrame, site: str | None
+) -> Iterator[tuple[str, str, HeldOut]]:
+    for name, column in people.items():
+        if name == site or (_SEX.search(str(name)) and column.nunique() <= 10):
+            codes, levels = pd.factorize(as_text(column).iloc[held_out.rows], sort=True)
+            for code, level in enumerate(levels if len(levels) > 1 else ()):
+                yield str(name), level, held_out.only(codes == code)

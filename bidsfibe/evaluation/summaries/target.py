@@ -1,0 +1,304 @@
+"""Turn what ran on one target into its `Results`, all but the verdict."""
+
+from collections import Counter
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Role
+from bidsfibe.evaluation import paper_tables
+from bidsfibe.evaluation.baselines import CLINICAL, Baseline
+from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
+from bidsfibe.evaluation.inference.confirmation import ConfirmationRun
+from bidsfibe.evaluation.inference.diagnostics import count_tiny_sites, scores_by_site
+from bidsfibe.evaluation.inference.permutation import NullDistribution, p_value
+from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.evaluation.pipeline import Fitted
+from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
+from bidsfibe.evaluation.splits import AUTO, Resampling
+from bidsfibe.evaluation.summaries.brain_age import with_gaps
+from bidsfibe.evaluation.summaries.candidates import Described
+from bidsfibe.results import records
+from bidsfibe.results.store import MethodResults, Results, as_saved
+from bidsfibe.selection.base import Selector
+from bidsfibe.selection.outcome import Selection
+
+# Below these, a held-out score moves by 0.1 or more with the split.
+_EXPLORATORY_UNITS = 100
+_EXPLORATORY_CLASS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class MethodRun:
+    selector: Selector
+    trial: Trial
+    final: Selection
+    """The selection on all rows, with its model in `fitted`."""
+    fitted: Fitted
+    described: Described
+    gains: dict[str, records.Gain]
+    confound_leak: records.ConfoundLeak | None
+    published_protocol: records.PublishedScores | None
+    others: HeldOut | None
+    """The predictions of the rows outside --train-on."""
+
+    @property
+    def tested_statistic(self) -> float:
+        gain = self.gains.get(CLINICAL.name)
+        return self.trial.scored.statistic if gain is None or gain.value is None else gain.value
+
+
+@dataclass(frozen=True, eq=False)
+class TargetRun:
+    cv: CrossValidation
+    resampling: Resampling
+    methods: list[MethodRun]
+    baselines: dict[Baseline, Trial]
+    all_features_gain: records.Gain | None
+    site_alone: records.SiteAlone | None
+    confirmation: ConfirmationRun | None
+    comparison: records.Comparison
+
+
+def summarise(
+    run: TargetRun, shuffler: Shuffler, nulls: list[NullDistribution], corrected: list[float]
+) -> Results:
+    data = run.cv.load()
+    missing = dict(zip(data.X.names, np.isnan(data.X.as_codes()).mean(axis=0), strict=True))
+    results = Results(
+        target=data.target,
+        unit=data.unit,
+        class_labels=data.class_labels,
+        baselines=_baselines(run, data),
+        all_features_gain=run.all_features_gain,
+        left_out=data.left_out.value_counts(sort=False).to_dict(),
+        dropped={str(name): reason for name, reason in data.dropped.items()},
+        missing={str(name): share for name, share in missing.items() if share},
+        notes=data.notes,
+        participants=paper_tables.participants(data),
+        methods=[
+            as_saved(_method_results(run, shuffler, *one))
+            for one in zip(run.methods, nulls, corrected, strict=True)
+        ],
+        comparison=as_saved(run.comparison),
+    )
+    return as_saved(results)
+
+
+def _baselines(run: TargetRun, data: AnalysisData) -> list[records.BaselineResult]:
+    shown = []
+    for baseline, (scored, _) in run.baselines.items():
+        # Kept columns and confounds are shown as the clinical baseline.
+        if baseline.name == "covariates" and not data.names(Role.COVARIATE):
+            continue
+        columns = baseline.change(data).X.names if baseline.is_added_to else []
+        shown.append(
+            records.BaselineResult(
+                baseline.name,
+                baseline.label,
+                {**scored.performance},
+                scored.intervals(),
+                baseline.description,
+                list(map(str, columns)),
+            )
+        )
+    return shown
+
+
+def _method_results(
+    run: TargetRun, shuffler: Shuffler, method: MethodRun, null: NullDistribution, corrected: float
+) -> MethodResults:
+    data, selector, scored = run.cv.load(), method.selector, method.trial.scored
+    task, held_out, final = data.task, scored.held_out, method.final.renamed(data.X.names)
+    baselines = {baseline.name: trial.scored for baseline, trial in run.baselines.items()}
+    once = held_out.only(~pd.Index(held_out.rows).duplicated())
+    absent = {"covariates": None}
+    predictions, trend, contrasts = _predictions(run.cv, held_out, method.others)
+    return MethodResults(
+        target=data.target,
+        task=task.name,
+        method=selector.method,
+        models=[model.name for model in selector.models(task)],
+        classes=list(task.classes) or None,
+        positive_class=task.positive_class,
+        n_participants=data.n_participants,
+        n_rows=len(data.y),
+        n_features=len(data.X.names),
+        exploratory=_is_exploratory(data),
+        selected=final.selected,
+        statistic=task.statistic,
+        performance={**scored.performance},
+        intervals=scored.intervals(),
+        baselines=absent | {name: {**one.performance} for name, one in baselines.items()},
+        baseline_intervals={
+            name: one.intervals()[task.statistic] for name, one in baselines.items()
+        },
+        gains=absent | method.gains,
+        permutation=records.PermutationTest(
+            n=len(null.runs),
+            p_value=p_value(null.observed, null.statistics) if null.runs else None,
+            p_value_corrected=corrected if null.runs else None,
+            null=null.statistics.tolist(),
+            scheme=shuffler.scheme,
+            statistic="gain" if CLINICAL.name in baselines else "score",
+            observed=null.observed,
+            within_sites=data.site is not None,
+            of_residuals=bool(shuffler.fixed.any()),
+            sequential=run.resampling.permutations == AUTO,
+        ),
+        design=_design(run, data, selector),
+        parameters=_parameters(selector),
+        search=_search(method, final, data),
+        folds=_folds(run.cv, method.trial),
+        calibration=task.calibration(held_out.observed, held_out.outputs, held_out.n_rows),
+        survival=task.risk_groups(once.observed, once.outputs, once.split),
+        stability={"nogueira": method.described.nogueira},
+        sites=records.SiteResults(scores_by_site(data, held_out), run.site_alone)
+        if run.site_alone
+        else None,
+        diagnostic=paper_tables.diagnostic(run.cv, scored, selector.balance),
+        subgroups=paper_tables.subgroups(run.cv, held_out),
+        confound_leak=method.confound_leak,
+        published_protocol=method.published_protocol,
+        warnings=_warnings(run, shuffler),
+        description=records.MethodDescription(
+            selector.label,
+            selector.paragraph(task),
+            list(selector.references),
+            selector.suffices,
+            selector.summary,
+        ),
+        n_inputs=len(final.model_features),
+        gap_trend=trend,
+        contrasts=contrasts,
+        predictions=predictions,
+        candidates=_with_chance_frequency(method.described.candidates, null, len(run.cv.splits)),
+    )
+
+
+def _is_exploratory(data: AnalysisData) -> bool:
+    cases = np.unique(data.units[data.task.cases(data.y)])
+    return len(np.unique(data.units)) < _EXPLORATORY_UNITS or len(cases) < _EXPLORATORY_CLASS
+
+
+def _design(run: TargetRun, data: AnalysisData, selector: Selector) -> records.StudyDesign:
+    resampling = run.resampling
+    return records.StudyDesign(
+        folds="site" if resampling.folds == "site" else len(run.cv.splits) // resampling.repeats,
+        repeats=resampling.repeats,
+        holdout=resampling.holdout,
+        grouped=data.groups is not None,
+        confounds=data.confounds.names,
+        covariates=[*dict.fromkeys(data.confounds.names + data.names(Role.KEPT, Role.COVARIATE))],
+        site=data.site.column if data.site else None,
+        prescreen=selector.prescreen,
+        prescreen_size=selector.prescreen_size,
+        balance=selector.balance,
+        seed=resampling.seed,
+        clinical=data.names(*NOT_IMAGING),
+        harmonized=data.harmonize,
+        train_on=data.train_on,
+        outcome=data.outcome,
+        change_of=data.change.change_of if data.change else None,
+        short_outcome=f"change in {data.target}"
+        if data.change and data.change.is_difference
+        else data.outcome,
+        adapted=data.adapt is not None,
+    )
+
+
+def _parameters(selector: Selector) -> dict[str, Any]:
+    def shown(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [shown(item) for item in value]
+        return value if isinstance(value, Real | str | None) else repr(value)
+
+    parameters = selector.get_params(deep=False)
+    return {name: shown(value) for name, value in parameters.items() if name != "n_jobs"}
+
+
+def _search(method: MethodRun, final: Selection, data: AnalysisData) -> records.Search:
+    alone = len(final.histories) == 1
+    return records.Search(
+        metric=method.selector.loss(data.task).name,
+        cap_hit=final.cap_hit,
+        fold_selections=final.fold_selections,
+        curves=[
+            records.SearchCurve(
+                final.models[0].name if alone else f"voting fold {at + 1}",
+                [step.size for step in steps],
+                [step.loss for step in steps],
+            )
+            for at, steps in enumerate(final.histories)
+        ],
+        model_ranking=[records.RankedModel(*ranked) for ranked in final.ranking],
+        hyperparameters={model.name: dict(model.params) for model in method.fitted.models},
+        raced=any(selection.raced for selection in (final, *method.trial.selections)),
+    )
+
+
+def _folds(cv: CrossValidation, trial: Trial) -> list[records.FoldResult]:
+    names, statistics = cv.load().X.names, trial.scored.held_out.fold_statistics()
+    return [
+        records.FoldResult(
+            repeat=split.repeat + 1,
+            fold=split.fold + 1,
+            n_test=len(split.test),
+            n_selected=len(selection.selected),
+            selected=[names[feature] for feature in selection.selected],
+            score=statistic,
+        )
+        for split, selection, statistic in zip(cv.splits, trial.selections, statistics, strict=True)
+    ]
+
+
+def _warnings(run: TargetRun, shuffler: Shuffler) -> list[str]:
+    warnings = []
+    if tiny_sites := count_tiny_sites(run.cv):
+        warnings.append(
+            f"Sites with fewer than {MIN_SITE_ROWS} training rows are not harmonised, so their "
+            f"effects remain in the features. This study has {tiny_sites}."
+        )
+    if run.resampling.permutations and shuffler.movable_share < 0.5:
+        warnings.append(
+            "Most rows have no group of the same size and site to be exchanged with, so the "
+            "permutation test has little power."
+        )
+    return warnings
+
+
+def _predictions(
+    cv: CrossValidation, held_out: HeldOut, others: HeldOut | None
+) -> tuple[pd.DataFrame, records.GapTrend | None, list[records.Contrast]]:
+    data, trend, contrasts = cv.load(), None, list[records.Contrast]()
+    table, rows = _prediction_table(cv, data, held_out), held_out.rows
+    if data.others and others:
+        table = pd.concat([table, _prediction_table(cv, data.others, others)])
+        rows = np.append(rows, len(data.y) + others.rows)
+    if data.train_on or data.contrast is not None:
+        table, trend, contrasts = with_gaps(data, table, held_out, rows)
+    return table.iloc[np.lexsort((rows, table["repeat"]))], trend, contrasts
+
+
+def _prediction_table(cv: CrossValidation, data: AnalysisData, held_out: HeldOut) -> pd.DataFrame:
+    numbers = np.array([(split.fold + 1, split.repeat + 1) for split in cv.splits])
+    parts = [
+        pd.DataFrame(numbers[held_out.split], columns=["fold", "repeat"]),
+        data.task.observed_table(held_out.observed),
+        data.task.prediction_table(held_out.outputs, held_out.predicted),
+    ]
+    return pd.concat(parts, axis=1).set_axis(data.ids[held_out.rows])
+
+
+def _with_chance_frequency(
+    candidates: pd.DataFrame, null: NullDistribution, n_splits: int
+) -> pd.DataFrame:
+    if not null.runs:
+        return candidates
+    chosen = sum((run.selections for run in null.runs), Counter())
+    counts = np.array([chosen[feature] for feature in candidates.index])
+    return candidates.assign(chance_frequency=counts / (len(null.runs) * n_splits))

@@ -1,0 +1,1 @@
+"""What an analysis found: its records, their files, and the verdict."""

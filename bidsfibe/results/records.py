@@ -1,0 +1,374 @@
+"""The parts of saved results, one class for each JSON object of docs/outputs.md.
+
+An undefined number is None. A field with a default is one that earlier releases did not write.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Interval = list[float] | None
+"""The ends of a 95% interval."""
+ScoreSet = dict[str, float | None]
+
+
+class Outcome(StrEnum):
+    PREDICTS = "predicts"
+    ADDS_NOTHING = "adds-nothing"
+    NO_EFFECT = "no-effect"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The conclusion on one target, over all its methods."""
+
+    outcome: Outcome = Outcome.INCONCLUSIVE
+    p_value: float | None = None
+    """That of the best method, corrected over the run's methods and targets."""
+    text: str = ""
+    headline: str = ""
+    """The first sentence of `text`, which has no number."""
+    details: str = ""
+    """The rest of `text`."""
+    p_is_bound: bool = False
+    """No shuffle reached the score, so more shuffles could give a lower p."""
+    method: str = ""
+    """The method that the text quotes."""
+    still_possible: float | None = None
+    """The highest score, or gain over the clinical columns, that the intervals allow."""
+    people_needed: int | None = None
+    cautions: list[str] = field(default_factory=list)
+    """What else could explain the result."""
+
+
+@dataclass(frozen=True)
+class MethodVerdict:
+    predicts: bool = False
+    basis: str = "interval"
+    """``permutation`` or ``interval``."""
+    worse_than_all_features: bool = False
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class MethodDescription:
+    label: str
+    paragraph: str = ""
+    """For a paper's methods section."""
+    references: list[str] = field(default_factory=list)
+    suffices: bool = True
+    """Its list holds features that suffice to predict, and not features with a known error rate."""
+    summary: str = ""
+    """What it does, in one clause."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    value: float | None
+    interval: Interval
+
+    @property
+    def is_clear(self) -> bool:
+        return self.interval is not None and self.interval[0] > 0
+
+
+@dataclass(frozen=True)
+class PermutationTest:
+    n: int
+    p_value: float | None
+    p_value_corrected: float | None
+    null: list[float | None]
+    scheme: str
+    statistic: str = "score"
+    """What `observed` and `null` are: the ``score``, or its ``gain`` over the clinical columns."""
+    observed: float | None = None
+    sequential: bool = False
+    within_sites: bool = False
+    of_residuals: bool = False
+    """What the covariates explain stayed in place (Freedman-Lane)."""
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    folds: int | str
+    repeats: int
+    holdout: float | None
+    grouped: bool
+    confounds: list[Any]
+    covariates: list[Any]
+    site: str | None
+    prescreen: str | None
+    prescreen_size: int
+    balance: bool
+    seed: int
+    clinical: list[Any] = field(default_factory=list)
+    """The columns that imaging must add to: clinical, kept and confounds."""
+    harmonized: bool = True
+    """With `site`: ComBat was applied."""
+    adapted: bool = False
+    """Each held-out site's effect was estimated from rows of its own that are not scored."""
+    train_on: list[str] = field(default_factory=list)
+    """The conditions that the rows which were trained on and scored meet."""
+    outcome: str = ""
+    """What was predicted, where that is more than the target: its change, or its later value."""
+    change_of: str | None = None
+    short_outcome: str = ""
+    """`outcome` without its sessions, for an axis or a key."""
+
+
+@dataclass(frozen=True)
+class SearchCurve:
+    label: str
+    sizes: list[int]
+    losses: list[float | None]
+
+
+@dataclass(frozen=True)
+class RankedModel:
+    model: str
+    loss: float | None
+
+
+@dataclass(frozen=True)
+class Search:
+    metric: str
+    cap_hit: bool
+    fold_selections: list[list[Any]]
+    curves: list[SearchCurve]
+    model_ranking: list[RankedModel]
+    hyperparameters: dict[str, dict[str, Any]]
+    raced: bool = False
+    """Some sweep scored only the candidates that a cheap model ranked best."""
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    repeat: int
+    fold: int
+    n_test: int
+    n_selected: int
+    selected: list[Any]
+    score: float | None
+
+
+@dataclass(frozen=True)
+class RiskGroupCurve:
+    """The Kaplan-Meier curve of one third of held-out risk. The lists have one entry a time."""
+
+    label: str
+    n: int
+    n_events: int
+    times: list[float]
+    survival: list[float]
+    lower: list[float]
+    upper: list[float]
+    at_risk: list[int]
+
+
+@dataclass(frozen=True)
+class SurvivalResults:
+    event: str
+    """The name of the column of events."""
+    n_events: int
+    horizon: float
+    curves: list[RiskGroupCurve]
+    """Lowest risk first."""
+
+
+@dataclass(frozen=True)
+class SiteScore:
+    site: str
+    n: int
+    performance: ScoreSet
+
+
+@dataclass(frozen=True)
+class SiteAlone:
+    score: float | None
+    predicts: bool
+
+
+@dataclass(frozen=True)
+class SiteResults:
+    scores: list[SiteScore]
+    site_alone: SiteAlone
+
+
+@dataclass(frozen=True)
+class ConfoundLeak:
+    score: float | None
+    leaks: bool
+
+
+@dataclass(frozen=True)
+class PublishedScores:
+    performance: ScoreSet
+    shuffled: ScoreSet
+    n_selected: int
+
+
+@dataclass(frozen=True)
+class ChangeDesign:
+    """What --change did to the columns. A saved model does the same to a new cohort."""
+
+    change_of: str
+    is_difference: bool = False
+    """The outcome is the later value less the earlier one, and not the later value itself."""
+    earlier: str | None = None
+    """The name of the predictor that holds the earlier value."""
+    per_year: bool = False
+    unchanged: list[str] = field(default_factory=list)
+    """Where features are differenced, the kept and clinical columns, which are not."""
+
+
+@dataclass(frozen=True)
+class GapTrend:
+    """The line of predicted minus observed on observed, in held-out training rows."""
+
+    intercept: float
+    slope: float
+    """A true gap of 1 shows as about 1 + slope, since a weak model pulls towards the mean."""
+
+    def gap(self, predicted: Any, observed: Any) -> Any:
+        return predicted - observed - (self.intercept + self.slope * observed)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The adjusted gap of a level less that of the reference or, without one, its slope."""
+
+    level: str
+    reference: str | None
+    n: int
+    difference: float | None
+    interval: Interval
+    p_value: float | None
+    column: str = ""
+
+    @property
+    def text(self) -> str:
+        what = f"{self.column} {self.level} less {self.reference}"
+        what = what if self.reference else f"for each unit of {self.column}"
+        if self.interval is None:
+            return f"Gap, {what}: cannot be told apart from the target, confounds and site."
+        low, high = self.interval
+        return (
+            f"Gap, {what}: {self.difference:.3g} (95% interval {low:.3g} to {high:.3g}), "
+            f"p = {self.p_value:.2g}."
+        )
+
+
+@dataclass(frozen=True)
+class ComparedPipeline:
+    label: str
+    method: str
+    model: str
+    n_selected: float
+    performance: ScoreSet
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    a: str
+    b: str
+    difference: float | None
+    p_value: float | None
+    q_value: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    statistic: str = ""
+    entries: list[ComparedPipeline] = field(default_factory=list)
+    tests: list[PairedTest] = field(default_factory=list)
+    shared: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BaselineResult:
+    name: str
+    label: str
+    performance: ScoreSet
+    intervals: dict[str, Interval]
+    description: str = ""
+    """What it is, as in "a ridge model on all features"."""
+    columns: list[str] = field(default_factory=list)
+    """What it predicts from, unless that is the imaging features."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """About confirmed.tsv. It exists only where the verdict is `predicts`."""
+
+    text: str
+    chains_agree: bool
+    score: float | None
+    """Held out, of a model on the features that each training set confirmed."""
+    interval: Interval
+    share: float | None
+    """That score's part of the best method's gain over the model without imaging."""
+    description: MethodDescription
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float | None
+    interval: list[float] | None
+
+
+@dataclass(frozen=True)
+class DecisionCurve:
+    """Net benefit at each probability above which one would act. Treating nobody gives 0."""
+
+    thresholds: list[float]
+    model: list[float]
+    treat_all: list[float]
+
+
+@dataclass(frozen=True)
+class DiagnosticAccuracy:
+    """Of a target with two classes, from held-out probabilities."""
+
+    threshold: float
+    """The mean over folds; each fold's comes from its training rows."""
+    prevalence: float
+    """The share of positives among the scored rows, which `ppv` and `npv` hold for."""
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
+    brier: Estimate
+    brier_by_chance: float
+    """Of predicting the prevalence for everyone."""
+    decision_curve: DecisionCurve
+
+
+@dataclass(frozen=True)
+class SubgroupScore:
+    column: str
+    level: str
+    n: int
+    performance: dict[str, float | None]
+    intervals: dict[str, list[float] | None]
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    """One line of the table of who was studied."""
+
+    name: str
+    summary: str
+    """``mean (SD)``, ``median [quartiles]``, ``n (%)``, or ``n`` for counts of people and scans."""
+    cells: list[str]
+    """One for each group."""
+    level: str | None = None
+    """A category, or ``missing``."""
+
+
+@dataclass(frozen=True)
+class ParticipantTable:
+    groups: list[str]
+    """``All``, then each class or other group."""
+    rows: list[Characteristic]

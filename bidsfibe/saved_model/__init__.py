@@ -1,0 +1,1 @@
+"""A fitted pipeline as a file, and its use on a new cohort."""

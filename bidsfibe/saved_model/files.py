@@ -1,0 +1,155 @@
+"""A model's folder, as docs/outputs.md lays it out. Loading runs no code from it."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, TypeVar
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+
+from bidsfibe import __version__, files
+from bidsfibe.errors import DataError, MissingInputError
+from bidsfibe.evaluation.pipeline import FinalModel, Predictor
+from bidsfibe.evaluation.preprocessing.adaptation import SiteReference
+from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.steps import Preprocessing
+from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.results.records import ChangeDesign, GapTrend
+from bidsfibe.saved_model.input_ranges import InputRange
+from bidsfibe.saved_model.privacy import check_trees, holds_rows
+from bidsfibe.saved_model.recognition import Fingerprints
+from bidsfibe.saved_model.training_cohort import TrainingCohort
+from bidsfibe.saved_model.trees import rebuild_trees, with_trees_as_arrays
+from bidsfibe.selection.scaling import Scaling
+
+FORMAT_VERSION = 2
+_CARD, _PIPELINE = "model.json", "pipeline.skops"
+# What the catalogue's models hold beyond the types that skops trusts by itself.
+_TRUSTED = (
+    "sklearn.gaussian_process.kernels.RBF",
+    "sklearn.utils._bunch.Bunch",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
+)
+
+T = TypeVar("T")
+
+
+def write_model(folder: Path, fields: dict[str, Any]) -> None:
+    """Write the fields of a `TrainedModel`: the arrays with skops, and the rest as JSON."""
+    import skops.io
+
+    card = dict(fields)
+    predictor, reference, training = map(card.pop, ("predictor", "reference", "training"))
+    parts = {
+        "preprocessing": asdict(predictor.preprocessing),
+        "model": vars(predictor.model),
+        "reference": reference and asdict(reference),
+        "fingerprints": training.fingerprints and asdict(training.fingerprints),
+    }
+    with files.atomic(folder / _PIPELINE) as scratch:
+        skops.io.dump(parts, scratch)
+    card["training"] = {key: vars(training)[key] for key in ("ranges", "outcome", "units")}
+    card = msgspec.to_builtins(card, enc_hook=methodcaller("tolist"))
+    files.write_json(
+        folder / _CARD, {"format_version": FORMAT_VERSION, "version": __version__, **card}
+    )
+
+
+def read_model(folder: Path, build: Callable[..., T]) -> T:
+    for name in (_CARD, _PIPELINE):
+        if not (folder / name).is_file():
+            raise MissingInputError(
+                f"{folder} has no {name}. Give a folder such as group/NAME/TARGET/METHOD/model."
+            )
+    try:
+        card = files.read_json(folder / _CARD)
+        format_version, version = card.pop("format_version"), card.pop("version")
+        if format_version > FORMAT_VERSION:
+            raise DataError(f"{folder} was saved by a later bidsfibe ({version}).")
+        card["features"] = [Feature(**feature) for feature in card["features"]]
+        parts = _read_pipeline(folder / _PIPELINE)
+        predictor = _predictor(parts)
+        card |= _from_version_1(card, predictor) if format_version == 1 else _training(card, parts)
+        return build(predictor=predictor, **card)
+    except DataError:
+        raise
+    except (
+        BadZipFile,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise DataError(f"The model in {folder} is damaged ({error}). Copy it again.") from None
+
+
+def _read_pipeline(path: Path) -> dict[str, Any]:
+    import skops.io
+
+    content = with_trees_as_arrays(path)
+    found = skops.io.get_untrusted_types(data=content)
+    if foreign := sorted(set(found) - set(_TRUSTED)):
+        raise DataError(f"{path} holds types that could run code, {foreign}, and was not loaded.")
+    return dict(skops.io.loads(content, trusted=found))
+
+
+def _predictor(parts: dict[str, Any]) -> Predictor:
+    steps = parts["preprocessing"]
+    preprocessing = Preprocessing(
+        confound_scaling=Scaling(**steps["confound_scaling"]),
+        combat=steps["combat"] and Combat(**steps["combat"]),
+        confound_slopes=steps["confound_slopes"],
+        scaling=Scaling(**steps["scaling"]),
+    )
+    model = FinalModel(**parts["model"])
+    rebuild_trees(model.estimator)
+    check_trees(model.estimator, len(preprocessing.scaling.mean))
+    return Predictor(preprocessing, model)
+
+
+def _training(card: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
+    saved, prints, reference = card["training"], parts["fingerprints"], parts["reference"]
+    training = TrainingCohort(
+        ranges=msgspec.convert(saved["ranges"], dict[str, InputRange]),
+        outcome=saved["outcome"] and msgspec.convert(saved["outcome"], InputRange),
+        units=saved["units"],
+        fingerprints=prints and Fingerprints(**prints),
+    )
+    if reference:
+        reference = SiteReference(**reference | {"scaling": Scaling(**reference["scaling"])})
+    return {
+        "training": training,
+        "reference": reference,
+        "change": msgspec.convert(card.get("change"), ChangeDesign | None),
+        "gap_trend": msgspec.convert(card.get("gap_trend"), GapTrend | None),
+    }
+
+
+def _from_version_1(card: dict[str, Any], predictor: Predictor) -> dict[str, Any]:
+    """Estimate the inputs' ranges from their stored means and spreads, and correct the flag."""
+    steps, features = predictor.preprocessing, card["features"]
+    # The features' spreads were taken after confounds and sites had been removed.
+    variance = steps.scaling.spread**2 + np.abs(steps.confound_slopes).sum(axis=0) ** 2
+    if steps.combat:
+        variance += (steps.combat.shift**2).max(axis=0)
+    names = [*(feature.name for feature in features), *card["confounds"]]
+    owners = [name for name in names for _ in card["levels"].get(name) or [None]]
+    means = np.append(steps.scaling.mean, steps.confound_scaling.mean)
+    spreads = np.append(np.sqrt(variance), steps.confound_scaling.spread)
+    ranges = {
+        name: InputRange.normal(mean, spread)
+        for name, mean, spread in zip(owners, means.tolist(), spreads.tolist(), strict=True)
+        if name not in card["levels"]
+    }
+    units = {one.name: one.unit for one in features if one.unit != NOT_APPLICABLE}
+    return {
+        "task_name": "classification" if card["classes"] else "regression",
+        "training": TrainingCohort(ranges, units=units),
+        "holds_training_rows": holds_rows(predictor.model.estimator),
+    }

@@ -1,0 +1,135 @@
+"""Recognise a model's training scans from short hashes of their measures.
+
+A hash is far shorter than the values that it is made from, so very many sets of values give the
+same one. It can confirm a scan that someone already holds, and cannot give one back.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from bidsfibe import files
+from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.data.data import PARTICIPANT
+
+_MAX_COLUMNS = 32
+_FALSE_MATCH_BITS = 20  # one new scan in a million matches by chance
+_HIDING_BITS = 12  # by which a row must exceed its hash, so that thousands of others share that
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    columns: list[str]
+    information: Floats
+    """In bits, how hard a value of each column is to guess."""
+    bits: int
+    hashes: NDArray[np.uint64]
+    """Sorted, so that they keep nothing of the rows' order."""
+
+    @classmethod
+    def of(cls, X: Floats, names: Sequence[str], preferred: Ints, others: Ints) -> Self | None:
+        """Hash the `preferred` columns, which every new cohort has, and `others` only as needed."""
+        bits = len(X).bit_length() + _FALSE_MATCH_BITS
+        chosen: dict[int, int] = {}
+        in_row = np.zeros(len(X), dtype=np.intp)
+        for at, column in enumerate([*preferred, *np.setdiff1d(others, preferred)]):
+            enough = (in_row >= bits + _HIDING_BITS).mean() >= 0.95
+            if len(chosen) == _MAX_COLUMNS or (enough and at >= len(preferred)):
+                break
+            telling = _telling(X[:, column])
+            if information := _information(X[telling, column]):
+                chosen[column] = information
+                in_row += information * telling
+        rows = np.flatnonzero(in_row >= bits + _HIDING_BITS)
+        if not rows.size:
+            return None
+        hashes = np.unique(_hashes(X[:, list(chosen)][rows], bits))
+        return cls([names[at] for at in chosen], np.array([*chosen.values()], float), bits, hashes)
+
+    def match(self, X: Floats) -> Bools:
+        """Mark the training scans among rows of `columns`.
+
+        A row with too few values to tell is marked if most of the other rows are training scans.
+        """
+        hashed = _telling(X) @ self.information >= self.bits + _HIDING_BITS
+        matches = hashed & np.isin(_hashes(X, self.bits), self.hashes)
+        return np.where(hashed, matches, 2 * matches.sum() > hashed.sum())
+
+
+def _information(values: Floats) -> int:
+    """Return the bits needed to count twice the interquartile range in the smallest steps."""
+    ordered = np.sort(values.astype(np.float32)).astype(float)
+    steps = np.diff(ordered)
+    if np.count_nonzero(steps) < 4:
+        return 0
+    middle = ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4]
+    return int(np.log2(1 + 2 * middle / steps[steps > 0].min()).clip(max=20))
+
+
+def _telling(values: Floats) -> Bools:
+    return np.asarray(~np.isnan(values) & (values != 0))
+
+
+def _hashes(X: Floats, bits: int) -> NDArray[np.uint64]:
+    # Single precision, so that a table matches whichever program parsed or stored its numbers.
+    rows = np.ascontiguousarray(np.where(_telling(X), X, 0.0), dtype="<f4")
+    digests = b"".join(blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
+    return np.frombuffer(digests, "<u8") >> np.uint64(64 - bits)
+
+
+_FEW_VALUES = 20  # which namesakes could share by chance
+_FEW_PEOPLE = 5
+_MOST_COMPARED = 500
+
+
+def find_trainers(model_folder: Path, target: str, X: pd.DataFrame) -> Bools | None:
+    """Mark their scans, also later or reprocessed ones. Return None if there is no telling.
+
+    Ids recur between studies, so a participant must have like measures too.
+    """
+    analysis = (model_folder / "../../..").resolve()
+    if not all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv")):
+        return None
+    new = X.select_dtypes("number").set_axis(X.index.get_level_values(PARTICIPANT))
+    wanted = {PARTICIPANT, *new}
+    old = pd.read_csv(analysis / "features.tsv", sep="\t", usecols=wanted.__contains__, dtype=str)
+    telling = [name for name in new if name in old and old[name].nunique() > _FEW_VALUES]
+    if not telling:
+        return None
+    old = old.set_index(PARTICIPANT)[telling].astype(float)
+    old = old[old.index.isin(_trained(analysis, model_folder, target, old.index))]
+    same = pd.Index(old.reset_index().merge(new[telling].reset_index())[PARTICIPANT])
+    shared = new.index.intersection(old.index).difference(same)
+    is_rescanned = _are_the_same_people(old, new[telling], shared)
+    return new.index.isin(same) | (new.index.isin(shared) & is_rescanned)
+
+
+def _trained(analysis: Path, model_folder: Path, target: str, ids: pd.Index) -> pd.Index:
+    left_out = files.read_tsv(analysis / "left_out.tsv")
+    unused = [left_out.loc[left_out["target"] == target, PARTICIPANT]]
+    if (path := (model_folder / "../predictions.tsv").resolve()).is_file():
+        predictions = files.read_tsv(path).query("repeat == '1'")
+        if "scored" in predictions:  # The rows outside --train-on.
+            unused.append(predictions.loc[predictions["scored"] == "0", PARTICIPANT])
+    scans = ids.value_counts().sub(pd.concat(unused).value_counts(), fill_value=0)
+    return scans.index[scans > 0]
+
+
+def _are_the_same_people(old: pd.DataFrame, new: pd.DataFrame, shared: pd.Index) -> bool:
+    """Say if most shared ids lie nearer to their own earlier scan than to nearly any other."""
+    if len(shared) < _FEW_PEOPLE:
+        return False
+    people = shared[:_MOST_COMPARED]
+    # Each side is centred on its own, since reprocessing may shift every value.
+    ours, theirs = (table.groupby(level=0).first().loc[people] for table in (old, new))
+    ours, theirs = (((one - one.mean()) / old.std()).fillna(0.0) for one in (ours, theirs))
+    distances = cdist(theirs, ours)
+    nearer = (distances < np.diag(distances)[:, None]).sum(axis=1) / (len(people) - 1)
+    return bool(np.median(nearer) < 0.1)

@@ -1,0 +1,1 @@
+"""The kinds of outcome. Each answers all that depends on the kind."""

@@ -1,0 +1,185 @@
+"""Time to an event: the task, and how a column of times and one of events become its target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.errors import DataError, UsageError
+from bidsfibe.models.survival import KaplanMeier, expected_events, signed_times, times_and_events
+from bidsfibe.phrases import counted, quoted
+from bidsfibe.results.records import RiskGroupCurve, SurvivalResults
+from bidsfibe.tables.cells import category_key
+from bidsfibe.tasks.base import Score, Task, probability_bins
+
+MIN_EVENTS = 10
+_HAPPENED, _CENSORED = {"1", "true", "yes", "y"}, {"0", "false", "no", "n", "censored"}
+_RISK_GROUPS = ("Low risk", "Medium risk", "High risk")
+_CURVE_POINTS = 500
+_EVENTS_IN_A_BIN = 20
+
+
+@dataclass(frozen=True)
+class Survival(Task):
+    """`y` is the time, negative where censored.
+
+    An output is the log cumulative hazard at the horizon, which both ranks people and gives their
+    chance of the event by then.
+    """
+
+    event: str = "event"
+    """The name of the column of events."""
+    event_value: str | None = None
+    """The value of that column that means the event, where the user named one."""
+    horizon: float = np.inf
+
+    name = "survival"
+    scores: ClassVar = {"c_index": Score("c-index", "C-index", by_fold=True)}
+    statistic, chance, useful_score = "c_index", 0.5, 0.6
+    default_loss = "partial-likelihood"
+    charts = ("kaplan_meier", "risk_calibration")
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return self.cases(y).astype(np.intp)
+
+    def cases(self, y: np.ndarray) -> Bools:
+        return times_and_events(y)[1]
+
+    def as_numbers(self, y: np.ndarray) -> Floats:
+        """Return martingale residuals, high for an early event. They give Cox's score test."""
+        return (self.cases(y) - expected_events(y, np.zeros(len(y)))[0])[:, None]
+
+    def as_covariates(self, y: np.ndarray) -> Floats:
+        return np.column_stack(times_and_events(y))
+
+    def observed_table(self, y: np.ndarray) -> pd.DataFrame:
+        time, event = times_and_events(y)
+        return pd.DataFrame({"observed": time, "event": event.astype(int)})
+
+    def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"predicted": predicted, "probability_event": _chance(predicted)})
+
+    def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
+        """Return the log baseline hazard at the horizon: half an event's, if none came by then."""
+        return float(np.log(expected_events(y, fitted(), self.horizon)[1] or 0.5 / len(y)))
+
+    def check_test_rows(self, y: np.ndarray, fold: str) -> None:
+        if not self.cases(y).any():
+            raise DataError(
+                f"'{self.event}' has no event among the {counted(len(y), 'row')} of {fold}, so "
+                "its C-index is undefined. Use fewer or larger folds, or leave those rows out."
+            )
+
+    def calibration(self, y: np.ndarray, outputs: Floats, n_rows: int) -> dict[str, Any]:
+        """Return the Kaplan-Meier share with the event by the horizon, in bins of its chance."""
+        y, chance = y[:n_rows], _chance(outputs[:n_rows, 0])  # Later repeats are the same people.
+        bins = probability_bins(chance, self.cases(y).sum() // _EVENTS_IN_A_BIN)
+        n, horizon = np.bincount(bins), np.array([self.horizon])
+        free = np.hstack([KaplanMeier.of(y[bins == at]).at(horizon) for at in range(len(n))])
+        observed, upper, lower = 1 - free
+        return {
+            "horizon": self.horizon,
+            "predicted": np.bincount(bins, chance) / n,
+            "observed": observed,
+            "lower": lower,
+            "upper": upper,
+            "n": n,
+        }
+
+    def risk_groups(self, y: Floats, outputs: Floats, split: Ints) -> SurvivalResults:
+        """Follow up thirds of held-out risk, cut within each split so that one model ranks them."""
+        risks = pd.Series(outputs[:, 0]).groupby(split)
+        thirds = (3 * (risks.rank() - 0.5) / risks.transform("size")).to_numpy(int)
+        curves = [_curve(_RISK_GROUPS[third], y[thirds == third]) for third in np.unique(thirds)]
+        return SurvivalResults(self.event, int(self.cases(y).sum()), self.horizon, curves)
+
+
+def encode_events(event: pd.Series, event_value: Any = None) -> Bools:
+    """Mark the rows that had the event. Other values than 1 and 0 need `event_value`."""
+    keys = event.astype(str).str.removesuffix(".0").map(category_key)
+    found = quoted(sorted(event.astype(str).unique()))
+    if event_value is None:
+        if not set(keys) <= _HAPPENED | _CENSORED:
+            raise DataError(
+                f"--event: '{event.name}' must be 1 for the event and 0 for censored, but holds "
+                f"{found}. Recode it, or name the event's value with --positive-class."
+            )
+        return keys.isin(_HAPPENED).to_numpy()
+    happened = (keys == category_key(str(event_value).removesuffix(".0"))).to_numpy()
+    if not happened.any():
+        raise UsageError(
+            f"--positive-class '{event_value}' is no value of '{event.name}', which holds {found}."
+        )
+    return happened
+
+
+def encode_follow_up(time: pd.Series, event: pd.Series, event_value: Any = None) -> Floats:
+    """Return signed times, NaN in the rows that lack a time or an event."""
+    if not pd.api.types.is_numeric_dtype(time) or pd.api.types.is_bool_dtype(time):
+        raise DataError(
+            f"With --event, the target '{time.name}' must be a number, such as days from the scan "
+            f"to the event or the last visit. It holds {quoted([*map(str, time.dropna()[:3])])}."
+        )
+    times, known = time.to_numpy(float, na_value=np.nan), event.notna().to_numpy()
+    if (wrong := (times < 0) | np.isinf(times)).any():
+        first = np.atleast_1d(time.index[wrong][0])[0]
+        raise DataError(
+            f"The time '{time.name}' is negative or infinite in {counted(wrong.sum(), 'row')} "
+            f"({times[wrong][0]:g} for {first}). Correct it, or write n/a to leave such rows out."
+        )
+    happened = np.zeros(len(times), dtype=bool)
+    happened[known] = encode_events(event[known], event_value)
+    censored = known & ~happened
+    if censored.any() and np.isnan(times[censored]).all():
+        raise DataError(
+            f"'{time.name}' is missing in all {counted(censored.sum(), 'censored row')}. Give each "
+            "the time of its last follow-up: without them, the risk would be overstated."
+        )
+    return np.where(known, signed_times(times, happened), np.nan)
+
+
+def survival_task(y: Floats, event: str, event_value: Any, horizon: float | None) -> Survival:
+    """Check that there are enough events, and settle the horizon."""
+    time, happened = times_and_events(y)
+    if happened.sum() < MIN_EVENTS:
+        raise DataError(
+            f"'{event}' has {counted(happened.sum(), 'event')} in {len(y)} rows, and a time to "
+            f"event needs at least {MIN_EVENTS}. Check that 1 is the event, and 0 censored."
+        )
+    first, last = time[happened].min(), time.max()
+    if first == last:
+        raise DataError(f"Every event of '{event}' is at the last time, {last:g}. Predict classes.")
+    if horizon is None:
+        horizon = min(_rounded_up(float(np.median(time[happened]))), last)
+    if not first <= horizon <= last:
+        raise UsageError(
+            f"--horizon {horizon:g} must lie between the first event, at {first:g}, and the last "
+            f"follow-up, at {last:g}. It is in the units of the target."
+        )
+    value = None if event_value is None else str(event_value)
+    return Survival(event=event, event_value=value, horizon=float(horizon))
+
+
+def _rounded_up(value: float) -> float:
+    """Keep two significant digits."""
+    digits = 1 - floor(log10(value or 1))
+    return round(ceil(round(value * 10**digits, 9)) / 10**digits, digits)
+
+
+def _chance(log_hazard: Floats) -> Floats:
+    return -np.expm1(-np.exp(np.minimum(log_hazard, 50)))
+
+
+def _curve(label: str, y: Floats) -> RiskGroupCurve:
+    estimate, (time, event) = KaplanMeier.of(y), times_and_events(y)
+    steps = np.linspace(0, len(estimate.times) - 1, _CURVE_POINTS).round().astype(np.intp)
+    times = np.union1d(0.0, estimate.times[steps])
+    survival, lower, upper = estimate.at(times).tolist()
+    at_risk = (len(y) - np.sort(time).searchsorted(times)).tolist()
+    return RiskGroupCurve(
+        label, len(y), int(event.sum()), times.tolist(), survival, lower, upper, at_risk
+    )
