@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from bidsfibe.phrases import counted, listed
 from bidsfibe.report import wording
-from bidsfibe.report.summary import quoted_method
 from bidsfibe.report.tasks import view_of
 from bidsfibe.results.store import Results, StudyResults
 
@@ -28,10 +27,10 @@ def checklist(study: StudyResults) -> list[ChecklistItem]:
             return wording.capital(next(iter(targets))) + "."
         return " ".join(f"{listed(names)}: {answer}." for answer, names in targets.items())
 
-    first = study.targets[0].methods[0]
+    first = study.targets[0].lead
     labels = listed(method.description.label for method in study.targets[0].methods)
     outcomes = "; ".join(view_of(results).outcome(results) for results in study.targets)
-    balanced = first.design.balance and any(one.task.classes for one in study.targets)
+    balanced = study.targets[0].design.balance and any(one.task.classes for one in study.targets)
     sites = first.sites and counted(len(first.sites.scores), "site")
     groups = listed(dict.fromkeys(one.column for one in first.subgroups))
     items = [
@@ -101,14 +100,14 @@ def checklist(study: StudyResults) -> list[ChecklistItem]:
 
 
 def _candidates(results: Results) -> str:
-    design = results.methods[0].design
+    design = results.design
     screening = f"prescreened in each training set to at most {design.prescreen_size:,}"
-    candidates = counted(results.methods[0].n_features, "candidate")
+    candidates = counted(results.n_features, "candidate")
     return f"{candidates}, {screening if design.prescreen else 'without prescreening'}"
 
 
 def _sample_size(results: Results) -> str:
-    text = counted(results.methods[0].n_participants, "participant")
+    text = counted(results.n_participants, "participant")
     needed = results.verdict.people_needed
     return f"{text}; about {needed:,} would settle the question" if needed else text
 
@@ -120,7 +119,7 @@ def _missing(results: Results) -> str:
 
 
 def _splits(results: Results) -> str:
-    design = results.methods[0].design
+    design = results.design
     if design.holdout:
         return f"{wording.percent(design.holdout)} held out for evaluation"
     folds = (
@@ -131,19 +130,19 @@ def _splits(results: Results) -> str:
 
 def _measures(results: Results) -> str:
     labels = [score.label for score in results.task.scores.values()]
-    if results.methods[0].diagnostic:
+    if results.lead.diagnostic:
         labels += ["sensitivity", "specificity", "predictive values", "Brier score", "net benefit"]
     return listed([*labels, "calibration"])
 
 
 def _fold_sizes(results: Results) -> str:
-    method = results.methods[0]
+    method = results.lead
     tested = sorted({fold.n_test for fold in method.folds})
     sizes = f"{tested[0]:,}" + f" to {tested[-1]:,}" * (len(tested) > 1)
-    return f"{counted(method.n_rows, 'scan')}, of which {sizes} in each test fold"
+    return f"{counted(results.n_rows, 'scan')}, of which {sizes} in each test fold"
 
 
 def _performance(results: Results) -> str:
-    method = quoted_method(results)
+    method = results.lead
     score = f"{results.task.statistic_label} {wording.number(method.score)}"
     return f"{score} (95% interval {wording.span(method.interval)}) by {method.description.label}"

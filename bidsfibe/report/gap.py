@@ -27,7 +27,7 @@ def gaps_of(results: Results, method: MethodResults) -> Gaps | None:
     if not method.gap_trend:
         return None
     once = method.predictions.query("repeat == 1")
-    return Gaps(once, method.outcome, results.unit, method.gap_trend.slope, method.contrasts)
+    return Gaps(once, results.outcome, results.unit, method.gap_trend.slope, method.contrasts)
 
 
 def gap_chart(gaps: Gaps) -> XYChart:

@@ -14,7 +14,7 @@ from bidsfibe.results.store import FEATURE_COLUMNS, Results
 
 @lru_cache(maxsize=32)
 def _described(results: Results) -> dict[str, tuple[Feature, str]]:
-    rows = results.methods[0].candidates[FEATURE_COLUMNS].to_numpy().tolist()
+    rows = results.lead.candidates[FEATURE_COLUMNS].to_numpy().tolist()
     features = [Feature(*map(str, row)) for row in rows]
     labels = list(map(readable_name, features))
     uses = Counter(labels)  # Two atlases can name a region alike.
@@ -56,7 +56,7 @@ def class_names(target: str, classes: list | None, labels: dict[str, str]) -> di
 
 
 def class_names_of(results: Results) -> dict[str, str]:
-    return class_names(results.target, results.methods[0].classes, results.class_labels)
+    return class_names(results.target, list(results.task.classes), results.class_labels)
 
 
 def positive_name(results: Results) -> str | None:
@@ -65,7 +65,7 @@ def positive_name(results: Results) -> str | None:
 
 
 def short_outcome(results: Results) -> str:
-    return shortened_outcome(results.methods[0].outcome, results.target)
+    return shortened_outcome(results.outcome, results.target)
 
 
 def shortened_outcome(outcome: str, target: str) -> str:

@@ -73,7 +73,7 @@ def describe_methods(study: StudyResults) -> MethodsText:
         {"cite": cite, "reasons": _count_reasons, "handling": _about, **helpers}
     )
     names = [method.method for method in study.targets[0].methods]
-    has_correlations = any(one.methods[0].candidates["q"].notna().any() for one in study.targets)
+    has_correlations = any(one.lead.candidates["q"].notna().any() for one in study.targets)
     by_target = partial(_by_target, study)
     paragraphs = [
         text.data(study, _describe_features(study, cite)),
@@ -144,7 +144,7 @@ def _count_reasons(dropped: dict[str, str]) -> Counter[str]:
 
 
 def _describe_features(study: StudyResults, cite: Callable[[str], str]) -> list[str]:
-    table = pd.concat([one.methods[0].candidates for one in study.targets])
+    table = pd.concat([one.lead.candidates for one in study.targets])
     table = table.drop_duplicates("feature")
     phrases = []
     for atlas, rows in table.groupby("atlas", sort=False):

@@ -84,13 +84,9 @@ def new_terms(results: Results, earlier: Sequence[Results]) -> str:
     return " ".join(term for term in terms(results) if term not in known)
 
 
-def quoted_method(results: Results) -> MethodResults:
-    return results.method(results.verdict.method)
-
-
 def answers(results: Results) -> dict[str, str]:
     """Return the questions that a reader asks first, each with its answer."""
-    method = quoted_method(results)
+    method = results.lead
     scored = method.score is not None
     said = {
         "What": _what(results, method),
@@ -105,7 +101,7 @@ def answers(results: Results) -> dict[str, str]:
 
 def regions_sentence(results: Results) -> str:
     if results.verdict.outcome is not Outcome.PREDICTS:
-        claim = "add anything" if results.methods[0].design.clinical else "predict"
+        claim = "add anything" if results.design.clinical else "predict"
         return f"None is marked, because brain measures were not shown to {claim}."
     if results.confirmation is None:
         return "Single regions were not tested in this analysis."
@@ -128,7 +124,7 @@ def confirmed_alone(results: Results) -> str:
     if confirmation is None or confirmation.score is None:
         return ""
     score = f"{results.task.statistic_label} {number(confirmation.score)}"
-    clinical = wording.variables(results.methods[0].design.clinical)
+    clinical = wording.variables(results.design.clinical)
     how = f"Added to {clinical}" if clinical else "By themselves"
     text = f"{how}, the features that each training set confirms reach {score}"
     if confirmation.share is not None:
@@ -139,7 +135,7 @@ def confirmed_alone(results: Results) -> str:
 
 
 def measures_not_mapped(results: Results, maps: list[Picture]) -> str:
-    table = results.methods[0].candidates
+    table = results.lead.candidates
     regional = table[(table["region"] != NOT_APPLICABLE) & (table["atlas"] != GLOBAL)]
     n_measures = len(regional[["atlas", "measure"]].drop_duplicates())
     n_shown = len({picture.plot.name.removesuffix("_other") for picture in maps})
@@ -167,10 +163,10 @@ def with_same_data(targets: list[Results]) -> list[list[Results]]:
     groups: dict[str, list[Results]] = {}
     for one in targets:
         sizes = (
-            one.methods[0].n_rows,
-            one.methods[0].n_participants,
-            one.methods[0].n_features,
-            n_unscored(one.methods[0]),
+            one.n_rows,
+            one.n_participants,
+            one.n_features,
+            n_unscored(one.lead),
         )
         key = repr((sizes, one.left_out, one.dropped, one.missing, one.notes))
         groups.setdefault(key, []).append(one)
@@ -193,27 +189,27 @@ def n_unscored(method: MethodResults) -> int:
 
 
 def _what(results: Results, method: MethodResults) -> str:
-    people = counted(method.n_participants, "participant")
-    if method.n_rows != method.n_participants:
-        people += f" ({counted(method.n_rows, 'scan')})"
+    people = counted(results.n_participants, "participant")
+    if results.n_rows != results.n_participants:
+        people += f" ({counted(results.n_rows, 'scan')})"
     if method.sites:
         people += f" at {counted(len(method.sites.scores), 'site')}"
     text = f"The outcome is {view_of(results).outcome(results)}, in {people}"
-    if conditions := method.design.train_on:
+    if conditions := results.design.train_on:
         text += f" who meet {listed(f'“{one}”' for one in conditions)}"
         text += f"; {counted(n_unscored(method), 'other scan')} were predicted but not trained on"
     text += "."
-    if method.design.change_of in ("features", "both"):
+    if results.design.change_of in ("features", "both"):
         text += " Each brain measure is its change between the two sessions."
-    text += f" There were {counted(method.n_features, 'measure')} (features) to choose from"
-    confounds = wording.variables(method.design.confounds)
+    text += f" There were {counted(results.n_features, 'measure')} (features) to choose from"
+    confounds = wording.variables(results.design.confounds)
     return f"{text}, adjusted for {confounds}." if confounds else f"{text}."
 
 
 def _how_well(results: Results, method: MethodResults) -> str:
     text = view_of(results).how_well(results, method)
     clinical = wording.variables(
-        [n for n in method.design.clinical if n not in method.design.confounds]
+        [n for n in results.design.clinical if n not in results.design.confounds]
     )
     return f"{text} That model could use {clinical} as well as the brain." if clinical else text
 
@@ -233,7 +229,9 @@ def _imaging_adds(results: Results, method: MethodResults) -> str:
     name, label = results.task.statistic, results.task.statistic_label
     answer = {Outcome.PREDICTS: "Yes.", Outcome.ADDS_NOTHING: "No.", Outcome.NO_EFFECT: "No."}
     text = f"{answer.get(results.verdict.outcome, 'That is still open.')} {label} is "
-    text += f"{number(clinical.performance[name])} from {wording.variables(method.design.clinical)}"
+    text += (
+        f"{number(clinical.performance[name])} from {wording.variables(results.design.clinical)}"
+    )
     text += f" alone, and changes by {number(gain.value, signed=True)} "
     text += f"({wording.gain_span(gain.interval)}) when brain measures are added."
     if imaging := results.baseline("imaging"):
@@ -259,7 +257,7 @@ def _scanner(results: Results, method: MethodResults) -> str:
             f"{number(np.average(values, weights=sizes))} (chance is {chance:g}), and is above "
             f"chance at {np.sum(values > chance)} of {len(values)}."
         )
-    if method.design.folds == "site":
+    if results.design.folds == "site":
         sentences.append("Each site was predicted by a model that was trained without it.")
     if method.verdict.predicts and method.verdict.basis == "permutation":
         if "within each site" in method.permutation.scheme:

@@ -45,7 +45,7 @@ class TaskView(ABC):
 
     def correlate(self, results: Results) -> str:
         """Return what a feature with a positive r rises with."""
-        return positive_name(results) or results.methods[0].outcome
+        return positive_name(results) or results.outcome
 
 
 class RegressionView(TaskView):
@@ -68,10 +68,10 @@ class RegressionView(TaskView):
         )
 
     def outcome(self, results: Results) -> str:
-        return results.methods[0].outcome + (f" (in {results.unit})" if results.unit else "")
+        return results.outcome + (f" (in {results.unit})" if results.unit else "")
 
     def how_well(self, results: Results, method: MethodResults) -> str:
-        guessing = (method.baselines.get("dummy") or {}).get("mae")
+        guessing = dummy.performance.get("mae") if (dummy := results.baseline("dummy")) else None
         error, rival = wording.amounts(method.performance["mae"], guessing)
         unit = f" {results.unit}" if results.unit else ""
         text = f"In held-out people, whom the model had not seen, it was off by {error}{unit}"
@@ -108,17 +108,17 @@ class ClassificationView(TaskView):
         return "The area under the ROC curve (AUC) was averaged over folds."
 
     def outcome(self, results: Results) -> str:
-        table = results.methods[0].predictions
+        table = results.lead.predictions
         counts = table["observed"][~table.index.duplicated()].astype(str).value_counts()
         groups = [
             name.removeprefix(f"{results.target} = ")
-            + f" (n = {counts.get(code, 0):,})" * bool(counts.sum() == results.methods[0].n_rows)
+            + f" (n = {counts.get(code, 0):,})" * bool(counts.sum() == results.n_rows)
             for code, name in class_names_of(results).items()
         ]
         if len(groups) == 2:
-            return f"{results.methods[0].outcome}: {groups[1]} or {groups[0]}"
+            return f"{results.outcome}: {groups[1]} or {groups[0]}"
         kinds = listed(groups) if len(groups) <= 6 else f"{len(groups)} classes"
-        return f"{results.methods[0].outcome}: one of {kinds}"
+        return f"{results.outcome}: one of {kinds}"
 
     def how_well(self, results: Results, method: MethodResults) -> str:
         pair = "one held-out person of each group"
@@ -146,7 +146,7 @@ class SurvivalView(TaskView):
     charts: ClassVar = {"kaplan_meier": survival.kaplan_meier, "calibration": survival.calibration}
 
     def definition(self, results: Results, cite: Callable[[str], str]) -> str:
-        horizon = survival.duration(results.methods[0].calibration["horizon"], results.unit)
+        horizon = survival.duration(results.lead.calibration["horizon"], results.unit)
         return (
             "The searches and baselines used ridge-penalised Cox proportional hazards "
             f"models ({cite('Cox 1972')}), with Efron's rule for ties. Harrell's C-index "
@@ -156,7 +156,7 @@ class SurvivalView(TaskView):
         )
 
     def outcome(self, results: Results) -> str:
-        followed = results.methods[0].survival
+        followed = results.lead.survival
         assert followed
         time = results.target + (f", in {results.unit}" if results.unit else "")
         events = counted(followed.n_events, "event")

@@ -26,7 +26,7 @@ def confirmed_overview(targets: list[Results]) -> Plot | None:
 def selection_overview(targets: list[Results], name: str) -> Plot | None:
     methods = [results.method(name) for results in targets]
     tables = [one.selection if one.verdict.predicts else pd.DataFrame() for one in methods]
-    label = methods[0].description.label
+    label = targets[0].method(name).description.label
     return _overview(name, label, targets, tables, "relative_weight", wording.share)
 
 
@@ -67,7 +67,7 @@ def _column_names(targets: list[Results]) -> list[str]:
     """Name the class that a column's colours are about."""
     names = wording.shorten_apart(list(map(short_outcome, targets)), 26)
     for place, results in enumerate(targets):
-        if results.methods[0].survival:
+        if results.lead.survival:
             names[place] += ": risk"
         if positive := positive_name(results):
             names[place] += (

@@ -42,7 +42,7 @@ def confirmed_chart(results: Results) -> Plot:
 
 def correlation_chart(results: Results) -> Plot | None:
     """Return the strongest features' own correlations, for features that no map can show."""
-    table = results.methods[0].candidates.dropna(subset="r")
+    table = results.lead.candidates.dropna(subset="r")
     strongest = table.loc[table["r"].abs().nlargest(_MOST_EFFECTS).index]
     rows = [
         ChartRow(row.label, row.r, colour=LOWER if row.r < 0 else HIGHER)

@@ -70,7 +70,7 @@ class MapMaker:
     def correlations(self) -> list[BrainMap]:
         marks = [
             Mark(row.described, row.r or 1e-9, f"{row.label}: r = {wording.number(row.r)}")
-            for row in self._regions(self.results.methods[0].candidates.dropna(subset="r"))
+            for row in self._regions(self.results.lead.candidates.dropna(subset="r"))
         ]
         groups = dict(islice(_grouped(marks).items(), MOST_CORRELATION_MAPS))
         scale = ColourScale("own correlation, r", _largest(marks), self._directions, fades=True)
@@ -113,7 +113,7 @@ class MapMaker:
 
     @cached_property
     def _tracts(self) -> list[tuple[Feature, float]]:
-        candidates = self.results.methods[0].candidates
+        candidates = self.results.lead.candidates
         rows = feature_rows(candidates[candidates["atlas"] == TRACTS], self.results)
         return [(row.described, row.r) for row in rows]
 
