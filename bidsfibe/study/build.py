@@ -18,6 +18,7 @@ from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.candidates import DEFAULT_TARGETS, choose_candidates
+from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.conditions import conditions_met, rows_meeting
 from bidsfibe.study.predictors import (
     as_labels,
@@ -31,7 +32,6 @@ from bidsfibe.study.predictors import (
 from bidsfibe.study.review import stop_on_doubts
 from bidsfibe.study.study import Study
 from bidsfibe.study.targets import outcome, visits
-from bidsfibe.study.variable import Variable
 from bidsfibe.tasks.survival import Survival
 from bidsfibe.tasks.target import find_class
 

@@ -16,8 +16,8 @@ from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, Feature
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study.declarations import Declarations
-from bidsfibe.study.measures import COVARIATE, OWN, standard_name
+from bidsfibe.study.columns.declarations import Declarations
+from bidsfibe.study.joining.measures import COVARIATE, OWN, standard_name
 from bidsfibe.tables.cells import fold
 
 DEFAULT_TARGETS = ("age", "sex", "group", "diagnosis")

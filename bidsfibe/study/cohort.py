@@ -17,8 +17,9 @@ from bidsfibe.results.records import ChangeDesign
 from bidsfibe.settings import Settings
 from bidsfibe.study.build import CLINICAL
 from bidsfibe.study.cohort_change import follow
+from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.conditions import conditions_met, rows_meeting
-from bidsfibe.study.measures import COVARIATE, identity
+from bidsfibe.study.joining.measures import COVARIATE, identity
 from bidsfibe.study.predictors import (
     as_labels,
     as_table,
@@ -30,7 +31,6 @@ from bidsfibe.study.predictors import (
 from bidsfibe.study.review import stop_on_doubts
 from bidsfibe.study.study import Study
 from bidsfibe.study.targets import outcome
-from bidsfibe.study.variable import Variable
 from bidsfibe.tables.cells import category_key
 from bidsfibe.tasks.base import Regression, Task
 from bidsfibe.tasks.survival import Survival, encode_follow_up

@@ -10,9 +10,9 @@ from bidsfibe.data.change import at_session, is_session
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.results.records import ChangeDesign
 from bidsfibe.settings import Settings
+from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.study import Study
 from bidsfibe.study.targets import at_sessions, change_sessions, outcome, years_between
-from bidsfibe.study.variable import Variable
 from bidsfibe.tasks.base import Task
 
 

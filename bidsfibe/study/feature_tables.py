@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats
+from bidsfibe.atlases.columns import describe_column
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import (
     NODE,
@@ -21,28 +23,29 @@ from bidsfibe.extract.profiles import (
     key_column,
     profile_features,
 )
-from bidsfibe.features import Feature
+from bidsfibe.features import GLOBAL, Feature
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study import id_columns
-from bidsfibe.study.codes import find_codes, may_hold_codes, spell_codes
-from bidsfibe.study.declarations import Declaration, Declarations
-from bidsfibe.study.doubts import Doubt
-from bidsfibe.study.feature_columns import describe_features
-from bidsfibe.study.ids import Scan, parse_scan
-from bidsfibe.study.measures import Measures
-from bidsfibe.study.phenotypes import Phenotypes
-from bidsfibe.study.roles import mark_covariates
-from bidsfibe.study.sidecars import read_features
-from bidsfibe.study.variable import SITE_NAME, parse_variable
+from bidsfibe.study.columns.codes import find_codes, may_hold_codes, spell_codes
+from bidsfibe.study.columns.declarations import Declaration, Declarations, Doubt, read_features
+from bidsfibe.study.columns.variable import SITE_NAME, parse_variable
+from bidsfibe.study.feature_columns import describe_features, mark_covariates
+from bidsfibe.study.joining import id_columns
+from bidsfibe.study.joining.ids import Scan, parse_scan
+from bidsfibe.study.joining.measures import Measures
+from bidsfibe.study.joining.phenotypes import Phenotypes
 from bidsfibe.tables.bulk import plain_numbers
 from bidsfibe.tables.cells import ID_NAME
 from bidsfibe.tables.numerals import BARE
+from bidsfibe.tables.read import read_sheets
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 logger = logging.getLogger(__name__)
 
+
 _KINDS = {"0": "Impossible zeros", "inf": "Infinite values"}
+_FREESURFER = re.compile(r"measure:|[lr]h\.", re.IGNORECASE)
+_FEW_ROWS = 10  # a shorter sheet before a longer one holds notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,3 +262,57 @@ def _read_profiles(sheet: Sheet, declarations: Declarations) -> tuple[FeatureTab
     doubted = dict.fromkeys(wide.columns, doubts) if doubts else {}
     measures = Measures(sheet.origin, people, values, described, doubts=doubted)
     return FeatureTable(sheet, described, notes), measures
+
+
+def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
+    """Return the first table of numbers and those that name brain regions, and a note."""
+    sheets = [_upright(sheet) for sheet in read_sheets(path)]
+    numeric = list(filter(_has_numbers, sheets))
+    first = max(numeric or sheets, key=lambda sheet: len(sheet.lines) >= _FEW_ROWS)
+    taken, left = [first], list[Sheet]()
+    for sheet in sheets:
+        twin = next((one for one in taken if one is not sheet and _alike(one, sheet)), None)
+        if twin and sheet in numeric:
+            raise DataError(
+                f"{path} has the same columns on the sheets '{twin.tab}' and '{sheet.tab}'. Put "
+                "all rows on one sheet, or hide the sheets that do not count."
+            )
+        if sheet is not first:
+            has_features = sheet in numeric and _are_regions(sheet.names[1:200], sheet)
+            (taken if has_features else left).append(sheet)
+    if not left:
+        return taken, []
+    logger.warning("%s: no features were taken from %s.", path, quoted([one.tab for one in left]))
+    # A sheet may be named after a participant, which a note must not repeat.
+    return taken, [
+        f"No features were taken from {counted(len(left), 'sheet')} of a workbook; see the log."
+    ]
+
+
+def _upright(sheet: Sheet) -> Sheet:
+    """Undo FreeSurfer's --transpose, which writes a row for each region."""
+    if not _FREESURFER.match(sheet.names[0]) or not _are_regions(sheet.text(0)[:200], sheet):
+        return sheet
+    rows = (line.split(SEPARATOR) for line in sheet.lines)
+    names, *columns = zip(sheet.names, *rows, strict=False)
+    lines = [SEPARATOR.join(column) for column in columns]
+    return replace(sheet, names=[name.strip() for name in names], lines=lines)
+
+
+def _are_regions(names: list[str], sheet: Sheet) -> bool:
+    found = [describe_column(name, sheet.names[0]) for name in names]
+    return 2 * sum(bool(one and one.atlas != GLOBAL) for one in found) > len(names)
+
+
+def _has_numbers(sheet: Sheet) -> bool:
+    return any(
+        BARE.fullmatch(cell) for line in sheet.lines[:20] for cell in line.split(SEPARATOR)[1:]
+    )
+
+
+def _alike(one: Sheet, other: Sheet) -> bool:
+    """FreeSurfer's volumes and intensities differ in nothing but their first header."""
+    return (
+        one.names[0] == other.names[0]
+        and 2 * len({*one.names} & {*other.names}) > len(one.names) + 1
+    )

@@ -8,8 +8,8 @@ import pandas as pd
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.phrases import quoted
+from bidsfibe.study.columns.variable import SITE_NAME, Variable
 from bidsfibe.study.study import Study
-from bidsfibe.study.variable import SITE_NAME, Variable
 
 _SITE_SIZE = 5  # participants, on average
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from bidsfibe.arrays import Floats
 from bidsfibe.phrases import counted
-from bidsfibe.study.ids import Scan
-from bidsfibe.study.measures import Measures
+from bidsfibe.study.joining.ids import Scan
+from bidsfibe.study.joining.measures import Measures
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from bidsfibe.errors import BidsfibeError
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.candidates import DEFAULT_TARGETS, choose_candidates
-from bidsfibe.study.doubts import Doubt, raise_doubts
+from bidsfibe.study.columns.declarations import Doubt, raise_doubts
+from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.study import Study
-from bidsfibe.study.variable import Variable
 
 _MOST_LEVELS = 40
 _MOST_ROWS = _MOST_COLUMNS = 2000  # that are tested

@@ -11,10 +11,10 @@ from bidsfibe.errors import BidsfibeError, DataError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study.ids import Scan, same_session
-from bidsfibe.study.phenotypes import join_rows, look_up
+from bidsfibe.study.columns.variable import Variable
+from bidsfibe.study.joining.ids import Scan, same_session
+from bidsfibe.study.joining.phenotypes import join_rows, look_up
 from bidsfibe.study.study import Study
-from bidsfibe.study.variable import Variable
 from bidsfibe.tasks.base import Classification
 
 _DATES = ("acq_time", "scan_date", "examdate", "date")

@@ -11,10 +11,9 @@ from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.build import build_analyses
 from bidsfibe.study.candidates import DEFAULT_TARGETS
-from bidsfibe.study.column_list import list_columns
-from bidsfibe.study.doubts import Doubt, raise_doubts
+from bidsfibe.study.columns.declarations import Doubt, raise_doubts
 from bidsfibe.study.review import find_doubts
-from bidsfibe.study.study import Study
+from bidsfibe.study.study import Study, list_columns
 from bidsfibe.workflows.resume import rename_aside
 
 logger = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from bidsfibe import files
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.study.candidates import choose_candidates
-from bidsfibe.study.column_list import list_columns
-from bidsfibe.study.doubts import UnsettledError
+from bidsfibe.study.columns.declarations import UnsettledError
 from bidsfibe.study.load import load_study
 from bidsfibe.study.review import find_doubts, stop_on_doubts
+from bidsfibe.study.study import list_columns
 from tests.study import studies
 from tests.study.studies import features, people, save
 

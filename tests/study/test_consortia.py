@@ -5,12 +5,8 @@ import pytest
 
 from bidsfibe.atlases.columns import describe_columns
 from bidsfibe.features import Feature
-from bidsfibe.study.consortia import (
-    apply_conventions,
-    codes_among,
-    not_brain_measures,
-    usual_codes,
-)
+from bidsfibe.study.consortia.columns import codes_among, not_brain_measures, usual_codes
+from bidsfibe.study.consortia.conventions import apply_conventions
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 

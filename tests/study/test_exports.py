@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from bidsfibe import files
-from bidsfibe.study.column_list import list_columns
 from bidsfibe.study.review import find_doubts
+from bidsfibe.study.study import list_columns
 from tests.study.test_columns import candidates, load
 
 N = 30

@@ -11,7 +11,7 @@ from bidsfibe import files
 from bidsfibe.errors import DataError, MissingInputError, NoMatchError, UsageError
 from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.extract.tables import format_table, table_path
-from bidsfibe.study.ids import Scan, match, parse_scan
+from bidsfibe.study.joining.ids import Scan, match, parse_scan
 from bidsfibe.study.load import load_study
 from tests.study import studies
 from tests.study.studies import N, features, people, question, save

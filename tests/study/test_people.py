@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bidsfibe.errors import DataError
-from bidsfibe.study.doubts import UnsettledError
+from bidsfibe.study.columns.declarations import UnsettledError
 from bidsfibe.study.load import load_study
 from tests.study import studies
 from tests.study.studies import N, features, people, save

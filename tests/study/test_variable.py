@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bidsfibe.errors import DataError
-from bidsfibe.study.declarations import Declaration
-from bidsfibe.study.variable import read_variable
+from bidsfibe.study.columns.declarations import Declaration
+from bidsfibe.study.columns.variable import read_variable
 
 nan = np.nan
 

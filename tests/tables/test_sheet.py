@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bidsfibe.errors import BidsfibeError, DataError, MissingInputError
-from bidsfibe.study.variable import read_variable
+from bidsfibe.study.columns.variable import read_variable
 from bidsfibe.tables import bulk, limits
 from bidsfibe.tables.read import read_sheets
 from bidsfibe.tables.sheet import SEPARATOR, Sheet

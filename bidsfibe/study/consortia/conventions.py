@@ -1,10 +1,40 @@
 """Rewrite a consortium's tables as ordinary ones, with a row for each usable scan."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from bidsfibe.study.consortia import abcd, adni, hcp, ukb
-from bidsfibe.study.consortia.export import Export
+from bidsfibe.atlases.dictionaries import abcd, adni, hcp
+from bidsfibe.features import HEAD_SIZE
+from bidsfibe.phrases import counted
+from bidsfibe.study.consortia import (
+    Export,
+    brain_measures,
+    find_column,
+    ukb,
+    with_blanks,
+    with_column,
+    with_rows,
+)
+from bidsfibe.study.joining.ids import squeezed
+from bidsfibe.tables.cells import is_missing
 from bidsfibe.tables.sheet import Sheet
+
+_INCLUSION = {
+    "T1-weighted": ("mr_y_qc__incl__smri__t1_indicator", "imgincl_t1w_include"),
+    "T2-weighted": ("mr_y_qc__incl__smri__t2_indicator", "imgincl_t2w_include"),
+    "diffusion": ("mr_y_qc__incl__dmri_indicator", "imgincl_dmri_include"),
+}
+_EXCLUDED = ("0", "0.0", "no", "false")
+_Visit = tuple[str, str]
+_SCREENING = ("sc", "scmri")
+_BASELINE = "bl"
+_HIPPOCAMPUS_ONLY = "hippocampus only"
+_RANKS = {"pass": 3, "partial": 2, _HIPPOCAMPUS_ONLY: 0}
+_UNRATED = 1
+_LEFT_CEREBELLUM = re.compile(r"FS_L_(Cerebellum_Cort_[A-Za-z]+)(?:\.+\d+)?")  # R numbers repeats
+_ANATOMICAL_ISSUE = re.compile(r"\b[ab]\b")
 
 
 def apply_conventions(
@@ -18,6 +48,172 @@ def apply_conventions(
     ratings are not used if `is_ignored` says so of their column.
     """
     export = Export([*features], [*phenotypes], is_ignored)
-    for consortium in (abcd, adni, hcp, ukb):
-        consortium.apply(export)
+    for apply in (_apply_abcd, _apply_adni, _apply_hcp, ukb.apply):
+        apply(export)
     return export.features, export.phenotypes, list(dict.fromkeys(export.notes))
+
+
+def _apply_abcd(export: Export) -> None:
+    export.features = [_without_excluded(export, sheet) for sheet in export.features]
+
+
+def _without_excluded(export: Export, sheet: Sheet) -> Sheet:
+    columns = defaultdict(list)
+    for column, (*_, measure) in brain_measures(sheet, abcd.describe).items():
+        columns[_modality(sheet.names[column], measure)].append(column)
+    if not columns or not (visits := _visits(sheet)):
+        return sheet
+    blanks: list[list[int]] = [[] for _ in visits]
+    for modality, its_columns in columns.items():
+        ratings = _ratings(export, modality)
+        if ratings.keys().isdisjoint(visits):
+            export.notes.append(
+                f"ABCD's {modality} scans were all used. To leave out those that it does not "
+                f"recommend, give the table with {_INCLUSION[modality][0]} (in release 5, "
+                f"{_INCLUSION[modality][1]}) as --phenotype, with the same id and visit columns."
+            )
+            continue
+        rows = [row for row, visit in enumerate(visits) if ratings.get(visit) in _EXCLUDED]
+        for row in rows:
+            blanks[row] += its_columns
+        if rows:
+            export.notes.append(
+                f"Left out {counted(len(rows), f'{modality} scan')} that ABCD does not recommend."
+            )
+    n_measures = sum(map(len, columns.values()))
+    return with_rows(with_blanks(sheet, blanks), [len(row) < n_measures for row in blanks])
+
+
+def _ratings(export: Export, modality: str) -> dict[_Visit, str]:
+    """Return whether each visit's scan is recommended, from any table that says."""
+    return {
+        visit: rating
+        for sheet in (*export.features, *export.phenotypes)
+        if (ratings := export.rating(sheet, *_INCLUSION[modality]))
+        for visit, rating in zip(_visits(sheet), ratings, strict=False)
+        if rating
+    }
+
+
+def _modality(column: str, measure: str) -> str:
+    if "dti" in column.lower():
+        return "diffusion"
+    return "T2-weighted" if "t2w" in measure else "T1-weighted"
+
+
+def _visits(sheet: Sheet) -> list[_Visit]:
+    """Return each row's participant and session, which is "" in a table without sessions."""
+    who = find_column(sheet, "participant_id", "src_subject_id", "subjectkey")
+    when = find_column(sheet, "session_id", "eventname")
+    if who is None:
+        return []
+    sessions = [""] * len(sheet.lines) if when is None else sheet.text(when)
+    return list(zip(map(squeezed, sheet.text(who)), map(squeezed, sessions), strict=True))
+
+
+def _apply_adni(export: Export) -> None:
+    scans = [sheet for sheet in export.features if brain_measures(sheet, adni.describe)]
+    if not scans:
+        return
+    export.features = [
+        _without_failed(export, sheet) if sheet in scans else sheet for sheet in export.features
+    ]
+    if not all(sheet.find("RID") and not sheet.find("participant_id") for sheet in scans):
+        return
+    # VISCODE2 means the same in all phases, but can only be joined to another VISCODE2.
+    visit = ("VISCODE2", "VISCODE") if all(s.find("VISCODE2") for s in scans) else ("VISCODE",)
+    export.features = [_one_row_a_visit(export, _keyed(s, visit)) for s in export.features]
+    export.phenotypes = [_keyed(sheet, visit) for sheet in export.phenotypes]
+
+
+def _without_failed(export: Export, sheet: Sheet) -> Sheet:
+    measures = brain_measures(sheet, adni.describe)
+    overall = export.rating(sheet, "OVERALLQC") or [""] * len(sheet.lines)
+    beyond_hippocampus = [
+        column
+        for column, (atlas, _, region, _) in measures.items()
+        if atlas != "hippocampus" and region not in ("Hippocampus", HEAD_SIZE)
+    ]
+    blanks = [[*beyond_hippocampus] if text == _HIPPOCAMPUS_ONLY else [] for text in overall]
+    rated_by = {column: adni.rating_of(sheet.names[column]) for column in measures}
+    for name in set(rated_by.values()) - {""}:
+        columns = [column for column in measures if rated_by[column] == name]
+        for row, rating in enumerate(export.rating(sheet, name) or ()):
+            if rating == "fail":
+                blanks[row] += columns
+    kept = [rating != "fail" for rating in overall]
+    if n_failed := kept.count(False):
+        export.notes.append(f"Left out {counted(n_failed, 'scan')} with OVERALLQC Fail.")
+    if n_partial := sum(bool(row) and is_kept for row, is_kept in zip(blanks, kept, strict=True)):
+        export.notes.append(
+            f"In {counted(n_partial, 'scan')}, the regions that failed ADNI's quality control "
+            "were taken as missing."
+        )
+    return with_rows(with_blanks(sheet, blanks), kept)
+
+
+def _keyed(sheet: Sheet, visit_names: tuple[str, ...]) -> Sheet:
+    """Add the participant and the session. Screening stands in for a baseline that has no row."""
+    if (who := find_column(sheet, "RID")) is None:
+        return sheet
+    people = sheet.text(who)
+    if (when := find_column(sheet, *visit_names)) is not None:
+        visits = list(zip(people, sheet.text(when), strict=True))
+        at_baseline = {person for person, visit in visits if visit == _BASELINE}
+        sessions = [
+            _BASELINE if visit in _SCREENING and person not in at_baseline else visit
+            for person, visit in visits
+        ]
+        sheet = with_column(sheet, "session_id", sessions)
+    return with_column(sheet, "participant_id", people)
+
+
+def _one_row_a_visit(export: Export, sheet: Sheet) -> Sheet:
+    """Of a visit's scans, keep the best rated, then the non-accelerated, then the latest."""
+    if not sheet.find("session_id") or not brain_measures(sheet, adni.describe):
+        return sheet
+
+    def cells(name: str) -> list[str]:
+        return export.rating(sheet, name) or [""] * len(sheet.lines)
+
+    visits = list(zip(cells("participant_id"), cells("session_id"), strict=True))
+    merits = [
+        (_RANKS.get(rating, _UNRATED), kind.startswith("non"), image.zfill(20), run)
+        for rating, kind, image, run in zip(
+            *map(cells, ("OVERALLQC", "IMAGETYPE", "IMAGEUID", "RUNDATE")), strict=True
+        )
+    ]
+    best = dict(sorted(zip(visits, merits, strict=True)))
+    kept = [
+        is_missing(visit[1]) or merit == best[visit]
+        for visit, merit in zip(visits, merits, strict=True)
+    ]
+    if n_repeats := kept.count(False):
+        export.notes.append(
+            f"Left out {counted(n_repeats, 'scan')} whose ADNI visit has a better or later one."
+        )
+    return with_rows(sheet, kept)
+
+
+def _apply_hcp(export: Export) -> None:
+    if not any(brain_measures(sheet, hcp.describe) for sheet in export.features):
+        return
+    export.features = list(map(_with_right_cerebellum, export.features))
+    for sheet in (*export.features, *export.phenotypes):
+        issues = export.rating(sheet, "QC_Issue") or ()
+        if flagged := sum(bool(_ANATOMICAL_ISSUE.search(issue)) for issue in issues):
+            export.notes.append(
+                f"HCP flags the anatomy or segmentation of {counted(flagged, 'participant')} "
+                "(QC_Issue A or B). They were kept."
+            )
+
+
+def _with_right_cerebellum(sheet: Sheet) -> Sheet:
+    """Rename the second `FS_L_Cerebellum_Cort_Vol`, which is the right one."""
+    names, seen = [*sheet.names], set()
+    for column, name in enumerate(sheet.names):
+        if match := _LEFT_CEREBELLUM.fullmatch(name):
+            left, right = f"FS_L_{match[1]}", f"FS_R_{match[1]}"
+            names[column] = name if right in names else right if left in seen else left
+            seen.add(left)
+    return replace(sheet, names=names)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 from bidsfibe.atlases.dictionaries import ukb
-from bidsfibe.study.consortia.export import Export, brain_measures, find_column, with_column
+from bidsfibe.study.consortia import Export, brain_measures, find_column, with_column
 from bidsfibe.tables.cells import is_missing, whole
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
 

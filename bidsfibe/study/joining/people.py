@@ -7,17 +7,17 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from bidsfibe.features import NOT_APPLICABLE
-from bidsfibe.study.id_columns import named_like
-from bidsfibe.study.ids import Scan, one_spelling, parse_scan, person_in
-from bidsfibe.study.phenotypes import Phenotypes
+from bidsfibe.study.joining.id_columns import named_like
+from bidsfibe.study.joining.ids import Scan, one_spelling, parse_scan, person_in
+from bidsfibe.study.joining.phenotypes import Phenotypes
 from bidsfibe.tables.cells import PERSON_NAME
 
-_FAMILY_NAME = re.compile(
+FAMILY_NAME = re.compile(
     r"(\w*_)?(family|fam|twin_?pair|pedigree)[ _.-]?(id|no|number|code)|family|fid|\w*_id__fam",
     re.IGNORECASE,
 )
 # These would identify a patient in the outputs, so they group scans but never name them.
-_PRIVATE_NAME = re.compile(rf"mrn|(patient|subject)[ _]?name|{PERSON_NAME.pattern}", re.IGNORECASE)
+PRIVATE_NAME = re.compile(rf"mrn|(patient|subject)[ _]?name|{PERSON_NAME.pattern}", re.IGNORECASE)
 _MANY = 10  # values; with fewer, `patient` or `family` is a diagnosis or a family history
 
 
@@ -36,7 +36,7 @@ def people_of(scans: list[Scan], tables: Iterable[Phenotypes]) -> tuple[list[Sca
             are_names = any(not re.search(r"\d", label) for label in found.values())
             if are_names and column not in declared:
                 continue
-            if _joins_participants(found, people, is_declared=column in declared):
+            if joins_participants(found, people, is_declared=column in declared):
                 people = [found.get(place, person) for place, person in enumerate(people)]
                 source = table.sheet.names[column]
     if all(person == scan.participant for person, scan in zip(people, scans, strict=True)):
@@ -69,7 +69,7 @@ def family_column(
     declared = [(t, c) for t in tables for c in t.declarations.with_role("family", t.sheet)]
     named = [
         (table, column)
-        for pattern in (_FAMILY_NAME, _PRIVATE_NAME)
+        for pattern in (FAMILY_NAME, PRIVATE_NAME)
         for table in tables
         for column in named_like(pattern, table.sheet, table.declarations)
         if column != table.id_column
@@ -80,7 +80,7 @@ def family_column(
         for table, column in reversed(holders):  # stacked tables each hold some of the people
             if table.sheet.names[column] == name:
                 families |= _labels(table, column)
-        if _joins_participants(families, people, is_declared=bool(declared)):
+        if joins_participants(families, people, is_declared=bool(declared)):
             # Someone without a family is alone in one, rather than left out.
             return name, pd.Categorical(
                 [families.get(place, f"only {person}") for place, person in enumerate(people)]
@@ -88,7 +88,7 @@ def family_column(
     return None
 
 
-def _joins_participants(labels: dict[int, str], people: Sequence[str], is_declared: bool) -> bool:
+def joins_participants(labels: dict[int, str], people: Sequence[str], is_declared: bool) -> bool:
     """Tell whether a column of ids gives one label to several participants."""
     distinct = len(set(labels.values()))
     is_shared = len({(label, people[place]) for place, label in labels.items()}) > distinct

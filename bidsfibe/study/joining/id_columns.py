@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection
 from bidsfibe.atlases.columns import describe_column
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.phrases import quoted
-from bidsfibe.study.declarations import Declarations
-from bidsfibe.study.doubts import Doubt
-from bidsfibe.study.ids import Scan, loose_key, one_spelling, parse_scan, squeezed
+from bidsfibe.study.columns.declarations import Declarations, Doubt
+from bidsfibe.study.joining.ids import Scan, loose_key, one_spelling, parse_scan, squeezed
 from bidsfibe.tables.cells import ID_NAME, PERSON_NAME
 from bidsfibe.tables.layout import without_summaries
 from bidsfibe.tables.sheet import SEPARATOR, Sheet

@@ -12,9 +12,8 @@ import pandas as pd
 from bidsfibe.data.columns import Column
 from bidsfibe.features import Feature
 from bidsfibe.phrases import counted, quoted
-from bidsfibe.study.codes import CODES, find_codes, spell_codes
-from bidsfibe.study.declarations import NONE, UNDECLARED, Declaration
-from bidsfibe.study.doubts import Doubt
+from bidsfibe.study.columns.codes import CODES, find_codes, spell_codes
+from bidsfibe.study.columns.declarations import NONE, UNDECLARED, Declaration, Doubt
 from bidsfibe.tables.categories import are_stray_words, case_variants, category_spellings
 from bidsfibe.tables.cells import category_key, dashed, fold, is_missing, means_no_number
 from bidsfibe.tables.numerals import BARE, band_centres, read_numerals

@@ -11,8 +11,8 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, feature_name
-from bidsfibe.study.doubts import Doubt
-from bidsfibe.study.ids import Scan, loose_key, nothing_joins, respell, same_session
+from bidsfibe.study.columns.declarations import Doubt
+from bidsfibe.study.joining.ids import Scan, loose_key, nothing_joins, respell, same_session
 from bidsfibe.tables.cells import fold
 
 OWN = "table"

@@ -1,21 +1,26 @@
-"""What --columns, a table's sidecar and its consortium declare about its columns."""
+"""What --columns, a sidecar or a consortium declares of a column, and what is left in doubt."""
 
+import logging
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from fnmatch import translate
 from pathlib import Path
 from typing import Any
 
-from bidsfibe.errors import MissingInputError, UsageError, did_you_mean
-from bidsfibe.files import from_cell
+from bidsfibe.errors import DataError, MissingInputError, UsageError, did_you_mean
+from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.files import from_cell, read_json
+from bidsfibe.phrases import counted
 from bidsfibe.settings import Settings
-from bidsfibe.study.consortia import usual_codes
-from bidsfibe.study.sidecars import read_descriptions
-from bidsfibe.tables.cells import fold, means_no_answer, unit_spelling
+from bidsfibe.study.consortia.columns import usual_codes
+from bidsfibe.tables.cells import fold, is_missing, means_no_answer, unit_spelling
 from bidsfibe.tables.delimited import read_lines
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
+
+logger = logging.getLogger(__name__)
+
 
 HEADER = ("column", "role", "type", "missing", "unit", "name")
 UNSETTLED = "?"
@@ -26,6 +31,8 @@ _CHOICES = {
     "role": ("id", "session", "family", "feature", "covariate", "ignore"),
     "type": ("number", "category"),
 }
+FORMAT_VERSION = 1
+_OURS = "bidsfibe"
 
 
 @dataclass(frozen=True)
@@ -172,3 +179,91 @@ def _row(header: list[str], row: list[str], where: str) -> tuple[str, dict[str, 
     if "unit" in cells:
         cells["unit"] = unit_spelling(cells["unit"])
     return column, cells
+
+
+def features_sidecar(features: Iterable[Feature]) -> dict[str, Any]:
+    """Give the sidecar with which a saved study table is read back as it was."""
+    return {_OURS: {"FormatVersion": FORMAT_VERSION, "Features": list(map(asdict, features))}}
+
+
+def read_features(table: Path) -> dict[str, Feature]:
+    if (saved := _read_sidecar(table).get(_OURS)) is None:
+        return {}
+    try:
+        if saved["FormatVersion"] > FORMAT_VERSION:
+            raise DataError(f"{table} was written by a later bidsfibe. Upgrade to read it.")
+        if not all(isinstance(part, str) for entry in saved["Features"] for part in entry.values()):
+            raise TypeError
+        return {entry["name"]: Feature(**entry) for entry in saved["Features"]}
+    except (AttributeError, KeyError, TypeError) as error:
+        sidecar = table.with_suffix(".json")
+        raise DataError(f"{sidecar} is not as bidsfibe wrote it. Restore or delete it.") from error
+
+
+def read_descriptions(table: Path) -> dict[str, dict[str, Any]]:
+    """Map each column, by its folded name, to its `unit` and `levels`, where BIDS gives them."""
+    columns: dict[str, dict[str, Any]] = {}
+    for column, entry in _read_sidecar(table).items():
+        if not isinstance(entry, dict):
+            continue
+        found = columns[fold(column)] = {}
+        if isinstance(unit := entry.get("Units"), str) and not is_missing(unit):
+            found["unit"] = unit_spelling(unit)
+        if isinstance(levels := entry.get("Levels"), dict):
+            found["levels"] = {
+                level: str(meaning.get("Description", "") if isinstance(meaning, dict) else meaning)
+                for level, meaning in levels.items()
+            }
+    return columns
+
+
+def _read_sidecar(table: Path) -> dict[str, Any]:
+    path = table.with_suffix(".json")
+    if path == table or not path.is_file():
+        return {}
+    try:
+        content = read_json(path)
+    except (OSError, ValueError, RecursionError) as error:
+        logger.warning("%s is not valid JSON and was passed over: %s", path, error)
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    column: str
+    question: str
+    """What was seen, and what to write if `proposal` is wrong."""
+    field: str
+    proposal: str
+    """The likelier value for that field of columns.tsv."""
+
+
+class UnsettledError(DataError):
+    """A column that the run uses can be read in two ways."""
+
+
+def raise_doubts(doubts: Iterable[Doubt]) -> None:
+    """Stop with all the doubts, if there are any, and a --columns file that settles them."""
+    if not (doubts := list(dict.fromkeys(doubts))):
+        return
+    rows: dict[str, dict[str, str]] = {}
+    for doubt in doubts:
+        row = rows.setdefault(doubt.column, {})
+        # Tables that are stacked may each have codes of their own.
+        earlier = row.get(doubt.field, doubt.proposal).split(";")
+        row[doubt.field] = ";".join(dict.fromkeys([*earlier, *doubt.proposal.split(";")]))
+    fields = [field for field in HEADER if any(field in row for row in rows.values())]
+    lines = [["column", *fields]]
+    lines += [[name, *(row.get(f, NOT_APPLICABLE) for f in fields)] for name, row in rows.items()]
+    raise UnsettledError(
+        f"{counted(len(rows), 'column')} can be read in two ways, which would change the result.\n"
+        + "".join(f"- {doubt.question}\n" for doubt in doubts)
+        + "Save these lines as a file, correct any that is wrong, and add --columns FILE:\n\n"
+        + "\n".join("\t".join(map(_quoted_if_needed, line)) for line in lines)
+    )
+
+
+def _quoted_if_needed(cell: str) -> str:
+    """A terminal turns tabs into spaces, so a name with a space needs quotation marks."""
+    return '"' + cell.replace('"', '""') + '"' if set(' "').intersection(cell) else cell

@@ -11,11 +11,10 @@ import numpy as np
 from bidsfibe.arrays import Ints
 from bidsfibe.errors import BidsfibeError, DataError
 from bidsfibe.features import NOT_APPLICABLE
-from bidsfibe.study import id_columns
-from bidsfibe.study.declarations import UNDECLARED, Declaration, Declarations
-from bidsfibe.study.doubts import Doubt
-from bidsfibe.study.ids import Scan, loose_key, nothing_joins, respell, same_session
-from bidsfibe.study.variable import Variable, read_variable
+from bidsfibe.study.columns.declarations import UNDECLARED, Declaration, Declarations, Doubt
+from bidsfibe.study.columns.variable import Variable, read_variable
+from bidsfibe.study.joining import id_columns
+from bidsfibe.study.joining.ids import Scan, loose_key, nothing_joins, respell, same_session
 from bidsfibe.tables.cells import fold, is_missing
 from bidsfibe.tables.sheet import Sheet
 

@@ -11,9 +11,8 @@ from bidsfibe.arrays import Bools, Floats
 from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.phrases import counted
-from bidsfibe.study.consortia import codes_among
-from bidsfibe.study.declarations import NONE, Declaration
-from bidsfibe.study.doubts import Doubt
+from bidsfibe.study.columns.declarations import NONE, Declaration, Doubt
+from bidsfibe.study.consortia.columns import codes_among
 from bidsfibe.tables.cells import fold
 
 HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "estimatedtotalintracranialvol")

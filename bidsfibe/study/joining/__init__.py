@@ -1,0 +1,1 @@
+"""Match the rows of several tables by participant and session."""
