@@ -16,11 +16,11 @@ from nibabel.affines import from_matvec
 from nibabel.freesurfer import write_annot, write_morph_data
 from nibabel.processing import resample_from_to
 
+from bidsfibe.atlases.images import ICBM_SPACE
 from bidsfibe.atlases.lookup import BUNDLED_FOLDER
 from bidsfibe.atlases.regions import ASEG, DESIKAN, DESTRIEUX, WMPARC
-from bidsfibe.atlases.spaces import ICBM_SPACE
 from bidsfibe.files import write_text
-from bidsfibe.workflows.demo_formats import aparc_stats, aseg_stats
+from bidsfibe.workflows.demo_study import aparc_stats, aseg_stats
 from tests.extract import cases_regions
 from tests.extract.cases_tables import cat_atlas, cat_report
 from tests.extract.phantom import save, save_atlas

@@ -15,11 +15,11 @@ import nibabel as nib
 import numpy as np
 
 from benchmarks.derivatives import brain, save_warp
-from bidsfibe.atlases.spaces import ICBM_SPACE
+from bidsfibe.atlases.images import ICBM_SPACE
+from bidsfibe.extract.contract import Participant
 from bidsfibe.extract.discovery import find_participants
-from bidsfibe.extract.inputs import Participant
 from bidsfibe.extract.scans import read_participant
-from bidsfibe.extract.voxels import layers
+from bidsfibe.extract.voxels import labelling as layers
 from bidsfibe.settings import Settings
 
 TARGET_SPEED_UP = 3

@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from openpyxl import Workbook
 
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import format_table, table_path
 from bidsfibe.files import write_json, write_text
 from bidsfibe.settings import Settings

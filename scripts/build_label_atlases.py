@@ -19,9 +19,9 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from bidsfibe.atlases.images import FSL_SPACE, ICBM_SPACE
 from bidsfibe.atlases.lookup import BUNDLED_FOLDER
 from bidsfibe.atlases.names import split_hemisphere
-from bidsfibe.atlases.spaces import FSL_SPACE, ICBM_SPACE
 
 # White matter, cerebellum, deep grey matter, brain stem and corpus callosum. An average brain's
 # ventricles and vessels would miss anyone's own.

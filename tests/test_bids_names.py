@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bidsfibe.bids_names import entities_of, session_of
-from bidsfibe.extract.filters import entity_keys
+from bidsfibe.extract.scans import entity_keys
 
 NAMES = ["acquisition", "ceagent", "reconstruction", "direction", "space", "desc", "segmentation"]
 LABELS = st.from_regex(r"[a-zA-Z][a-zA-Z0-9]{0,6}", fullmatch=True)

@@ -5,15 +5,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bidsfibe.atlases.dictionaries import CONSORTIA, enigma
+from bidsfibe.atlases.dictionaries import CONSORTIA
+from bidsfibe.atlases.dictionaries.spelled_out import describe_enigma_dti
 from bidsfibe.atlases.names import (
+    TRACTS,
     UNITS,
     canonical_region,
     describe_segment,
     describe_total,
+    network_parcel,
+    parcel_atlas,
     resolve_atlas_name,
+    split_parcel,
+    split_tract,
 )
-from bidsfibe.atlases.parcels import network_parcel, parcel_atlas, split_parcel
 from bidsfibe.atlases.regions import (
     DESIKAN,
     DESTRIEUX,
@@ -23,7 +28,6 @@ from bidsfibe.atlases.regions import (
     spelling_key,
     without_resolution,
 )
-from bidsfibe.atlases.tracts import TRACTS, split_tract
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, FeatureParts
 
 _SURFACE_MEASURE = "thickness|thicknessstd|area|volume|meancurv|gauscurv|foldind|curvind"
@@ -47,7 +51,7 @@ def describe_columns(
     found = [describe_column(column, first_header) for column in columns]
     unknown = [column for column, feature in zip(columns, found, strict=True) if not feature]
     for source, described in (
-        ("enigma", enigma.describe_dti(unknown, file_name)),
+        ("enigma", describe_enigma_dti(unknown, file_name)),
         ("table", _glasser_areas(unknown)),
     ):
         found = [

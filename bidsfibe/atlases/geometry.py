@@ -8,8 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from bidsfibe.atlases.names import canonical_region
-from bidsfibe.atlases.parcels import parcel_atlas, split_parcel
+from bidsfibe.atlases.names import canonical_region, parcel_atlas, split_parcel
 from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.settings import Settings
 

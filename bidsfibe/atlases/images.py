@@ -1,6 +1,7 @@
-"""Read maps and label images, and refuse those that could give a wrong number."""
+"""Read maps and label images, tell their space, and refuse those that could mislead."""
 
 import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,12 +18,21 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
+from bidsfibe.bids_names import entities_of
 from bidsfibe.errors import DataError
 
 MAX_VOXELS = 512**3  # a whole head at 0.5 mm has about half as many
 MAX_LABEL = 2**20
 MAX_HEADER_MEGABYTES = 100
 _DAMAGE = (OSError, EOFError, ValueError, KeyError, OverflowError, zlib.error)
+
+FSL_SPACE = "MNI152NLin6Asym"
+ICBM_SPACE = "MNI152NLin2009cAsym"
+
+_SPELLED = {r"2009cAsym|nlin_asym_09c": ICBM_SPACE, r"MNI152NLin6Asym|FSLMNI152": FSL_SPACE}
+# Their makers publish these in FSL's space, under names that do not say so.
+_PUBLISHED_IN_FSL_SPACE = re.compile(r"BN_Atlas|JHU-ICBM|HarvardOxford-|Tian_Subcortex")
+_FSL_CORNERS = np.array([[-90, -126, -72], [90, 90, 108]])
 
 
 class Grid(NamedTuple):
@@ -193,3 +203,26 @@ def read_labels(path: Path) -> Volume:
             f"{path} holds values from {low:g} to {high:g}; labels run from 1 to {MAX_LABEL:,}."
         )
     return Volume(data.astype(np.min_scalar_type(int(high)), order="F", copy=False), grid)
+
+
+def space_of(image: Path, grid: Grid) -> str | None:
+    """Read the space from the name. The grid does not tell: study templates also use FSL's."""
+    entities = entities_of(image)
+    if space := entities.get("space") or entities.get("tpl"):
+        return with_cohort(space, entities.get("cohort"))
+    for name in (image.name, image.absolute().parent.name):
+        for pattern, space in _SPELLED.items():
+            if re.search(pattern, name):
+                return space
+    if _PUBLISHED_IN_FSL_SPACE.match(image.name) and is_fsl_grid(grid):
+        return FSL_SPACE
+    return None
+
+
+def with_cohort(space: str, cohort: str | None) -> str:
+    return f"{space}+{cohort}" if cohort else space
+
+
+def is_fsl_grid(grid: Grid) -> bool:
+    bounds = [grid.corners.min(axis=0), grid.corners.max(axis=0)]
+    return np.allclose(bounds, _FSL_CORNERS, rtol=0, atol=1.01)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.tables.cells import is_missing
-from bidsfibe.tables.delimited import read_lines
+from bidsfibe.tables.read import read_lines
 from bidsfibe.tables.sheet import SEPARATOR
 
 MAX_TABLE_BYTES = 10 * 2**20
@@ -22,6 +22,8 @@ _BACKGROUND = re.compile(r"background|unclassified|unlabell?ed|none|clear label|
 _INDEX = re.compile(r"[0-9]{1,9}([.,]0+)?")
 _NUMBER = re.compile(r"[-+0-9.,]*")
 
+_Row = tuple[int, str, str]  # index, name, hemisphere as written
+
 
 class AtlasRegion(NamedTuple):
     name: str
@@ -33,9 +35,6 @@ class LabelTable(NamedTuple):
     # Whether the table itself pins each name to a voxel value. A plain list does not, nor a table
     # that gives 0 to a region: such tables are trusted only if they fit the image exactly.
     numbered: bool
-
-
-_Row = tuple[int, str, str]  # index, name, hemisphere as written
 
 
 def read_label_table(path: Path) -> LabelTable:

@@ -1,9 +1,17 @@
-"""One name for each FreeSurfer atlas, region and total, whichever version or tool wrote it."""
+"""One name for each atlas, region, parcel, tract and total, whichever tool wrote it."""
 
 import re
 from functools import lru_cache
 
-from bidsfibe.atlases.regions import ASEG, DESIKAN, DESTRIEUX, WMPARC, find_region, spelling_key
+from bidsfibe.atlases.regions import (
+    ASEG,
+    DESIKAN,
+    DESTRIEUX,
+    WMPARC,
+    find_region,
+    known_regions,
+    spelling_key,
+)
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, FeatureParts
 
 _ATLAS_ALIASES = {
@@ -24,6 +32,20 @@ _SIDE = re.compile(r"(?:(?:ctx|wm)[-_.]([lr])h|(l)eft|(r)ight)[-_. ]", re.IGNORE
 _TISSUES = {"cerebralcortex": "Cortex", "cerebralwhitematter": "CerebralWhiteMatter"}
 _SURFACE_TOTALS = {"meanthickness": "thickness", "whitesurfarea": "area"}
 _SURFACE_TOTALS |= {"meancorticalthickness": "thickness", "pialsurfarea": "pial_area"}
+
+_GLASSER_NAMES = re.compile(r"glasser(360|2016)?|hcpmmp(10?)?")
+_SIDE_FIRST = re.compile(r"(l|r|lh|rh|left|right)[-_. ](.+?)(?:[_.]ROI)?", re.IGNORECASE)
+_NETWORK_PARCEL = re.compile(
+    r"(?:(?P<networks>1?7)Networks_)?(?P<side>[LR])H?_(?P<network>[A-Za-z]+?)(?P<part>[ABC]?)"
+    r"(?:_(?P<area>[A-Za-z][A-Za-z0-9]*))?_(?P<number>\d+)"
+)
+
+TRACTS = "tracts"
+"""The atlas of tract features."""
+
+_TRACT_SIDES = {"left": "L", "lh": "L", "l": "L", "right": "R", "rh": "R", "r": "R"}
+# DSI Studio's families, and TRACULA's marks for how it samples the path.
+_AFFIXES = re.compile(r"^(Association|Projection[A-Za-z]*?|Commissure)_|_(AS|PP)$")
 
 
 def resolve_atlas_name(text: str) -> str | None:
@@ -80,3 +102,52 @@ def describe_total(name: str, hemisphere: str = NOT_APPLICABLE) -> tuple[str, st
     if region == "SurfaceHoles":
         return side, region, "count"
     return side, region, "ratio" if region.endswith("eTIV") else "volume"
+
+
+def parcel_atlas(label: str) -> str:
+    """Return `schaefer400x7` for `Schaefer2018_400Parcels_7Networks_order`, and `glasser` for
+    `HCP-MMP1`. Other labels stay as they are."""
+    key = spelling_key(label)
+    if _GLASSER_NAMES.fullmatch(key):
+        return "glasser"
+    size = re.search(r"(10|[1-9])00(?=parcels|x|$|1?7net)", key)
+    networks = re.search(r"1?7(?=net)|(?<=x)1?7$", key)
+    if key.startswith("schaefer") and size and networks:
+        return f"schaefer{size[0]}x{networks[0]}"
+    return label
+
+
+def split_parcel(atlas: str, name: str) -> tuple[str, str]:
+    """Return the hemisphere and region of a parcel.
+
+    Glasser's `L_V1_ROI` and `Left_V1` become ("L", "V1"). A network's parcel keeps its whole name,
+    which is how label tables know it.
+    """
+    if parcel := network_parcel(name):
+        return parcel["side"], name
+    if not (sided := _SIDE_FIRST.fullmatch(name)):
+        return NOT_APPLICABLE, name
+    return sided[1][0].upper(), find_region(atlas, sided[2]) or name
+
+
+def network_parcel(name: str) -> re.Match[str] | None:
+    """Match `17Networks_LH_DefaultA_PFCm_2` or `L_Default_4`, if the network is a known one."""
+    parcel = _NETWORK_PARCEL.fullmatch(name)
+    return parcel if parcel and parcel["network"] in known_regions("networks") else None
+
+
+@lru_cache(maxsize=4096)
+def split_tract(name: str) -> tuple[str, str]:
+    """Split `Left Corticospinal`, `CST_L` or `lh.cst_AS` into ("L", "Corticospinal")."""
+    # AFQ's "Thalamic Radiation" is the anterior one; DSI Studio's ThalamicRadiation is all of it.
+    bare = re.sub("(?i)(?<=t) thalamic radiation$", " ATR", _AFFIXES.sub("", name.strip()))
+    bare = re.sub(r"(?<=[a-z])([LR])(?=_|$)", r"_\1", bare)  # ArcuateFasciculusL
+    words = re.findall(r"[^\W_]+", bare)
+    sides = [_TRACT_SIDES[word.lower()] for word in words if word.lower() in _TRACT_SIDES]
+    tract = "".join(
+        word[0].upper() + word[1:] for word in words if word.lower() not in _TRACT_SIDES
+    )
+    if len(sides) > 1 or not tract:
+        return NOT_APPLICABLE, "".join(words) or name
+    known = find_region(TRACTS, re.sub("(?i)(fasciculus|tract)$", "", tract))
+    return sides[0] if sides else NOT_APPLICABLE, known or tract

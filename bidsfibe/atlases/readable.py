@@ -2,9 +2,8 @@
 
 import re
 
-from bidsfibe.atlases.parcels import network_parcel
+from bidsfibe.atlases.names import TRACTS, network_parcel
 from bidsfibe.atlases.regions import KnownRegion, known_atlases, known_regions
-from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 
 _SIDES = {"L": "left", "R": "right"}

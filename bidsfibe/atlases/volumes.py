@@ -10,9 +10,8 @@ import nibabel as nib
 import numpy as np
 
 from bidsfibe.atlases import lookup
-from bidsfibe.atlases.images import Volume, label_sizes, read_grid, read_labels
+from bidsfibe.atlases.images import FSL_SPACE, Volume, label_sizes, read_grid, read_labels, space_of
 from bidsfibe.atlases.labels import AtlasRegion, LabelTable, read_label_table
-from bidsfibe.atlases.spaces import FSL_SPACE, space_of
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.settings import Settings

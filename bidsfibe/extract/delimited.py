@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError
-from bidsfibe.extract.inputs import check_size, cut_short
+from bidsfibe.extract.contract import check_size, cut_short
 from bidsfibe.tables.cells import is_missing
 
 MAX_MEGABYTES = 100

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bidsfibe.bids_names import labelled_subject, participant_label, subject_of
 from bidsfibe.errors import DataError, InvalidDatasetError, MissingInputError
-from bidsfibe.extract.inputs import Derivative, File, natural_order, not_fetched
+from bidsfibe.extract.contract import Derivative, File, natural_order, not_fetched
 from bidsfibe.extract.readers import READERS, has_reader, load_reader
 from bidsfibe.files import read_json
 from bidsfibe.settings import Settings

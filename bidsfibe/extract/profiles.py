@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bidsfibe.atlases.tracts import TRACTS, split_tract
+from bidsfibe.atlases.names import TRACTS, split_tract
 from bidsfibe.errors import DataError
-from bidsfibe.extract.records import Record
+from bidsfibe.extract.contract import Record
 from bidsfibe.extract.units import DIFFUSIVITY, median_scale, scalar_measure
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.tables.cells import is_missing

@@ -15,8 +15,8 @@ import numpy as np
 
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError
+from bidsfibe.extract.contract import Record
 from bidsfibe.extract.profiles import Summary, profile_records
-from bidsfibe.extract.records import Record
 from bidsfibe.extract.state import checksum, software_digest
 from bidsfibe.features import Feature
 from bidsfibe.files import atomic, locked, read_json, write_text

@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsfibe.errors import DataError
-from bidsfibe.extract.inputs import natural_order
-from bidsfibe.extract.records import BINARY_MAPS, Extraction
+from bidsfibe.extract.contract import BINARY_MAPS, Extraction, natural_order
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.files import as_cell, from_cell, read_json
 from bidsfibe.phrases import counted

@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from bidsfibe.atlases.names import TRACTS
 from bidsfibe.atlases.readable import readable_measure
-from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.phrases import counted, listed

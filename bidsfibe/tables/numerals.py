@@ -6,12 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import filterfalse, islice
 
 from bidsfibe.errors import DataError
-from bidsfibe.tables.cells import fold
+from bidsfibe.tables.cells import MANY_NUMBERS, fold
 
 BARE = re.compile(r"[-+]?[0-9.,]*[0-9]")
 """Digits and marks only, as in most cells, which need no closer look."""
-MANY = 5
-"""So many different numbers make a column numeric, however many words it has."""
 
 _DIGITS = r"\d+(?:[.,]\d+)?"
 _TIME = r"(?: ?(?:years?|yrs?|y|months?))?"
@@ -115,6 +113,6 @@ def _without_unit(odd: dict[str, str], n_spellings: int) -> dict[str, str]:
     found = {text: match for text, tidy in odd.items() if (match := _WITH_UNIT.fullmatch(tidy))}
     units = {text: re.sub(r"(?<=...)s$", "", match[1] + match[3]) for text, match in found.items()}
     for usual, count in Counter(units.values()).most_common(1):
-        if 2 * count > n_spellings and count >= (3 if count == len(units) else MANY):
+        if 2 * count > n_spellings and count >= (3 if count == len(units) else MANY_NUMBERS):
             return {text: found[text][2] for text, unit in units.items() if unit == usual}
     return {}

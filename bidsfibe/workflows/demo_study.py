@@ -1,16 +1,15 @@
 """A seeded synthetic study, in which a few named regions depend on age and on diagnosis."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bidsfibe.atlases.columns import describe_column
+from bidsfibe.atlases.names import TRACTS, split_tract
 from bidsfibe.atlases.readable import readable_name
 from bidsfibe.atlases.regions import DESIKAN
-from bidsfibe.atlases.tracts import TRACTS, split_tract
 from bidsfibe.features import Feature, feature_name
-from bidsfibe.workflows.demo_formats import aparc_stats, aseg_stats, profiles_csv
 
 NAME = "Synthetic demo study (no real people)"
 N_PARTICIPANTS = 120
@@ -41,6 +40,8 @@ _TRACTS = [
     "Forceps Minor",
     "Forceps Major",
 ]
+
+_VERSION = "# cvs_version 7.4.1"
 
 
 def study_files(n_participants: int = N_PARTICIPANTS, seed: int = 0) -> Iterator[tuple[str, str]]:
@@ -128,3 +129,49 @@ class _Person:
             noise = self._rng.normal(1, 0.1, (N_NODES, 2))
             tracts[tract] = (np.column_stack([fa, md]) * noise).tolist()
         return profiles_csv(tracts)
+
+
+def aparc_stats(regions: Mapping[str, Sequence[float]]) -> str:
+    """Give ?h.aparc.stats, from each region's area, volume, thickness and curvature."""
+    total_area = sum(area for area, *_ in regions.values())
+    mean_thickness = sum(row[0] * row[2] for row in regions.values()) / total_area
+    lines = [
+        "# Table of FreeSurfer cortical parcellation anatomical statistics",
+        "# generating_program mris_anatomical_stats",
+        _VERSION,
+        f"# Measure Cortex, WhiteSurfArea, White Surface Total Area, {total_area:.1f}, mm^2",
+        f"# Measure Cortex, MeanThickness, Mean Thickness, {mean_thickness:.5f}, mm",
+        "# ColHeaders StructName NumVert SurfArea GrayVol ThickAvg ThickStd MeanCurv GausCurv "
+        "FoldInd CurvInd",
+    ]
+    lines += (
+        f"{name:40} {1.5 * area:5.0f} {area:6.0f} {volume:6.0f} {thickness:6.3f} 0.550 "
+        f"{curvature:9.3f}     0.025       20     2.0"
+        for name, (area, volume, thickness, curvature) in regions.items()
+    )
+    return "\n".join(lines) + "\n"
+
+
+def aseg_stats(volumes: Mapping[str, float], head_size: float) -> str:
+    lines = [
+        "# Title Segmentation Statistics",
+        "# generating_program mri_segstats",
+        _VERSION,
+        "# Measure EstimatedTotalIntraCranialVol, eTIV, Estimated Total Intracranial Volume, "
+        f"{head_size:.6f}, mm^3",
+        f"# NRows {len(volumes)}",
+        "# ColHeaders  Index NVoxels Volume_mm3 StructName",
+    ]
+    lines += (
+        f"{index:3} {1.02 * volume:9.0f} {volume:10.1f}  {name}"
+        for index, (name, volume) in enumerate(volumes.items(), 1)
+    )
+    return "\n".join(lines) + "\n"
+
+
+def profiles_csv(tracts: Mapping[str, Sequence[Sequence[float]]]) -> str:
+    """Give pyAFQ's profiles, from the FA and MD of each tract's nodes."""
+    lines = ["tractID,nodeID,dti_fa,dti_md"]
+    for tract, nodes in tracts.items():
+        lines += (f"{tract},{node},{fa:.5g},{md:.5g}" for node, (fa, md) in enumerate(nodes))
+    return "\n".join(lines) + "\n"

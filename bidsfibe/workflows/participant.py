@@ -9,17 +9,20 @@ from pathlib import Path
 from bidsfibe import __version__
 from bidsfibe.errors import DataError, InvalidDatasetError, NoMatchError, OutputError, did_you_mean
 from bidsfibe.extract.discovery import Location, describe_producer, find_participants
-from bidsfibe.extract.identity import DatasetIdentity
-from bidsfibe.extract.outputs import aside_folder, retire_tables
-from bidsfibe.extract.recipes import Recipes
+from bidsfibe.extract.job import ParticipantResult, aside_folder, extract_participant, retire_tables
 from bidsfibe.extract.scans import is_readable
-from bidsfibe.extract.state import ExtractionRecipe, ExtractionState, load_states
+from bidsfibe.extract.state import (
+    DatasetIdentity,
+    ExtractionRecipe,
+    ExtractionState,
+    Recipes,
+    load_states,
+)
 from bidsfibe.extract.tables import existing_tables, extracted_labels
 from bidsfibe.files import write_json, write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.participant import write_participant_page
 from bidsfibe.settings import Settings
-from bidsfibe.workflows.participant_job import ParticipantResult, extract_participant
 
 logger = logging.getLogger(__name__)
 
@@ -188,7 +191,10 @@ def _extract(
     work: _Work, dataset: DatasetIdentity, settings: Settings, runner: Runner
 ) -> dict[str, ParticipantResult]:
     write_dataset_description(settings)
-    jobs = [partial(extract_participant, label, *work[label], dataset, settings) for label in work]
+    jobs = [
+        partial(extract_participant, label, *work[label], dataset, settings, write_participant_page)
+        for label in work
+    ]
     results = runner.run("Extracting features", jobs, resumable=False) if jobs else []
     outcomes = dict(zip(work, results, strict=True))
     _log(outcomes)

@@ -3,8 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bidsfibe.atlases.columns import describe_column
-from bidsfibe.atlases.names import resolve_atlas_name, split_hemisphere
-from bidsfibe.atlases.parcels import parcel_atlas, split_parcel
+from bidsfibe.atlases.names import (
+    parcel_atlas,
+    resolve_atlas_name,
+    split_hemisphere,
+    split_parcel,
+    split_tract,
+)
 from bidsfibe.atlases.readable import readable_name, structure_of
 from bidsfibe.atlases.regions import (
     REGIONS,
@@ -13,7 +18,6 @@ from bidsfibe.atlases.regions import (
     known_regions,
     without_rivals,
 )
-from bidsfibe.atlases.tracts import split_tract
 from bidsfibe.features import Feature, feature_name
 
 

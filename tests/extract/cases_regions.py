@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bidsfibe.atlases.regions import DESIKAN
-from bidsfibe.workflows.demo_formats import aseg_stats
+from bidsfibe.workflows.demo_study import aseg_stats
 from tests.extract import phantom
 from tests.extract.cases_tables import freesurfer_subject, surface, write
 from tests.extract.phantom import CUBE_VOLUME, LAS, LEFT, RIGHT

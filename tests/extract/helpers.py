@@ -2,9 +2,8 @@
 
 import math
 
+from bidsfibe.extract.contract import Participant, Record
 from bidsfibe.extract.discovery import find_participants
-from bidsfibe.extract.inputs import Participant
-from bidsfibe.extract.records import Record
 from bidsfibe.extract.scans import choose, read_participant
 from bidsfibe.extract.tables import existing_tables
 from bidsfibe.files import read_tsv

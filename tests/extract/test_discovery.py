@@ -4,7 +4,7 @@ import pytest
 
 from bidsfibe.errors import DataError, InvalidDatasetError, UsageError
 from bidsfibe.extract.discovery import find_participants
-from bidsfibe.extract.filters import passes, read_filters
+from bidsfibe.extract.scans import passes, read_filters
 from bidsfibe.settings import Settings
 from bidsfibe.workflows.participant import ensure_extracted, has_derivatives
 from tests.extract.cases_tables import freesurfer_subject, write

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from bidsfibe.atlases.columns import describe_column
 from bidsfibe.atlases.regions import DESIKAN
 from bidsfibe.errors import DataError
-from bidsfibe.extract.freesurfer_stats import read_stats
+from bidsfibe.extract.freesurfer_files import read_stats
 from bidsfibe.extract.tables import read_participant_tables
 from bidsfibe.features import feature_name
-from bidsfibe.workflows.demo_formats import aseg_stats
+from bidsfibe.workflows.demo_study import aseg_stats
 from tests.extract.cases_tables import DKT, freesurfer_subject, surface, write
 from tests.extract.helpers import extract, output_of
 

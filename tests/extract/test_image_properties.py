@@ -151,7 +151,7 @@ def test_the_tensors_solver_equals_dipys(seed):
     from dipy.core.gradients import gradient_table
     from dipy.reconst.dti import TensorModel
 
-    from bidsfibe.extract.readers.qsiprep import _weighted_least_squares
+    from bidsfibe.extract.readers.diffusion_maps import _weighted_least_squares
 
     rng = np.random.default_rng(seed)
     bvecs = rng.normal(size=([7, 20, 64][seed], 3))

@@ -11,8 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from bidsfibe.atlases.images import Grid, Volume
 from bidsfibe.errors import DataError
-from bidsfibe.extract.voxels.parcels import place
-from bidsfibe.extract.voxels.preview import draw_labels
+from bidsfibe.extract.voxels.parcels import draw_labels, place
 from bidsfibe.extract.voxels.transforms import Route, load_transform, move
 from tests.extract import phantom
 

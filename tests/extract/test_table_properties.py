@@ -9,8 +9,9 @@ import pytest
 
 from bidsfibe.errors import DataError
 from bidsfibe.extract import study_tables
-from bidsfibe.extract.readers import afq, tracula
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, Record
+from bidsfibe.extract.readers import tract_profiles as afq
+from bidsfibe.extract.readers import tracula
 from bidsfibe.extract.tables import format_table, read_participant_tables, table_path
 from bidsfibe.files import write_json
 from tests.extract.cases_tables import qsirecon_table, write

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bidsfibe import files
 from bidsfibe.errors import DataError, MissingInputError, NoMatchError, UsageError
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import format_table, table_path
 from bidsfibe.study.joining.ids import Scan, match, parse_scan
 from bidsfibe.study.load import load_study

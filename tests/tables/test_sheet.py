@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from bidsfibe.errors import BidsfibeError, DataError, MissingInputError
 from bidsfibe.study.columns.variable import read_variable
-from bidsfibe.tables import bulk, limits
+from bidsfibe.tables import bulk, read
 from bidsfibe.tables.read import read_sheets
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
 from tests.study import studies
@@ -93,7 +93,7 @@ def test_a_missing_table_is_named(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS"])
 def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 2)
+    monkeypatch.setattr(read, limit, 2)
     with pytest.raises(DataError, match="the limit"):
         read_sheets(studies.save(tmp_path / "table.csv", CLEAN))
 

@@ -10,7 +10,7 @@ from openpyxl import Workbook
 
 from bidsfibe.errors import DataError
 from bidsfibe.study.load import load_study
-from bidsfibe.tables import limits
+from bidsfibe.tables import read
 from bidsfibe.tables.read import read_sheets
 from tests.study import studies
 from tests.study.studies import N, features, people, question
@@ -101,7 +101,7 @@ def test_workbooks_past_a_limit_are_refused(tmp_path, monkeypatch):
     entity = b'<!DOCTYPE w [<!ENTITY e "1">]>'
     refused(rewritten(book, lambda xml: entity + xml), "XML entities")
     refused(workbook(lambda book: book["s"].cell(2**20, 2**14, "far"), s=people()), "Cell limit")
-    monkeypatch.setattr(limits, "MAX_UNPACKED", 100_000)
+    monkeypatch.setattr(read, "MAX_UNPACKED", 100_000)
     refused(rewritten(book, lambda xml: xml + b" " * 100_000), "when unpacked")
     repeats = b'<c t="s"><v>0</v></c>' * 200
     long = b"<sst><si><t>" + b"x" * 1000 + b"</t></si></sst>"

@@ -8,7 +8,7 @@ import pytest
 
 from bidsfibe.errors import DataError, InvalidDatasetError, NoMatchError, OutputError
 from bidsfibe.extract import scans
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import read_participant_tables, table_path
 from bidsfibe.settings import Settings
 from bidsfibe.study.load import load_study

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bidsfibe.errors import DataError, OutputError
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import format_table, read_participant_tables, table_path
 from bidsfibe.workflows.participant import ensure_extracted
 from tests.extract.cases_tables import freesurfer_subject, write

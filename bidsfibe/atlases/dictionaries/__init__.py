@@ -1,13 +1,13 @@
-"""The column names of consortia's tables: one module each, with a `describe(column)`."""
+"""The column names of consortia's tables: a function each, from a column to its feature."""
 
-from bidsfibe.atlases.dictionaries import abcd, adni, enigma, hbcd, hcp, ukb
+from bidsfibe.atlases.dictionaries import abcd, adni, spelled_out, ukb
 
 CONSORTIA = {
-    "enigma": enigma.describe,
+    "enigma": spelled_out.describe_enigma,
     "abcd": abcd.describe,
-    "hbcd": hbcd.describe,
+    "hbcd": spelled_out.describe_hbcd,
     "adni": adni.describe,
     "ukb": ukb.describe,
-    "hcp": hcp.describe,
+    "hcp": spelled_out.describe_hcp,
 }
 """The keys are the `source` of the features."""

@@ -24,29 +24,32 @@ READERS = {
     "freesurfer_subregions:read": r"/mri/([lr]h\.(hippoSf|amygNuc)|brainstemSs|ThalamicNuclei)"
     r"[^/]*(?i:volumes)[^/]*\.txt$|/stats/(hipposubfields|amygdalar-nuclei|thalamic-nuclei"
     r"|brainstem)\.[^/]*stats$",
-    "cerebnet:read": r"/stats/cerebellum\.CerebNet\.stats$",
+    "freesurfer_subregions:read_cerebnet": r"/stats/cerebellum\.CerebNet\.stats$",
     "synthseg:read": r"(?P<study>(?i:synthseg[^/]*|vol(ume)?s?))\.csv$",
     "drawem:read_measures": r"(?P<study>pipeline_all_measures|anat_group_measurements)\.csv$",
     "cat12:read": r"(^|/)cat(ROIs?)?_(?!avg_)(?P<subject>[^/]+)\.xml$",
-    "xcpd:read": r"_(atlas|seg)-[^/]*_desc-[^/]*_morph\.tsv$",
-    "clinica:read": r"_space-[^/]*_map-[^/]*_statistics\.tsv$",
-    "qsirecon:read": r"_(scalarstats\.tsv|bundlestats\.csv)$",
-    "afq:read": r"((^|/)(?P<study>nodes|tract_profiles)|[-_]profiles(_dwi|_tractography)?)\.csv$",
+    "regional_tables:read_xcpd": r"_(atlas|seg)-[^/]*_desc-[^/]*_morph\.tsv$",
+    "regional_tables:read_clinica": r"_space-[^/]*_map-[^/]*_statistics\.tsv$",
+    "regional_tables:read_qsirecon": r"_(scalarstats\.tsv|bundlestats\.csv)$",
+    "tract_profiles:read_afq": r"((^|/)(?P<study>nodes|tract_profiles)"
+    r"|[-_]profiles(_dwi|_tractography)?)\.csv$",
     "tracula:read": r"(pathstats\.byvoxel|(?P<study>\.avg\d+_\w+\.(FA|MD|AD|RD)))\.txt$",
-    "tractseg:read": r"Tractometry(_(?!(?i:fa|md|ad|rd)\.)(?P<subject>[^/]+?))?"
+    "tract_profiles:read_tractseg": r"Tractometry(_(?!(?i:fa|md|ad|rd)\.)(?P<subject>[^/]+?))?"
     r"(_(?i:fa|md|ad|rd))?\.csv$",
-    "enigma_dti:read": r"(^|/)(?P<subject>[^/]+?)(_(FA|MD|AD|RD))?_ROIout(_avg)?\.csv$",
+    "regional_tables:read_enigma_dti": r"(^|/)(?P<subject>[^/]+?)(_(FA|MD|AD|RD))?"
+    r"_ROIout(_avg)?\.csv$",
     "drawem:read_labels": rf"_(drawem_(tissue|all)_labels|desc-drawem(9|87)_[^/]*dseg){_NIFTI}",
-    "freesurfer_sulc:read": r"/surf/[lr]h\.sulc$",
-    "cat12_maps:read": rf"(^|/)mwp1(?!avg_)(?P<subject>[^/]+){_NIFTI}",
-    "fsl_vbm:read": rf"_(label-GM_(mod|desc-mod(ulated)?_probseg)|GMvolume){_NIFTI}",
-    "smriprep:read_grey_matter": rf"_label-GM_probseg{_NIFTI}",
-    "smriprep:read_intensity": rf"_desc-preproc_T[12]w{_NIFTI}",
+    "freesurfer:read_sulc": r"/surf/[lr]h\.sulc$",
+    "anatomical_maps:read_cat12": rf"(^|/)mwp1(?!avg_)(?P<subject>[^/]+){_NIFTI}",
+    "anatomical_maps:read_fsl_vbm": r"_(label-GM_(mod|desc-mod(ulated)?_probseg)"
+    rf"|GMvolume){_NIFTI}",
+    "anatomical_maps:read_grey_matter": rf"_label-GM_probseg{_NIFTI}",
+    "anatomical_maps:read_intensity": rf"_desc-preproc_T[12]w{_NIFTI}",
     "diffusion_maps:read": r"_(dwimap|mdp|mfp|gqiscalar|DKI|NODDI|MAPMRI|(?i:fa|md|ad|rd)|L[12]|MO"
     rf"|GFA|[MAR]K|ICVF|ISOVF|ODI?|NDI|FW){_NIFTI}",
     "tbss:read": r"(^|/)((?P<study>all_\w+_skeletonised)"
     rf"|(?P<subject>[^/]+?)(_masked)?_(FA|MD|AD|RD)skel){_NIFTI}",
-    "qsiprep:read": rf"_desc-preproc_dwi{_NIFTI}",
+    "diffusion_maps:fit_tensors": rf"_desc-preproc_dwi{_NIFTI}",
 }
 
 

@@ -13,13 +13,14 @@ from bidsfibe.atlases.labels import hemisphere_of
 from bidsfibe.atlases.names import canonical_region, resolve_atlas_name
 from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.errors import DataError
-from bidsfibe.extract.inputs import (
+from bidsfibe.extract.contract import (
+    Extraction,
     File,
     ReaderInput,
+    Record,
     check_size,
     cut_short,
 )
-from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 
 MAX_MEGABYTES = 20

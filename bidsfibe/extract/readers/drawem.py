@@ -8,9 +8,8 @@ from pathlib import Path
 
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError, MissingInputError
+from bidsfibe.extract.contract import Extraction, File, ReaderInput, Record
 from bidsfibe.extract.delimited import AS_WRITTEN, number, participant_rows, study_rows
-from bidsfibe.extract.inputs import File, ReaderInput
-from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 
 # The pipeline scales sulcal depth and curvature by brain size. Its rel- columns are left out.

@@ -1,4 +1,4 @@
-"""The stats folder of FreeSurfer 5 to 8, FastSurfer, Infant FreeSurfer and M-CRIB-S."""
+"""FreeSurfer 5 to 8, FastSurfer, Infant FreeSurfer and M-CRIB-S: stats, and sulcal depth."""
 
 import math
 import re
@@ -6,14 +6,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bidsfibe.atlases.names import UNITS, describe_total, resolve_atlas_name, split_hemisphere
-from bidsfibe.atlases.parcels import parcel_atlas, split_parcel
+import numpy as np
+
+from bidsfibe.atlases.names import (
+    UNITS,
+    canonical_region,
+    describe_total,
+    parcel_atlas,
+    resolve_atlas_name,
+    split_hemisphere,
+    split_parcel,
+)
 from bidsfibe.atlases.regions import ANNOTS, NOT_IN_DKT, REGIONS
 from bidsfibe.errors import DataError
-from bidsfibe.extract.freesurfer_folders import passed_over, pipeline_of, subject_folders
-from bidsfibe.extract.freesurfer_stats import MAX_MEGABYTES, Stats, read_stats
-from bidsfibe.extract.inputs import ReaderInput, check_size, cut_short
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.contract import Extraction, ReaderInput, Record, check_size, cut_short
+from bidsfibe.extract.freesurfer_files import (
+    MAX_MEGABYTES,
+    Stats,
+    passed_over,
+    pipeline_of,
+    read_stats,
+    subject_folders,
+)
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 
 # For each table, the files that may hold it, in order of preference.
@@ -29,6 +43,10 @@ _SURFACE_FILE = re.compile(r"([lr])h\.(.+)\.stats")
 # These measure the regions of another file again.
 _REPEATS = re.compile(r"\.(pial|thresh)$|w-g\.pct|^curv$")
 _NO_PARCEL = re.compile(r"unknown|\?+|corpuscallosum|.*medial_?wall", re.IGNORECASE)
+
+MAX_SURFACE_MEGABYTES = 50
+# Before FreeSurfer 6, sulc had no unit and stayed within about 2. In mm, adults reach beyond 10.
+_MIN_RANGE_MM = 3
 
 
 def read(given: ReaderInput) -> Iterator[Extraction]:
@@ -185,3 +203,51 @@ def _version(extraction: Extraction, folder: Path) -> str | None:
             return table.version
     freesurfer = build[1] if build else extraction.version
     return freesurfer and f"unknown (with FreeSurfer {freesurfer})"
+
+
+def read_sulc(given: ReaderInput) -> Iterator[Extraction]:
+    """Mean sulcal depth of each cortical region, from FreeSurfer's surface files."""
+    derivative = given.derivative
+    present = {file.path for file in derivative.files}
+    wanted = {"desikan", *map(resolve_atlas_name, given.settings.atlas)}
+    source = pipeline_of(derivative)
+    for session, (name, *_) in subject_folders(derivative, derivative.files).items():
+        folder = derivative.root / name
+        for atlas in (atlas for atlas in ANNOTS if atlas in wanted):
+            extraction = Extraction(source, session, [], [])
+            for side in ("lh", "rh"):
+                sulc = folder / f"surf/{side}.sulc"
+                annots = (folder / f"label/{side}.{stem}.annot" for stem in ANNOTS[atlas])
+                annot = next((path for path in annots if path in present), None)
+                if annot and sulc in present:
+                    extraction.records += _sulc_records(sulc, annot, atlas, side[0].upper())
+                    extraction.files += [sulc, annot]
+            yield extraction
+
+
+def _sulc_records(sulc: Path, annot: Path, atlas: str, side: str) -> Iterator[Record]:
+    depths, labels, names = _read_surface(sulc, annot)
+    counts = np.bincount(labels + 1, minlength=len(names) + 1)[1:]  # -1 is unlabelled
+    totals = np.bincount(labels + 1, depths, len(names) + 1)[1:]
+    means = {name: total / n for name, total, n in zip(names, totals, counts, strict=True) if n}
+    if atlas == "desikan" and not means.keys() & NOT_IN_DKT:  # FastSurfer's link to its DKT labels
+        atlas = "dkt"
+    unit = "mm" if np.abs(depths).max() > _MIN_RANGE_MM else NOT_APPLICABLE
+    for region in REGIONS[atlas]:
+        yield Record(atlas, side, region, "sulc", float(means.get(region, math.nan)), unit)
+
+
+def _read_surface(sulc: Path, annot: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    from nibabel.freesurfer import read_annot, read_morph_data
+
+    for path in (sulc, annot):
+        check_size(path, MAX_SURFACE_MEGABYTES)
+    try:
+        labels, _, names = read_annot(annot)
+    except Exception as error:  # nibabel raises a bare Exception for a missing colour table
+        raise cut_short(annot) from error
+    try:
+        depths = read_morph_data(sulc).reshape(len(labels))
+    except (ValueError, IndexError) as error:
+        raise cut_short(sulc) from error
+    return depths, labels, [canonical_region(name.decode(errors="replace")) for name in names]

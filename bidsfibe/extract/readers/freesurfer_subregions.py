@@ -1,4 +1,4 @@
-"""FreeSurfer's hippocampal subfields, amygdala and thalamic nuclei, and brainstem structures."""
+"""Parts of the hippocampus, amygdala, thalamus, brainstem and cerebellum, in subject folders."""
 
 import math
 import re
@@ -7,10 +7,9 @@ from pathlib import Path
 
 from bidsfibe.atlases.names import split_hemisphere
 from bidsfibe.atlases.regions import find_region
+from bidsfibe.extract.contract import Extraction, File, ReaderInput, Record, cut_short
 from bidsfibe.extract.delimited import read_text
-from bidsfibe.extract.freesurfer_folders import folder_of, passed_over, subject_folders
-from bidsfibe.extract.inputs import File, ReaderInput, cut_short
-from bidsfibe.extract.records import Extraction, Record
+from bidsfibe.extract.freesurfer_files import folder_of, passed_over, read_stats, subject_folders
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 
 # Each atlas, with how the names of its files start in mri/ and in stats/.
@@ -21,6 +20,13 @@ _ATLASES = {
     "brainstem": "brainstemSs(?:Volumes|Labels)|brainstem",
 }
 _SIDE = re.compile(r"(?:^|\.)([lr])h(?=\.)")
+
+# Two rows are sums of others. The white matter has aseg's name, but is segmented differently.
+_CEREBNET_RENAMED = {
+    "Cerebellum-Cortex": (GLOBAL, "CerebellumCortex"),
+    "Vermis": (GLOBAL, "Vermis"),
+    "Cerebellum-White-Matter": ("cerebnet", "Corpus_Medullare"),
+}
 
 
 def read(given: ReaderInput) -> Iterator[Extraction]:
@@ -61,3 +67,17 @@ def _records(path: Path, atlas: str) -> Iterator[Record]:
             yield Record(GLOBAL, side, region, "volume", volume or math.nan, "mm³")
         else:
             yield Record(atlas, side, find_region(atlas, region) or region, "volume", volume, "mm³")
+
+
+def read_cerebnet(given: ReaderInput) -> Iterator[Extraction]:
+    """FastSurfer's CerebNet: the lobules of the cerebellum."""
+    paths = {folder_of(file): file.path for file in given.files}
+    for session, (folder, *_) in subject_folders(given.derivative, given.files).items():
+        table = read_stats(paths[folder])
+        records = []
+        for name, volume in zip(table.regions, table.numbers("Volume_mm3"), strict=True):
+            side, region = split_hemisphere(name.removeprefix("Cbm_"))
+            atlas, region = _CEREBNET_RENAMED.get(region, ("cerebnet", region))
+            records.append(Record(atlas, side, region, "volume", volume, "mm³"))
+        version = table.version if table.writer == "fastsurfer" else None
+        yield Extraction("fastsurfer", session, records, [table.path], version)

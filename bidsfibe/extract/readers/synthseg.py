@@ -11,9 +11,8 @@ from bidsfibe.atlases.names import split_hemisphere
 from bidsfibe.atlases.regions import find_region
 from bidsfibe.bids_names import labelled_subject, session_of, subject_of
 from bidsfibe.errors import DataError
+from bidsfibe.extract.contract import Extraction, ReaderInput, Record, cut_short
 from bidsfibe.extract.delimited import AS_WRITTEN, number, participant_rows, study_rows
-from bidsfibe.extract.inputs import ReaderInput, cut_short
-from bidsfibe.extract.records import Extraction, Record
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
 
 logger = logging.getLogger(__name__)

@@ -9,13 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsfibe.atlases.images import Volume, read_grid, read_header, read_series
-from bidsfibe.atlases.spaces import FSL_SPACE, is_fsl_grid
+from bidsfibe.atlases.images import (
+    FSL_SPACE,
+    Volume,
+    is_fsl_grid,
+    read_grid,
+    read_header,
+    read_series,
+)
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.bids_names import labelled_subject, participant_label, session_of, subject_of
 from bidsfibe.errors import DataError
-from bidsfibe.extract.inputs import File, ReaderInput
-from bidsfibe.extract.records import Extraction
+from bidsfibe.extract.contract import Extraction, File, ReaderInput
 from bidsfibe.extract.state import checksum
 from bidsfibe.extract.study_tables import computed_once, summary_place
 from bidsfibe.extract.units import scalar_in, scalar_measure

@@ -11,8 +11,8 @@ import pandas as pd
 
 from bidsfibe.bids_names import session_of, subject_of
 from bidsfibe.errors import DataError
+from bidsfibe.extract.contract import Extraction, File, ReaderInput, check_size, cut_short
 from bidsfibe.extract.delimited import AS_WRITTEN, MAX_MEGABYTES, read_text, require_columns
-from bidsfibe.extract.inputs import File, ReaderInput, check_size, cut_short
 from bidsfibe.extract.profiles import (
     NODE,
     SUBJECT,
@@ -21,7 +21,6 @@ from bidsfibe.extract.profiles import (
     profile_records,
     summarise_profiles,
 )
-from bidsfibe.extract.records import Extraction
 from bidsfibe.extract.study_tables import study_table
 
 _SCALARS = ["FA", "MD", "AD", "RD"]

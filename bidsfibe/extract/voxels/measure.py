@@ -9,16 +9,23 @@ import numpy as np
 from bidsfibe.atlases.images import read_volume
 from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.atlases.volumes import VolumeAtlas
-from bidsfibe.extract.inputs import File, ReaderInput
-from bidsfibe.extract.records import BINARY_MAPS, Extraction, Preview
-from bidsfibe.extract.voxels.checks import check_grey_matter, is_binary, is_skeleton
-from bidsfibe.extract.voxels.labelling import Labelling, choose_labels
-from bidsfibe.extract.voxels.layers import ScalarMap, drop_misaligned, place_layers, reference_aseg
-from bidsfibe.extract.voxels.preview import draw_labels
+from bidsfibe.extract.contract import BINARY_MAPS, Extraction, File, Preview, ReaderInput
+from bidsfibe.extract.voxels.labelling import (
+    Labelling,
+    ScalarMap,
+    choose_labels,
+    drop_misaligned,
+    place_layers,
+    reference_aseg,
+)
+from bidsfibe.extract.voxels.parcels import draw_labels
 from bidsfibe.extract.voxels.scans import Kind, Map, ScanMaps, group_scans
 from bidsfibe.extract.voxels.summaries import (
     GREY_MATTER_KINDS,
+    check_grey_matter,
     contrasts,
+    is_binary,
+    is_skeleton,
     low_coverage_notes,
     summarise,
 )

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from nibabel import aff2axcodes
 
-from bidsfibe.atlases.images import Grid, Volume, read_grid, read_volume
-from bidsfibe.atlases.spaces import with_cohort
+from bidsfibe.atlases.images import Grid, Volume, read_grid, read_volume, with_cohort
 from bidsfibe.bids_names import entities_of
-from bidsfibe.extract.inputs import Derivative, File, Participant
+from bidsfibe.extract.contract import Derivative, File, Participant
 from bidsfibe.features import NOT_APPLICABLE
 
 NIFTI = r"\.nii(\.gz)?$"

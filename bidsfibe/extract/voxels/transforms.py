@@ -14,7 +14,7 @@ from nibabel.affines import from_matvec
 
 from bidsfibe.atlases.images import MAX_VOXELS
 from bidsfibe.errors import DataError
-from bidsfibe.extract.inputs import check_size
+from bidsfibe.extract.contract import check_size
 
 Points = Sequence[np.ndarray]
 """Three coordinates, as arrays that broadcast against each other."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from bidsfibe.atlases.names import TRACTS
 from bidsfibe.atlases.readable import readable_measure
-from bidsfibe.atlases.tracts import TRACTS
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.files import path_part
 from bidsfibe.phrases import counted

@@ -6,7 +6,7 @@ from pathlib import Path
 from bidsfibe.atlases import geometry
 from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.atlases.volumes import find_atlas
-from bidsfibe.extract.recipes import earlier_passes
+from bidsfibe.extract.state import earlier_passes
 from bidsfibe.report.maps.bars import RegionBars
 from bidsfibe.report.maps.panel import MapLayout
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex

@@ -14,8 +14,16 @@ from bidsfibe.features import Feature
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.study.columns.codes import CODES, find_codes, spell_codes
 from bidsfibe.study.columns.declarations import NONE, UNDECLARED, Declaration, Doubt
-from bidsfibe.tables.categories import are_stray_words, case_variants, category_spellings
-from bidsfibe.tables.cells import category_key, dashed, fold, is_missing, means_no_number
+from bidsfibe.tables.cells import (
+    are_stray_words,
+    case_variants,
+    category_key,
+    category_spellings,
+    dashed,
+    fold,
+    is_missing,
+    means_no_number,
+)
 from bidsfibe.tables.numerals import BARE, band_centres, read_numerals
 
 SITE_NAME = re.compile(r"(site|scanner|cent(er|re))[ _]?(id|code|no|num(ber)?)?", re.IGNORECASE)

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bidsfibe.atlases.dictionaries import abcd, adni, hcp
+from bidsfibe.atlases.dictionaries import abcd, adni
+from bidsfibe.atlases.dictionaries.spelled_out import describe_hcp
 from bidsfibe.features import HEAD_SIZE
 from bidsfibe.phrases import counted
 from bidsfibe.study.consortia import (
@@ -196,7 +197,7 @@ def _one_row_a_visit(export: Export, sheet: Sheet) -> Sheet:
 
 
 def _apply_hcp(export: Export) -> None:
-    if not any(brain_measures(sheet, hcp.describe) for sheet in export.features):
+    if not any(brain_measures(sheet, describe_hcp) for sheet in export.features):
         return
     export.features = list(map(_with_right_cerebellum, export.features))
     for sheet in (*export.features, *export.phenotypes):

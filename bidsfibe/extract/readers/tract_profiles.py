@@ -1,4 +1,4 @@
-"""pyAFQ and AFQ-Browser: tract profiles, in a file for each scan or in one for everybody."""
+"""Along-tract profiles of pyAFQ, AFQ-Browser and TractSeg."""
 
 import re
 import warnings
@@ -6,18 +6,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError
+from bidsfibe.extract.contract import Extraction, ReaderInput, check_size, cut_short
 from bidsfibe.extract.delimited import (
     AS_WRITTEN,
     check_last_group,
     check_text,
     not_text,
+    read_cells,
     require_columns,
 )
-from bidsfibe.extract.inputs import ReaderInput, check_size, cut_short
 from bidsfibe.extract.profiles import (
     NODE,
     SESSION,
@@ -28,15 +30,16 @@ from bidsfibe.extract.profiles import (
     profile_records,
     summarise_profiles,
 )
-from bidsfibe.extract.records import Extraction
 from bidsfibe.extract.study_tables import listed_subjects, study_table
+from bidsfibe.extract.units import scalar_in
 from bidsfibe.features import NOT_APPLICABLE
 
 MAX_MEGABYTES = 2048
 _KEY = re.compile(f"{SUBJECT}|{TRACT}".encode(), re.IGNORECASE)
 
 
-def read(given: ReaderInput) -> Iterator[Extraction]:
+def read_afq(given: ReaderInput) -> Iterator[Extraction]:
+    """pyAFQ and AFQ-Browser: tract profiles, in a file for each scan or in one for everybody."""
     for file in given.files:
         if file.name in ("nodes.csv", "tract_profiles.csv"):
             study = study_table([file.path], _everybody, given.settings.scratch)
@@ -108,3 +111,22 @@ def _summarise(table: pd.DataFrame, path: Path) -> Summary:
     same_tract = sizes[tracts == tracts[-1]]
     check_last_group(same_tract if len(same_tract) > 1 else sizes, path)
     return summary
+
+
+def read_tractseg(given: ReaderInput) -> Iterator[Extraction]:
+    """Tractometry.csv has a column for each bundle, and a row for each position along it."""
+    for file in given.files:
+        bundles, *rows = read_cells(file.path, ";")
+        try:
+            values = np.array(rows, float)
+        except ValueError as error:
+            raise DataError(f"{file.path} is not a table of numbers. {AS_WRITTEN}") from error
+        values[values == 0] = np.nan  # a bundle that was not found
+        # The file does not record what was sampled.
+        scalar = scalar_in(file.name) or "tractometry"
+        node, bundle = np.indices(values.shape).reshape(2, -1)
+        columns = {SUBJECT: 0, TRACT: np.array(bundles)[bundle], NODE: node, scalar: values.ravel()}
+        wide, features = summarise_profiles(pd.DataFrame(columns), file.path)
+        records = profile_records(wide.to_numpy()[0], features.values())
+        # Releases differ in their positions, and a table cut at a line's end has fewer.
+        yield Extraction("tractseg", file.session, records, [file.path], f"{len(rows)} positions")

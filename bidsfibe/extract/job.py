@@ -1,27 +1,48 @@
-"""Bring one participant's tables and page up to date."""
+"""Bring one participant's tables up to date, and move aside what they would replace."""
 
 import json
 import math
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from bidsfibe import __version__
 from bidsfibe.errors import BidsfibeError, DataError, UsageError
+from bidsfibe.extract.contract import Extraction, File, Participant, Record, is_pointer, not_fetched
 from bidsfibe.extract.discovery import Location
-from bidsfibe.extract.identity import DatasetIdentity
-from bidsfibe.extract.inputs import File, Participant, is_pointer, not_fetched
-from bidsfibe.extract.outputs import aside_folder, retire_tables, write_scan
-from bidsfibe.extract.recipes import passes_of
 from bidsfibe.extract.scans import Scans, check_refusals, choose, is_readable, read_participant
-from bidsfibe.extract.state import ExtractionRecipe, ExtractionState, fingerprint
-from bidsfibe.extract.tables import table_path
-from bidsfibe.report.participant import write_participant_page
+from bidsfibe.extract.state import (
+    DatasetIdentity,
+    ExtractionRecipe,
+    ExtractionState,
+    checksum,
+    fingerprint,
+    passes_of,
+)
+from bidsfibe.extract.tables import FORMAT_VERSION, existing_tables, format_table, table_path
+from bidsfibe.files import atomic, write_json, write_text
 from bidsfibe.settings import Settings
 
 Status = Literal["extracted", "unchanged", "nothing", "failed"]
+PageWriter = Callable[[Path, str, str | None], object]
+"""Takes the output folder, the label and any error. The report is a layer above this one."""
+
+_COLUMNS = {
+    "feature": "The name of the feature, which is the same across producer versions",
+    "source": "The pipeline whose files gave the value",
+    "atlas": "The atlas of the region; global for whole-brain totals and head size",
+    "hemisphere": "L, R or n/a",
+    "region": "The atlas's name for the region",
+    "measure": "What was measured",
+    "value": "The measurement, or n/a where it is missing",
+    "unit": "The unit of the value",
+    "coverage": "The share of the region that had data, where that is known",
+}
 
 
 @dataclass
@@ -38,10 +59,11 @@ def extract_participant(
     recipe: ExtractionRecipe,
     dataset: DatasetIdentity,
     settings: Settings,
+    write_page: PageWriter,
 ) -> ParticipantResult:
     participant = Participant(label, tuple(location.derivative for location in locations))
     earlier = ExtractionState.load(settings.output_dir / f"sub-{label}")
-    return _ParticipantJob(participant, recipe, dataset, settings, earlier).run()
+    return _ParticipantJob(participant, recipe, dataset, settings, write_page, earlier).run()
 
 
 @dataclass
@@ -50,6 +72,7 @@ class _ParticipantJob:
     recipe: ExtractionRecipe
     dataset: DatasetIdentity
     settings: Settings
+    write_page: PageWriter
     earlier: ExtractionState | None
     notes: list[str] = field(default_factory=list)
 
@@ -145,7 +168,7 @@ class _ParticipantJob:
         self._retire(self.settings.session_label, keep=scans)
         for session, path in paths.items():
             write_scan(path, scans[session], self._aside, bool(lost) and self._same_inputs)
-        write_participant_page(output_dir, label)
+        self.write_page(output_dir, label, None)
         tables = tuple(path.relative_to(self._folder).as_posix() for path in paths.values())
         sessions = self.settings.session_label
         state = ExtractionState(recipe, self._inputs, sessions, tables, self.dataset)
@@ -156,7 +179,7 @@ class _ParticipantJob:
         # A new atlas may fail on the same files. The tables made of those before stay valid.
         if not self._same_inputs:
             self._retire(self.settings.session_label)
-        write_participant_page(self.settings.output_dir, self.participant.label, error)
+        self.write_page(self.settings.output_dir, self.participant.label, error)
         return self._result("failed", error)
 
     def _retire(self, sessions: Sequence[str], keep: Container[object] = ()) -> None:
@@ -170,3 +193,94 @@ class _ParticipantJob:
 def _names(files: list[File], limit: int = 3) -> str:
     names = list(dict.fromkeys(file.name for file in files))
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if names[limit:] else "")
+
+
+def aside_folder(participant_folder: Path) -> Path:
+    return participant_folder / f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
+
+
+def move_aside(table: Path, aside: Path) -> None:
+    aside.mkdir(exist_ok=True)
+    for path in (table, table.with_suffix(".json")):
+        with suppress(FileNotFoundError):  # the job of another session moved it first
+            path.rename(aside / path.name)
+
+
+def retire_tables(
+    output_dir: Path, label: str, aside: Path, sessions: Sequence[str], keep: Container[object] = ()
+) -> None:
+    """Mark a participant unfinished, and move aside the tables of these sessions, or of all."""
+    if state := ExtractionState.load(aside.parent):
+        replace(state, inputs=None).save(aside.parent)
+    for session, path in existing_tables(output_dir, label).items():
+        if session not in keep and (not sessions or session in (None, *sessions)):
+            move_aside(path, aside)
+
+
+def write_scan(
+    table: Path, extractions: Sequence[Extraction], aside: Path, carry_over: bool
+) -> None:
+    """Write one scan. With `carry_over`, features that only the old table has are kept."""
+    text = format_table(extractions)
+    sidecar = _sidecar(extractions)
+    sidecar["Figures"] = _write_figures(table, extractions)
+    old = table.read_text("utf-8", errors="replace").splitlines() if table.is_file() else []
+    if old and carry_over:
+        names = {line.partition("\t")[0] for line in text.splitlines()}
+        text += "".join(f"{line}\n" for line in old if line.partition("\t")[0] not in names)
+        sidecar["Notes"].append(
+            "Features of an atlas that is out of reach are from an earlier run."
+        )
+    if old and not set(old) <= set(text.splitlines()):
+        move_aside(table, aside)
+    write_json(table.with_suffix(".json"), sidecar)
+    write_text(table, text)  # last, since schedulers take it as the sign of a finished job
+
+
+def _sidecar(extractions: Sequence[Extraction]) -> dict[str, Any]:
+    used = [one for one in extractions if one.records]
+    versions: dict[str, set[str]] = {}
+    for one in used:
+        versions.setdefault(one.source, set()).update([one.version] if one.version else ())
+    inputs = {path: one.checksums.get(path) for one in used for path in one.files}
+    return {
+        **{column: {"Description": text} for column, text in _COLUMNS.items()},
+        "FormatVersion": FORMAT_VERSION,
+        "SoftwareVersion": __version__,
+        "Producers": {
+            source: ", ".join(sorted(found)) or "unknown" for source, found in versions.items()
+        },
+        "Inputs": [
+            {"Path": path, "SHA256": known or checksum(path)} for path, known in inputs.items()
+        ],
+        "Atlases": [summary for one in used for summary in _summaries(one)],
+        "Notes": list(dict.fromkeys(note for one in extractions for note in one.notes)),
+    }
+
+
+def _summaries(extraction: Extraction) -> list[dict[str, Any]]:
+    atlases: dict[str, list[Record]] = {}
+    for record in extraction.records:
+        atlases.setdefault(record.atlas, []).append(record)
+    return [
+        {
+            "Atlas": atlas,
+            "Source": extraction.source,
+            "Measures": list(dict.fromkeys(record.measure for record in records)),
+            "Features": len(records),
+            "Missing": [record.name for record in records if not math.isfinite(record.value)],
+            "LowestCoverage": min((r.coverage for r in records if r.coverage >= 0), default=None),
+        }
+        for atlas, records in atlases.items()
+    ]
+
+
+def _write_figures(table: Path, extractions: Sequence[Extraction]) -> list[dict[str, str]]:
+    figures = []
+    previews = (preview for one in extractions for preview in one.previews)
+    for number, (caption, png) in enumerate(previews, 1):
+        name = f"figures/{table.name.removesuffix('features.tsv')}desc-{number}_labels.png"
+        with atomic(table.parent / name) as scratch:
+            scratch.write_bytes(png)
+        figures.append({"Caption": caption, "Path": name})
+    return figures
