@@ -21,9 +21,9 @@ from bidsfibe.atlases.lookup import BUNDLED_FOLDER
 from bidsfibe.atlases.regions import ASEG, DESIKAN, DESTRIEUX, WMPARC
 from bidsfibe.files import write_text
 from bidsfibe.workflows.demo_study import aparc_stats, aseg_stats
-from tests.extract import cases_regions
-from tests.extract.cases_tables import cat_atlas, cat_report
-from tests.extract.phantom import save, save_atlas
+from simulations import cases_regions
+from simulations.cases_tables import cat_atlas, cat_report
+from simulations.phantom import save, save_atlas
 
 FIRST = "sub-00000"
 FIELD_OF_VIEW, CORNER = np.array([193, 229, 193]), np.array([-96, -132, -78])

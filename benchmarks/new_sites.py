@@ -13,8 +13,8 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.cohort_studies import fcon1000, openneuro, regional_thickness
 from bidsfibe import FIBE, Bayes, evaluate
+from simulations.public_studies import fcon1000, openneuro, regional_thickness
 
 
 def controls(site, seed, count=20):

@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.studies import hcp
 from bidsfibe.files import read_json
+from simulations.public_studies import hcp
 
 AGE = (
     "--target AgeTag --task regression --model lasso-lars --method fvs boruta --published-protocol"

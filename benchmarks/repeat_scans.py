@@ -8,40 +8,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from benchmarks import cohort_studies as more
-from benchmarks import studies
 from bidsfibe.data.repeat_scans import join_repeat_scans
-
-SINGLE_VISITS = (
-    *(more.fcon1000, more.ixi, more.upenn, more.soop, studies.abide, studies.als),
-    *(studies.hcp, studies.aomic, studies.ds004604, more.openneuro, more.enigma),
-)
-
-
-def share_of_pairs_joined(X):
-    """`X` is indexed by person."""
-    codes = pd.Series(join_repeat_scans(X.to_numpy(float)), X.index)
-    return (codes.groupby(level=0).nunique() == 1).mean()
-
-
-def people_joined(X):
-    return pd.Series(join_repeat_scans(X.to_numpy(float))).duplicated(keep=False).sum()
-
-
-def rescanned(n_people, n_rescanned, p, seed, noise=0.3):
-    """People who share ten factors; the first `n_rescanned` come again at the end."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_people, p))
-    X += rng.normal(size=(n_people, 10)) @ rng.normal(0, 0.3, (10, p))
-    people = np.r_[:n_people, :n_rescanned]
-    return X[people] + rng.normal(0, noise, (len(people), p)), people
+from simulations import public_studies
+from simulations.repeat_scans import SINGLE_VISITS, people_joined, rescanned, share_of_pairs_joined
 
 
 def main(data):
-    X, _ = more.nimh(data)
-    thickness = more.regional_thickness(X)
+    X, _ = public_studies.nimh(data)
+    thickness = public_studies.regional_thickness(X)
     for name, table in {"all": X, "thickness": thickness, "aseg": X.iloc[:, -37:]}.items():
         print(f"NIMH, {name} ({table.shape[1]}): {share_of_pairs_joined(table):.1%} of pairs")
     for read in SINGLE_VISITS:

@@ -17,7 +17,6 @@ from scipy.stats import zscore
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from benchmarks.studies import load_task, planted
 from benchmarks.sweep_peers import timed
 from bidsfibe import FVS
 from bidsfibe.models.catalogue import resolve_models
@@ -27,6 +26,8 @@ from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer, model_scorer
 from bidsfibe.selection.search import Walk, best_additions
+from simulations.public_studies import load_task
+from simulations.studies import planted
 
 PLANTED = {
     "linear": lambda X: X[:, 0] - X[:, 1] + X[:, 2] - X[:, 3] + X[:, 4],

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.coverage import simulate
 from bidsfibe import FIBE, FVS, Bayes, evaluate
 from bidsfibe.data.checks import prepare_data
 from bidsfibe.data.encoding import aligned_confounds
@@ -18,43 +17,10 @@ from bidsfibe.data.user_data import UserData
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.parallel.runner import Runner
+from simulations.intervals import simulate
+from simulations.studies import NULL_SCENARIOS, brain_age_study, null_study
 
 TARGET_FALSE_POSITIVES, TARGET_POWER = 0.05, 0.85
-NULL_SCENARIOS = (
-    *("plain", "twins", "sites", "confound", "confound-classes"),
-    *("clinical", "clinical-classes", "curve", "larger"),
-)
-
-
-def null_study(scenario, seed, n=60, p=12):
-    """The features say nothing of the outcome beyond what the design accounts for."""
-    rng = np.random.default_rng([seed, NULL_SCENARIOS.index(scenario)])
-    if scenario == "larger":  # From this size on, shuffles share their decompositions.
-        n, p = 260, 140
-    X, y, design = rng.normal(size=(n, p)), rng.normal(size=n), {}
-    if scenario == "twins":
-        family = np.arange(n) // 2
-        X, y, design = X[family], y[family], {"groups": family}
-        X = X + 0.2 * rng.normal(size=(n, p))
-    elif scenario == "sites":
-        site = np.arange(n) % 3
-        X, y, design = X + rng.normal(size=(3, p))[site], y + site, {"site": site}
-    elif scenario.startswith("confound"):
-        size = rng.normal(size=n)
-        X, y, design = X + size[:, None], y + size, {"confounds": size}
-    elif scenario.startswith("clinical"):
-        y, design = y + 1.5 * X[:, 0], {"clinical": [0]}
-    elif scenario == "curve":
-        age = rng.uniform(6, 80, n)
-        X, y, design = X + 2 * np.log(age)[:, None], y + 3 * np.log(age), {"confounds": age}
-    return X, y > np.median(y) if scenario.endswith("classes") else y, design
-
-
-def null_p_value(scenario, seed, permutations):
-    X, y, design = null_study(scenario, seed)
-    selector = FIBE(cv=3, random_state=seed)  # Three folds at each level cost a third of five.
-    run = evaluate(selector, X, y, folds=3, permutations=permutations, **design)
-    return run.permutation["p_value"]
 
 
 def default_verdict(X, y, seed, folds, confounds=None, clinical=(), **labels):
@@ -83,15 +49,6 @@ def power_outcomes(classes, seed):
     X, y, _ = simulate(("classification" if classes else "regression", 60, 0.5, "plain"), seed)
     outcome = default_verdict(X[:60], y[:60], seed, 5).verdict.outcome
     return outcome == "predicts", outcome == "no-effect"
-
-
-def brain_age_study(seed, gap=0.0, noise=1.0, n_controls=160, n_patients=80):
-    """Patients are 15 years older than controls, and their brains look `gap` years older still."""
-    rng = np.random.default_rng(seed)
-    ill = np.arange(n_controls + n_patients) >= n_controls
-    age = rng.normal(45, 12, len(ill)) + 15 * ill
-    ageing = np.outer(age + gap * ill, np.linspace(0, 1, 12)) / 16
-    return ageing + noise * rng.normal(size=ageing.shape), age, np.where(ill, "patient", "control")
 
 
 def brain_age_outcomes(gap, noise, seed):

@@ -13,10 +13,11 @@ from sklearn.linear_model import ElasticNetCV, RidgeCV
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from benchmarks.studies import TASKS, load_task, planted
 from bidsfibe import FIBE, Boruta
 from bidsfibe.evaluation.summaries.candidates import nogueira_index
 from bidsfibe.selection.scaling import Scaling
+from simulations.public_studies import TASKS, load_task
+from simulations.studies import planted
 
 TARGET = "within 0.01 of all features on the five larger tasks, with at most 25 features"
 ALPHAS = np.logspace(-1, 5, 25)

@@ -13,7 +13,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 from lifelines import CoxPHFitter
 
-from benchmarks.studies import planted
 from benchmarks.sweep_peers import mean_seconds, timed
 from bidsfibe import FVS, evaluate
 from bidsfibe.models.catalogue import resolve_models
@@ -24,6 +23,7 @@ from bidsfibe.scoring.racing import racing as racing_scorer
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.selection.folds import folds_of
 from bidsfibe.selection.search import Walk, best_additions
+from simulations.studies import planted
 
 TARGET_SPEEDUP = 100
 # Rows, features, and features already chosen.

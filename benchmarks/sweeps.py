@@ -22,7 +22,6 @@ from scipy.stats import zscore
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from benchmarks import studies
 from benchmarks.sweep_peers import bare_loop, selector, timed
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
@@ -30,6 +29,8 @@ from bidsfibe.models.recipes import RECIPES
 from bidsfibe.scoring.problem import Problem
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer
+from simulations import public_studies
+from simulations.studies import planted
 
 SIZE, FOLDS = 16, 5
 SMALL, LARGE = "90 × 517", "1,113 × 246"
@@ -69,12 +70,12 @@ class Row:
 
 
 def synthetic(rows, columns):
-    X, y = studies.planted(rows, columns, 10, seed=0)
+    X, y = planted(rows, columns, 10, seed=0)
     return X, y, (y > np.median(y)).astype(np.intp)
 
 
 def hcp(data):
-    X, people = studies.hcp(data)
+    X, people = public_studies.hcp(data)
     sex = (people["Gender"] == "M").to_numpy(np.intp)
     return X.to_numpy(), people["AgeTag"].to_numpy(float), sex
 

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.studies import planted
+from simulations.studies import planted
 
 HERE = Path(__file__).resolve().parents[1]
 PAPER = "--method fibe --model consensus --metric mae --voting weighted-strict"

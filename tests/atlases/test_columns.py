@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import column_names
 from bidsfibe.atlases.columns import describe_column, describe_columns, in_current_names
 from bidsfibe.atlases.readable import readable_name, structure_of
 from bidsfibe.atlases.regions import known_regions
 from bidsfibe.features import Feature, feature_name
+from simulations import column_names
 
 
 def parts(feature):

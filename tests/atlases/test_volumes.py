@@ -10,7 +10,7 @@ from bidsfibe.atlases.regions import DESIKAN
 from bidsfibe.atlases.volumes import default_atlases, find_atlas, load_atlases
 from bidsfibe.errors import DataError, MissingInputError, UsageError
 from bidsfibe.settings import Settings
-from tests.extract.phantom import MNI, RAS, save
+from simulations.phantom import MNI, RAS, save
 
 THREE = np.arange(4, dtype=np.uint8).repeat(2).reshape(2, 2, 2)
 TABLE = "index\tname\n1\tSFG_L_7_1\n2\tSFG_R_7_1\n3\tStem\n"

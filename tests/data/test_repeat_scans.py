@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import cohort_studies
-from benchmarks.repeat_scans import SINGLE_VISITS, people_joined, rescanned, share_of_pairs_joined
 from bidsfibe.data.repeat_scans import join_repeat_scans
+from simulations import public_studies
+from simulations.repeat_scans import SINGLE_VISITS, people_joined, rescanned, share_of_pairs_joined
 
 
 def same_partition(one, other):
@@ -93,9 +93,9 @@ def test_a_named_site_is_not_one_brain_however_it_differs():
 
 @pytest.mark.realdata
 def test_visits_years_apart_are_joined(data):
-    X, _ = cohort_studies.nimh(data)
+    X, _ = public_studies.nimh(data)
     assert share_of_pairs_joined(X) >= 0.95
-    assert share_of_pairs_joined(cohort_studies.regional_thickness(X)) >= 0.95
+    assert share_of_pairs_joined(public_studies.regional_thickness(X)) >= 0.95
 
 
 @pytest.mark.realdata

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.simulations import brain_age_study
 from bidsfibe import FIBE, files
 from bidsfibe.cli.main import main
+from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import confirmation as benchmark
-from benchmarks.confirmation import CONDITIONS, Design, analysis, judged, plain, plant
-from benchmarks.studies import planted
 from bidsfibe.data.data import Role
 from bidsfibe.evaluation.inference.confirmation import confirm
+from simulations import planted_effects
+from simulations.planted_effects import CONDITIONS, Design, analysis, judged, plain, plant
+from simulations.studies import planted
 
 EVERYONE = planted(400, 30, 1, seed=0)[0]
 
@@ -37,8 +37,8 @@ def test_null_studies_seldom_confirm_anything():
 
 @pytest.mark.realdata
 def test_real_anatomy(data):
-    design = benchmark.DESIGNS["hcp-250"]
-    result = mean_result(plain, design, 10, benchmark.measures(data, design.source))
+    design = planted_effects.DESIGNS["hcp-250"]
+    result = mean_result(plain, design, 10, planted_effects.measures(data, design.source))
     assert result["false"] <= 0.1 and result["found"] > 0.4 and result["covered"] > 0.85
 
 
@@ -88,7 +88,7 @@ def test_a_feature_with_gaps_leaves_no_effect_to_its_neighbour():
 
 def test_other_rows_have_no_influence():
     study, rows = plant(EVERYONE, Design("", 200, 4, 0.4), 0), np.arange(150)
-    data = benchmark.sites(study, np.random.default_rng(0))
+    data = planted_effects.sites(study, np.random.default_rng(0))
     X, y = data.table.values.copy(), data.y.copy()
     X[150:], y[150:] = 3 * X[150:] + 1, -y[150:]
     changed = replace(data, y=y, table=replace(data.table, values=X))

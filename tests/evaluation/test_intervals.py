@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.coverage import Scenario, one_study, summarise
 from bidsfibe.evaluation.inference.intervals import probe_rows, score
 from bidsfibe.evaluation.inference.scores import HeldOut
 from bidsfibe.tasks.base import Classification, Regression
+from simulations.intervals import Scenario, one_study, summarise
 
 
 def values(y, predicted):

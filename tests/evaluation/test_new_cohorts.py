@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
-from benchmarks import cohort_studies
 from bidsfibe import FIBE, FVS, TrainedModel
 from bidsfibe.errors import DataError
 from bidsfibe.saved_model.input_ranges import InputRange
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints
+from simulations import public_studies
 from tests.evaluation.helpers import evaluate
 
 STORED = Path(__file__).parents[1] / "formats" / "version1" / "models"
@@ -199,8 +199,8 @@ def test_boosted_trees_are_checked_too():
 
 @pytest.mark.realdata
 def test_other_real_populations_run_and_other_units_do_not(data):
-    X, about = cohort_studies.fcon1000(data)
-    nimh = cohort_studies.nimh(data)[0]
+    X, about = public_studies.fcon1000(data)
+    nimh = public_studies.nimh(data)[0]
     young, old = X[about["age"] < 30], X[about["age"] > 60]
     for trained, new in ((young, old), (old, young), (X, nimh), (nimh, X)):
         for name in trained.columns.intersection(nimh.columns):

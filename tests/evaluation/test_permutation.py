@@ -95,7 +95,7 @@ def test_a_planted_effect_gets_the_smallest_p_with_any_number_of_workers():
 
 @pytest.mark.parametrize("scenario", ["plain", "twins", "sites", "confound"])
 def test_null_studies_give_p_values_spread_evenly(scenario):
-    from benchmarks.simulations import null_p_value
+    from simulations.studies import null_p_value
 
     p = [null_p_value(scenario, seed, permutations=3) for seed in range(16)]
     # Uniform over 1/4 .. 1 has mean 0.625, with a standard error of 0.07 here.

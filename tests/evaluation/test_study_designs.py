@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.simulations import brain_age_study
 from bidsfibe import FIBE
 from bidsfibe.cli.main import main
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.summaries.brain_age import compare_gaps
 from bidsfibe.results.store import Results
+from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
 
 QUICK = FIBE(cv=2)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bidsfibe.errors import DataError
 from bidsfibe.extract.contract import Derivative, File, ReaderInput
 from bidsfibe.extract.readers import cat12
-from tests.extract.cases_tables import cat_atlas, cat_report, write
+from simulations.cases_tables import cat_atlas, cat_report, write
 from tests.extract.helpers import extract, run
 
 

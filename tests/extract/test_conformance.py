@@ -1,4 +1,4 @@
-"""What holds for every reader. The cases are in cases_*.py."""
+"""What holds for every reader. The cases are in simulations/cases_*.py."""
 
 import hashlib
 from importlib import import_module
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import simulations
 from bidsfibe.errors import DataError
 from bidsfibe.extract.tables import existing_tables, read_participant_tables
 from bidsfibe.files import read_json
@@ -13,8 +14,8 @@ from tests.extract.helpers import output_of, run, written
 
 CASES = {
     name: build
-    for path in sorted(Path(__file__).parent.glob("cases_*.py"))
-    for name, build in import_module(f"tests.extract.{path.stem}").CASES.items()
+    for path in sorted(Path(simulations.__file__).parent.glob("cases_*.py"))
+    for name, build in import_module(f"simulations.{path.stem}").CASES.items()
 }
 UNITS = {"thickness": "mm", "area": "mm²", "volume": "mm³", "md": "mm²/s", "rd": "mm²/s"}
 

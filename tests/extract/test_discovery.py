@@ -7,7 +7,7 @@ from bidsfibe.extract.discovery import find_participants
 from bidsfibe.extract.scans import passes, read_filters
 from bidsfibe.settings import Settings
 from bidsfibe.workflows.participant import ensure_extracted, has_derivatives
-from tests.extract.cases_tables import freesurfer_subject, write
+from simulations.cases_tables import freesurfer_subject, write
 from tests.extract.helpers import run
 
 

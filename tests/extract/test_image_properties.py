@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from bidsfibe.atlases.images import read_volume
 from bidsfibe.errors import DataError
 from bidsfibe.extract.voxels.transforms import Route, load_transform, move
-from tests.extract import cases_images, phantom
+from simulations import cases_images, phantom
 from tests.extract.helpers import values
 
 KINDS = {".nii": nib.Nifti2Image, ".nii.gz": nib.Nifti1Image, ".mgz": nib.MGHImage}

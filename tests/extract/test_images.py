@@ -8,9 +8,8 @@ from nibabel.affines import from_matvec
 
 from bidsfibe.extract.tables import existing_tables
 from bidsfibe.files import read_tsv
-from tests.extract import phantom
-from tests.extract.helpers import extract, output_of, run
-from tests.extract.phantom import (
+from simulations import phantom
+from simulations.phantom import (
     LAS,
     LEFT,
     LPS,
@@ -26,6 +25,7 @@ from tests.extract.phantom import (
     save_map,
     world,
 )
+from tests.extract.helpers import extract, output_of, run
 
 LABELS = labels_at(world())
 

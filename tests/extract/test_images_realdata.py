@@ -12,8 +12,8 @@ from bidsfibe.atlases.names import split_hemisphere
 from bidsfibe.atlases.volumes import load_atlases
 from bidsfibe.extract.voxels.segmentations import freesurfer_regions
 from bidsfibe.settings import Settings
+from simulations.phantom import derivative, save
 from tests.extract.helpers import extract
-from tests.extract.phantom import derivative, save
 
 pytestmark = pytest.mark.realdata
 

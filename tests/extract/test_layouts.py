@@ -9,9 +9,9 @@ import pytest
 from bidsfibe.errors import DataError
 from bidsfibe.extract.tables import read_participant_tables
 from bidsfibe.workflows.demo_study import aseg_stats
-from tests.extract import phantom
-from tests.extract.cases_regions import SYNTHSEG, SYNTHSEG_ROW, skeleton, tractseg
-from tests.extract.cases_tables import freesurfer_subject, write
+from simulations import phantom
+from simulations.cases_regions import SYNTHSEG, SYNTHSEG_ROW, skeleton, tractseg
+from simulations.cases_tables import freesurfer_subject, write
 from tests.extract.helpers import extract, output_of, run, values
 
 INSULA = "desikan_L_insula_thickness"

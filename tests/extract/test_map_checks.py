@@ -9,10 +9,10 @@ from bidsfibe.atlases.lookup import atlas_files
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.extract.tables import existing_tables, read_participant_tables
 from bidsfibe.settings import Settings
-from tests.extract import phantom
-from tests.extract.cases_tables import write
+from simulations import phantom
+from simulations.cases_tables import write
+from simulations.phantom import LEFT, MNI, RAS, RIGHT, paint, save, save_atlas, save_map
 from tests.extract.helpers import extract, output_of, run, values
-from tests.extract.phantom import LEFT, MNI, RAS, RIGHT, paint, save, save_atlas, save_map
 from tests.extract.test_images import LABELS, anat, dwi
 
 RANKED = np.searchsorted([0, *phantom.CUBES], LABELS).astype(np.int16)  # labels 1 to 5

@@ -13,7 +13,7 @@ from bidsfibe.atlases.images import Grid, Volume
 from bidsfibe.errors import DataError
 from bidsfibe.extract.voxels.parcels import draw_labels, place
 from bidsfibe.extract.voxels.transforms import Route, load_transform, move
-from tests.extract import phantom
+from simulations import phantom
 
 POINTS = np.array([[3.0, -7, 5], [-11, 4.5, 0.5], [9, 9, -9]])
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import is_profile_table, profile_features
 from bidsfibe.extract.tables import read_participant_tables
-from tests.extract.cases_tables import qsirecon_table, write
+from simulations.cases_tables import qsirecon_table, write
 from tests.extract.helpers import extract, run
 
 

@@ -14,7 +14,7 @@ from bidsfibe.extract.readers import tract_profiles as afq
 from bidsfibe.extract.readers import tracula
 from bidsfibe.extract.tables import format_table, read_participant_tables, table_path
 from bidsfibe.files import write_json
-from tests.extract.cases_tables import qsirecon_table, write
+from simulations.cases_tables import qsirecon_table, write
 from tests.extract.helpers import extract, values
 
 TRACTS = {"L_Corticospinal": "lh.cst", "R_Uncinate": "rh.unc", "ForcepsMajor": "fmajor"}

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from benchmarks.simulations import brain_age_study
 from bidsfibe import FIBE
 from bidsfibe.cli.main import main
 from bidsfibe.report import gap, notebook, summary
 from bidsfibe.report.charts.prediction import ScoredPredictions
 from bidsfibe.results.store import Results, StudyResults
+from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
 from tests.report.saved_results import page_of, words
 

@@ -6,12 +6,12 @@ from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.studies import planted
 from bidsfibe import Bayes
 from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.training import Training
 from bidsfibe.tasks.base import Classification, Regression
 from bidsfibe.tasks.survival import Survival
+from simulations.studies import planted
 
 
 def final_model(X, y, task, **parameters):

@@ -8,7 +8,7 @@ from bidsfibe.errors import OutputError
 from bidsfibe.extract.tables import read_participant_tables
 from bidsfibe.workflows.demo import write_study
 from bidsfibe.workflows.demo_study import PLANTED
-from tests.extract.cases_tables import write
+from simulations.cases_tables import write
 from tests.extract.helpers import run
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from bidsfibe.cli.main import main
 from bidsfibe.files import path_part, read_tsv
-from tests.extract.cases_tables import write
+from simulations.cases_tables import write
 
 N = 40
 SIGNAL, FORMULA = "lh_insula_thickness", "=1+1"

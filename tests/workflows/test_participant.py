@@ -13,7 +13,7 @@ from bidsfibe.extract.tables import read_participant_tables, table_path
 from bidsfibe.settings import Settings
 from bidsfibe.study.load import load_study
 from bidsfibe.workflows.participant import ensure_extracted
-from tests.extract.cases_tables import cat_atlas, freesurfer_subject, rising_profiles, write
+from simulations.cases_tables import cat_atlas, freesurfer_subject, rising_profiles, write
 from tests.extract.helpers import extract, output_of, run, written
 
 INSULA, TRACT = "desikan_L_insula_thickness", "tracts_L_Corticospinal_fa"

@@ -10,7 +10,7 @@ from bidsfibe.errors import DataError, OutputError
 from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import format_table, read_participant_tables, table_path
 from bidsfibe.workflows.participant import ensure_extracted
-from tests.extract.cases_tables import freesurfer_subject, write
+from simulations.cases_tables import freesurfer_subject, write
 from tests.extract.helpers import run
 
 INSULA = "desikan_L_insula_thickness"

@@ -4,8 +4,8 @@ import numpy as np
 from nibabel.freesurfer import write_annot, write_morph_data
 
 from bidsfibe.atlases.regions import DESIKAN
-from tests.extract import phantom
-from tests.extract.phantom import CUBE_VOLUME, LAS, LEFT, LPS, MNI, RIGHT, derivative, save_map
+from simulations import phantom
+from simulations.phantom import CUBE_VOLUME, LAS, LEFT, LPS, MNI, RIGHT, derivative, save_map
 
 VOLUMES = {f"{LEFT}_volume": 0.2 * CUBE_VOLUME, f"{RIGHT}_volume": 0.3 * CUBE_VOLUME}
 FA = {f"{LEFT}_fa": 0.2, f"{RIGHT}_fa": 0.3}

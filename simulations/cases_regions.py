@@ -6,9 +6,9 @@ import numpy as np
 
 from bidsfibe.atlases.regions import DESIKAN
 from bidsfibe.workflows.demo_study import aseg_stats
-from tests.extract import phantom
-from tests.extract.cases_tables import freesurfer_subject, surface, write
-from tests.extract.phantom import CUBE_VOLUME, LAS, LEFT, RIGHT
+from simulations import phantom
+from simulations.cases_tables import freesurfer_subject, surface, write
+from simulations.phantom import CUBE_VOLUME, LAS, LEFT, RIGHT
 
 SYNTHSEG = "total intracranial,left cerebral white matter,left cerebral cortex,"
 SYNTHSEG += "left inferior lateral ventricle,csf,right ventral DC,brain-stem,ctx-rh-insula"

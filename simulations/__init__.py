@@ -1,0 +1,1 @@
+"""Made-up studies and derivatives, and readers of public data, for tests and benchmarks."""
