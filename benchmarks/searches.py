@@ -22,7 +22,7 @@ from bidsfibe import FVS
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer, model_scorer
 from bidsfibe.selection.search import Walk, best_additions

@@ -18,7 +18,7 @@ from bidsfibe import FVS, evaluate
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.survival import concordance, signed_times, times_and_events
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.racing import racing as racing_scorer
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.selection.folds import folds_of

@@ -26,7 +26,7 @@ from benchmarks.sweep_peers import bare_loop, selector, timed
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer
 from simulations import public_studies

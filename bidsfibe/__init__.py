@@ -8,7 +8,7 @@ __version__ = "0.3.0"
 _HOMES = {
     home.partition(":")[2]: home
     for home in (
-        *resolve_name("bidsfibe.selection.registry:METHODS").values(),
+        *resolve_name("bidsfibe.selection:METHODS").values(),
         "bidsfibe.workflows.python_result:Evaluation",
         "bidsfibe.workflows.evaluate:evaluate",
         "bidsfibe.saved_model.model:TrainedModel",

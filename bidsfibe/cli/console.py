@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 
-from bidsfibe.parallel.tree import JobCount
+from bidsfibe.parallel.plan import JobCount
 
 logger = logging.getLogger(__name__)
 

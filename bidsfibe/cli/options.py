@@ -9,7 +9,7 @@ from typing import Any
 from bidsfibe.cli import values
 from bidsfibe.cli.values import OneOf, Real, Whole
 from bidsfibe.models.catalogue import METRIC_NAMES, MODEL_NAMES
-from bidsfibe.selection.registry import METHODS
+from bidsfibe.selection import METHODS
 from bidsfibe.settings import Settings
 
 LEVELS = ("participant", "group")

@@ -14,7 +14,7 @@ from bidsfibe.models.catalogue import LINEAR_MODELS
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Gain
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 
 
 @dataclass(frozen=True)

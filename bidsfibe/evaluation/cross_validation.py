@@ -15,7 +15,7 @@ from bidsfibe.evaluation.pipeline import Pipeline, Predictions
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 
 Change = Callable[[AnalysisData], AnalysisData]
 

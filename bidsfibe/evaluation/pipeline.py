@@ -13,9 +13,9 @@ from bidsfibe.evaluation.preprocessing.steps import Inputs, Prepared, Preprocess
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.scoring.final import predict_final
+from bidsfibe.scoring.kernels.estimators import predict_final
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
 
 

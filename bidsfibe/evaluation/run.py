@@ -40,8 +40,8 @@ from bidsfibe.results.store import Results
 from bidsfibe.results.verdict import judge
 from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
-from bidsfibe.selection.posterior.table import Confirmed
+from bidsfibe.selection.posterior.claims import Confirmed
+from bidsfibe.selection.search import Selection
 
 _NOTHING = partial(type(None))
 """A job that stands for a step which does not apply."""

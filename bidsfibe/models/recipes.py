@@ -176,7 +176,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
     ),
     "cox": {
         "survival": Recipe(
-            "bidsfibe.scoring.cox.estimator:CoxRegression",
+            "bidsfibe.scoring.kernels.cox:CoxRegression",
             {"alpha": 1.0},
             {"alpha": tuple(10 ** (step / 2) for step in range(10, -1, -1))},
         )

@@ -14,8 +14,8 @@ import cloudpickle
 
 from bidsfibe import __version__
 from bidsfibe.errors import MissingInputError, TemporaryError, UsageError
-from bidsfibe.parallel import environment, shared
-from bidsfibe.parallel.job import execute
+from bidsfibe.parallel import environment
+from bidsfibe.parallel.workers import delivered, execute
 
 try:
     import distributed
@@ -111,8 +111,8 @@ def _unpack(packed: bytes) -> Any:
 def _execute(version: str, packed: bytes, journal: Path | None, values: dict[str, Any]) -> Any:
     if version != __version__:
         raise UsageError(f"A Dask worker has bidsfibe {__version__}, and this run has {version}.")
-    token = shared.delivered.set(values)
+    token = delivered.set(values)
     try:
         return execute(_unpack(packed), journal)
     finally:
-        shared.delivered.reset(token)
+        delivered.reset(token)

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import hashlib
+import logging
 import os
 import platform
 import re
@@ -13,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from threading import Thread
+from typing import Any
 
 import bidsfibe
 
@@ -108,3 +111,25 @@ def _copy_once(installed: Path, target: Path) -> None:
         except OSError:
             if not target.is_dir():  # else a job that started with this one was first
                 raise
+
+
+logger = logging.getLogger(__name__)
+
+parent_event: Any = None
+"""In a worker: the event that its parent listens to, and then says it for all."""
+
+
+@cache
+def say_compiling() -> None:
+    if parent_event is None:
+        logger.info("Compiling code for this machine. Later runs reuse it.")
+    else:
+        parent_event.set()
+
+
+def relay_compiling(event: Any) -> None:
+    def relay() -> None:
+        event.wait()
+        say_compiling()
+
+    Thread(target=relay, daemon=True).start()

@@ -12,10 +12,8 @@ from typing import Any, Self, TypeVar
 from joblib import effective_n_jobs
 
 from bidsfibe.parallel.checkpoints import Checkpoints
-from bidsfibe.parallel.job import execute, one_thread
-from bidsfibe.parallel.shared import Shared
-from bidsfibe.parallel.tree import Job, JobCount, Tree
-from bidsfibe.parallel.workers import LocalWorkers, Workers, can_fork
+from bidsfibe.parallel.plan import Job, JobCount, Tree
+from bidsfibe.parallel.workers import LocalWorkers, Shared, Workers, can_fork, execute, one_thread
 
 __all__ = ["Progress", "Runner", "Shared"]
 

@@ -1,26 +1,32 @@
-"""Worker processes on this machine, and what any kind of workers offers a runner."""
+"""Worker processes on this machine, and how any worker runs a job and gets the shared data."""
 
 import math
+import mmap
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
+import cloudpickle
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 from joblib.externals.loky.backend import get_context
+from threadpoolctl import ThreadpoolController
 
 from bidsfibe.errors import TemporaryError
-from bidsfibe.parallel import notice, shared
+from bidsfibe.parallel import environment
+from bidsfibe.parallel.checkpoints import journal_at
 from bidsfibe.parallel.environment import ONE_THREAD, exit_quickly
-from bidsfibe.parallel.job import execute
 
 _IDLE_SECONDS = 300
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -57,7 +63,7 @@ class LocalWorkers:
             scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folders.append(Path(tempfile.mkdtemp(prefix="shared-", dir=scratch)).absolute())
         path = self._folders[-1] / "value"
-        shared.write(value, path)
+        _write(value, path)
         return str(path)
 
     def submit(self, job: Callable[[], Any], journal: Path | None) -> Future[Any]:
@@ -104,7 +110,7 @@ def _new_pool(size: int, fork: bool) -> ProcessPoolExecutor:
             pool.submit(int)  # This starts the workers, before any thread.
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    notice.listen(compiling)
+    environment.relay_compiling(compiling)
     return pool
 
 
@@ -137,8 +143,75 @@ def _start_worker(parent: int, compiling: Any) -> None:
     process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    notice.parent_event = compiling
+    environment.parent_event = compiling
     exit_quickly()
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
         threading.Thread(target=watch, daemon=True).start()
+
+
+def execute(job: Callable[[], Any], journal: Path | None) -> Any:
+    with one_thread(), journal_at(journal):
+        return job()
+
+
+def one_thread() -> Any:
+    """Hold BLAS and OpenMP to one thread, whose sums are the same on any number of cores."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    # Finding the pools takes milliseconds, and only an import can add one.
+    return ThreadpoolController()
+
+
+T = TypeVar("T")
+_ALIGNMENT = 64
+
+delivered: ContextVar[Mapping[str, Any] | None] = ContextVar("delivered", default=None)
+"""Values by address, where a cluster delivers them. Local workers map the file at the address."""
+
+
+class Shared(Generic[T]):
+    """Holds a value, which jobs must not change. With an address, it pickles as that alone."""
+
+    def __init__(self, value: T) -> None:
+        self._value = value
+        self.address: str | None = None
+
+    def get(self) -> T:
+        if self.address is None or hasattr(self, "_value"):
+            return self._value
+        values = delivered.get()
+        return _map(self.address) if values is None else values[self.address]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"address": self.address} if self.address else vars(self)
+
+
+def _write(value: Any, path: Path) -> None:
+    """Save a value with its arrays laid out for mapping, so that workers share their memory."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    with path.open("wb") as file:
+        pickle.dump((skeleton, [buffer.raw().nbytes for buffer in buffers]), file)
+        for buffer in buffers:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            file.write(buffer.raw())
+
+
+@lru_cache(maxsize=32)
+def _map(address: str) -> Any:
+    # This run wrote the file, in a folder that only its user can open.
+    with Path(address).open("rb") as file:
+        skeleton, sizes = pickle.load(file)
+        end = file.tell()
+        # Copy-on-write, since Numba would compile every kernel again for read-only arrays.
+        memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    buffers = []
+    for size in sizes:
+        start = end + -end % _ALIGNMENT
+        end = start + size
+        buffers.append(memory[start:end])
+    return pickle.loads(skeleton, buffers=buffers)

@@ -8,9 +8,9 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.models.survival import expected_events, times_and_events
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.registry import model_scorer
-from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.scoring.scorer import Scorer
 
 FINALIST_SHARE, MIN_FINALISTS, MAX_FINALISTS = 1 / 16, 8, 32
 MANY_ROWS = {"kernel-ridge": 200, "gaussian-process": 200, "rbf-svm": 500}
@@ -67,7 +67,7 @@ def races(problem: Problem, models: list[Model]) -> bool:
 def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
     """Wrap the scorer of these models' mean loss, once `races` has said that it pays."""
     if problem.is_large and all(model.name in _LINEAR for model in models):
-        from bidsfibe.scoring.linear.ridge import RidgeScorer
+        from bidsfibe.scoring.kernels.linear.ridge import RidgeScorer
 
         is_ridge = isinstance(exact, RidgeScorer)
         similar = _similar_ridge(problem, models[0])
@@ -79,7 +79,7 @@ def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
 
 def _cheap_scorer(problem: Problem, model: Model) -> Scorer:
     if _has_many_rows(problem, model.name):
-        from bidsfibe.scoring.landmarks import LandmarkScorer
+        from bidsfibe.scoring.kernels.kernel_ridge import LandmarkScorer
 
         return LandmarkScorer(problem, model)
     if model.name in _LINEAR:

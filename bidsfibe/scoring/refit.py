@@ -12,10 +12,10 @@ from sklearn import config_context
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
-from bidsfibe.parallel.journal import remember
-from bidsfibe.scoring.base import FoldScorer
-from bidsfibe.scoring.fitting import fit, predict, quietly
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.parallel.checkpoints import remember
+from bidsfibe.scoring.kernels.estimators import fit, predict, quietly
+from bidsfibe.scoring.kernels.problem import Problem
+from bidsfibe.scoring.scorer import FoldScorer
 
 CHUNK_SECONDS = 3.0
 """How much work a killed run may lose."""

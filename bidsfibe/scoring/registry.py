@@ -8,34 +8,33 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
-from bidsfibe.scoring.base import FoldScorer
-from bidsfibe.scoring.problem import Problem
-from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.scoring.kernels.problem import Problem
+from bidsfibe.scoring.scorer import FoldScorer, Scorer
 
 FAST_SCORERS: dict[str, str] = {
     # "model name": "module:Class", imported on first use, since Numba is slow to load.
-    "ridge": "bidsfibe.scoring.linear.ridge:RidgeScorer",
-    "lasso": "bidsfibe.scoring.linear.lasso:LassoScorer",
-    "lasso-lars": "bidsfibe.scoring.linear.lasso:LassoScorer",
-    "elastic-net": "bidsfibe.scoring.linear.lasso:LassoScorer",
-    "multitask-lasso": "bidsfibe.scoring.linear.lasso:LassoScorer",
-    "lars": "bidsfibe.scoring.linear.lasso:LarsScorer",
-    "tree": "bidsfibe.scoring.trees.scorer:TreeScorer",
-    "forest": "bidsfibe.scoring.trees.scorer:TreeScorer",
-    "extra-trees": "bidsfibe.scoring.trees.scorer:TreeScorer",
-    "gradient-boosting": "bidsfibe.scoring.boosting.gradient:GradientScorer",
-    "xgboost": "bidsfibe.scoring.boosting.gradient:GradientScorer",
-    "adaboost-tree": "bidsfibe.scoring.boosting.learners:AdaTreeScorer",
-    "adaboost-svm": "bidsfibe.scoring.boosting.learners:AdaSvmScorer",
-    "sgd": "bidsfibe.scoring.sgd:SgdScorer",
-    "linear-svm": "bidsfibe.scoring.svm.scorers:LinearSvmScorer",
-    "rbf-svm": "bidsfibe.scoring.svm.scorers:RbfSvmScorer",
-    "logistic": "bidsfibe.scoring.logistic.scorer:LogisticScorer",
-    "logistic-l1": "bidsfibe.scoring.logistic.scorer:LogisticScorer",
-    "kernel-ridge": "bidsfibe.scoring.kernel_ridge:KernelRidgeScorer",
-    "gaussian-process": "bidsfibe.scoring.kernel_ridge:KernelRidgeScorer",
-    "naive-bayes": "bidsfibe.scoring.naive_bayes:NaiveBayesScorer",
-    "cox": "bidsfibe.scoring.cox.scorer:CoxScorer",
+    "ridge": "bidsfibe.scoring.kernels.linear.ridge:RidgeScorer",
+    "lasso": "bidsfibe.scoring.kernels.linear.lasso:LassoScorer",
+    "lasso-lars": "bidsfibe.scoring.kernels.linear.lasso:LassoScorer",
+    "elastic-net": "bidsfibe.scoring.kernels.linear.lasso:LassoScorer",
+    "multitask-lasso": "bidsfibe.scoring.kernels.linear.lasso:LassoScorer",
+    "lars": "bidsfibe.scoring.kernels.linear.lasso:LarsScorer",
+    "tree": "bidsfibe.scoring.kernels.trees.forest:TreeScorer",
+    "forest": "bidsfibe.scoring.kernels.trees.forest:TreeScorer",
+    "extra-trees": "bidsfibe.scoring.kernels.trees.forest:TreeScorer",
+    "gradient-boosting": "bidsfibe.scoring.kernels.boosting:GradientScorer",
+    "xgboost": "bidsfibe.scoring.kernels.boosting:GradientScorer",
+    "adaboost-tree": "bidsfibe.scoring.kernels.boosting:AdaTreeScorer",
+    "adaboost-svm": "bidsfibe.scoring.kernels.boosting:AdaSvmScorer",
+    "sgd": "bidsfibe.scoring.kernels.sgd:SgdScorer",
+    "linear-svm": "bidsfibe.scoring.kernels.svm.linear:LinearSvmScorer",
+    "rbf-svm": "bidsfibe.scoring.kernels.svm.rbf:RbfSvmScorer",
+    "logistic": "bidsfibe.scoring.kernels.logistic:LogisticScorer",
+    "logistic-l1": "bidsfibe.scoring.kernels.logistic:LogisticScorer",
+    "kernel-ridge": "bidsfibe.scoring.kernels.kernel_ridge:KernelRidgeScorer",
+    "gaussian-process": "bidsfibe.scoring.kernels.kernel_ridge:KernelRidgeScorer",
+    "naive-bayes": "bidsfibe.scoring.kernels.naive_bayes:NaiveBayesScorer",
+    "cox": "bidsfibe.scoring.kernels.cox:CoxScorer",
 }
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bidsfibe.models.catalogue import Model
-from bidsfibe.scoring.penalty import penalty_errors
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.penalty import penalty_errors
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.registry import model_scorer
-from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.scoring.scorer import Scorer
 
 
 class Tuner:

@@ -27,13 +27,12 @@ from bidsfibe.models.metrics import Metric, get_metric
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed
-from bidsfibe.scoring.final import fit_final
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.estimators import fit_final
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.tuning import Tuner, tuned
 from bidsfibe.selection.folds import Rows, make_folds
-from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.scaling import Scaling
-from bidsfibe.selection.search import first_best
+from bidsfibe.selection.search import Selection, first_best
 from bidsfibe.selection.training import Source, Training
 from bidsfibe.tasks.base import Task
 from bidsfibe.tasks.target import encode_target
@@ -272,7 +271,7 @@ class Selector(SelectorMixin, BaseEstimator):
         return self.tune and not all(model.fixed for model in self.models(task))
 
     def _screen(self, source: Source) -> list[int]:
-        from bidsfibe.selection.screening import prescreen
+        from bidsfibe.scoring.kernels.screening import prescreen
 
         assert self.prescreen is not None
         training = source()
@@ -337,3 +336,44 @@ class PublishedProtocol(NamedTuple):
 
 def narrow(source: Source, features: Sequence[int]) -> Training:
     return source().only_features(features)
+
+
+@dataclass(eq=False, repr=False)
+class AdaptedSelector(Selector):
+    """Fits a copy of `estimator` to each training set, and ridge to what it supports."""
+
+    estimator: Any = None
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return type(self.estimator).__name__
+
+    @property
+    def method(self) -> str:  # type: ignore[override]
+        return self.label.lower()
+
+    def paragraph(self, task: Task) -> str:
+        return f"Features were selected by {self.label}, and given to a ridge model."
+
+    def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
+        [selected] = yield [partial(self._supported, source)]
+        return Selection(selected, models, weights=dict.fromkeys(selected, 1.0))
+
+    def _supported(self, source: Source) -> list[int]:
+        training, estimator = source(), clone(self.estimator, safe=False)
+        for name, value in getattr(estimator, "get_params", dict)().items():
+            if name.endswith("random_state") and value is None:
+                estimator.set_params(**{name: self.random_state})
+        estimator.fit(training.X.copy(), training.plain_y.copy())
+        return np.unique(training.owners[estimator.get_support()]).tolist()
+
+
+def as_selector(selector: Any) -> Selector:
+    if isinstance(selector, Selector):
+        return selector
+    if isinstance(selector, type) or not hasattr(selector, "get_support"):
+        raise UsageError(
+            "The first argument must have the methods fit and get_support, as in "
+            "evaluate(FIBE(), X, y)."
+        )
+    return AdaptedSelector(estimator=selector)

@@ -10,13 +10,12 @@ from sklearn.linear_model import LogisticRegression
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.scoring.calibration import logistic_layer
-from bidsfibe.scoring.final import fit_final, linear_estimator
+from bidsfibe.scoring.kernels.estimators import fit_final, linear_estimator, logistic_layer
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
-from bidsfibe.selection.posterior.description import MODEL_REFERENCE
-from bidsfibe.selection.posterior.prediction import LinearFit, posterior_mean
-from bidsfibe.selection.posterior.table import confirm_features
+from bidsfibe.selection.descriptions import MODEL_REFERENCE
+from bidsfibe.selection.posterior.claims import confirm_features
+from bidsfibe.selection.posterior.sampler import LinearFit, posterior_mean
+from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source, Training
 from bidsfibe.tasks.base import Task
 

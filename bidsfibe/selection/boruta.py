@@ -12,7 +12,7 @@ from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.phrases import counted
 from bidsfibe.selection.base import Selector, narrow
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source
 from bidsfibe.tasks.base import Task
 
@@ -86,7 +86,7 @@ class Boruta(Selector):
         )
 
     def _confirm(self, source: Source) -> tuple[dict[int, float], tuple[int, ...], int]:
-        from bidsfibe.selection.importance import boruta_test  # Numba is slow to import.
+        from bidsfibe.scoring.kernels.screening import boruta_test  # Numba is slow to import.
 
         training = source()
         if not training.n_features:

@@ -1,7 +1,10 @@
 """FIBE: forward inclusion and backward elimination on several folds, then a vote."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -13,15 +16,14 @@ from bidsfibe.errors import UsageError, require_choice, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.phrases import counted
-from bidsfibe.scoring.final import fit_final
+from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer
 from bidsfibe.scoring.tuning import tuned
-from bidsfibe.selection import voting
 from bidsfibe.selection.base import PublishedProtocol, Selector, narrow
 from bidsfibe.selection.folds import Rows
-from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.search import (
+    Selection,
     Walk,
     backward,
     best_additions,
@@ -123,7 +125,7 @@ class FIBE(Selector):
             f"part of each voting fold with {self._model_text(task, 'the mean loss of')}. Subsets "
             f"were judged {self._loss_text(task)}. {search} for up to "
             f"{counted(self.max_iter, 'round')}. Features were weighted by how early they entered "
-            f"each list, and a feature was kept {voting.DESCRIPTIONS[self.voting]}. {final}"
+            f"each list, and a feature was kept {DESCRIPTIONS[self.voting]}. {final}"
         )
 
     def published_protocol(self, rows: Rows) -> PublishedProtocol:
@@ -161,22 +163,22 @@ class FIBE(Selector):
         lists = stages[0].fold_selections
 
         if self.voting in _TWO_STAGE:
-            union = sorted({*voting.union(lists), *keep})
-            narrowed = partial(narrow, source, union)
+            pooled = sorted({*union(lists), *keep})
+            narrowed = partial(narrow, source, pooled)
             walks = yield [partial(self._search, narrowed, held, rows) for rows in new_parts]
-            stages.append(self._stage(walks, models).renamed(union))
+            stages.append(self._stage(walks, models).renamed(pooled))
             new_lists = stages[1].fold_selections
             lists = lists + new_lists
             by_union = self.voting == "two-stage-union"
-            voted = voting.union(new_lists) if by_union else voting.weighted(lists)
+            voted = union(new_lists) if by_union else weighted(lists)
         elif self.voting == "best-fold":
             losses = yield [partial(self._judge, source, held, rows, lists) for rows in parts]
             elsewhere = np.sum(losses, axis=0) - np.diag(np.array(losses))
             voted = set(lists[first_best(elsewhere)])
         else:
-            voted = voting.RULES[self.voting](lists)
+            voted = RULES[self.voting](lists)
 
-        weights = voting.feature_weights(lists)
+        weights = feature_weights(lists)
         return Selection(
             selected=[*(feature for feature in weights if feature in voted), *keep],
             models=models,
@@ -248,7 +250,7 @@ class FIBE(Selector):
         super()._check_parameters()
         require_count("patience", self.patience)
         require_count("max_iter", self.max_iter)
-        require_choice("voting", self.voting, list(voting.DESCRIPTIONS))
+        require_choice("voting", self.voting, list(DESCRIPTIONS))
         require_choice("step", self.step, ["best", "first"])
         if not isinstance(self.tolerance, Real) or not self.tolerance >= 0:
             raise UsageError(f"tolerance must be 0 or more, not {self.tolerance!r}.")
@@ -257,3 +259,85 @@ class FIBE(Selector):
         super()._publish(selection)
         self.fold_selections_ = selection.fold_selections
         self.n_iter_ = selection.n_iter
+
+
+Lists = list[list[int]]
+
+
+def feature_weights(lists: Lists) -> dict[int, int]:
+    """Sum each feature's places, heaviest first: a list's first weighs the longest's length."""
+    weights: dict[int, int] = {}
+    longest = _longest(lists)
+    for features in lists:
+        for place, feature in enumerate(features):
+            weights[feature] = weights.get(feature, 0) + longest - place
+    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
+
+
+def union(lists: Lists) -> set[int]:
+    return _common(lists, 0.0)
+
+
+def loose(lists: Lists) -> set[int]:
+    return _common(lists, 0.4)
+
+
+def strict(lists: Lists) -> set[int]:
+    return _common(lists, 0.6)
+
+
+def weighted(lists: Lists) -> set[int]:
+    return _heavy(lists) | strict(lists)
+
+
+def weighted_strict(lists: Lists) -> set[int]:
+    return _heavy(lists) & strict(lists)
+
+
+def conditional(lists: Lists) -> set[int]:
+    mean_length = sum(map(len, lists)) // len(lists)
+    if 3 * len(strict(lists)) >= 2 * mean_length:
+        return strict(lists)
+    return union(lists) if len(loose(lists)) <= 2 and mean_length > 4 else loose(lists)
+
+
+RULES: dict[str, Callable[[Lists], set[int]]] = {
+    "weighted": weighted,
+    "weighted-strict": weighted_strict,
+    "strict": strict,
+    "loose": loose,
+    "union": union,
+    "conditional": conditional,
+}
+"""The rules that need nothing but the lists. The others search or score again."""
+DESCRIPTIONS = {
+    "weighted": "if its summed weight reached the length of the longest list, or if it was in at "
+    "least 60% of the lists",
+    "weighted-strict": "if its summed weight reached the length of the longest list and it was in "
+    "at least 60% of the lists",
+    "strict": "if it was in at least 60% of the lists",
+    "loose": "if it was in at least 40% of the lists",
+    "union": "if it was in any list",
+    "conditional": "if it was in at least 60% of the lists, or, where that kept too few, in 40% of "
+    "them or in any",
+    "two-stage-union": "if it was chosen again when the union of the lists was searched on new "
+    "folds",
+    "two-stage-weighted": "by a weighted vote over these lists and those from searching their "
+    "union on new folds",
+    "best-fold": "if it was in the list with the lowest loss on the other folds",
+}
+"""When each rule keeps a feature."""
+
+
+def _common(lists: Lists, share: float) -> set[int]:
+    least = round(share * len(lists))
+    return {feature for feature, count in Counter(chain(*lists)).items() if count >= least}
+
+
+def _heavy(lists: Lists) -> set[int]:
+    longest = _longest(lists)
+    return {f for f, weight in feature_weights(lists).items() if weight >= longest}
+
+
+def _longest(lists: Lists) -> int:
+    return max(map(len, lists))

@@ -11,7 +11,7 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.parallel.cache import ArrayCache
 from bidsfibe.tasks.base import Task
 
-_NUDGE = 4  # positions
+_NUDGE = 4  # the most positions by which `perturb` moves a group
 _recent: ArrayCache[tuple[Fold, ...]] = ArrayCache(2**23)
 
 
@@ -34,10 +34,12 @@ def make_folds(cv: Any, rows: Rows, seed: Any, perturb: bool = False) -> list[Fo
     # Shuffles of a continuous outcome ask for the same folds again and again.
     groups = None if rows.groups is None else rows.groups.tobytes()
     key = int(cv), len(strata), strata.tobytes(), groups, repr(seed), perturb
-    return list(_recent.get(key, lambda: _dealt(stratified_order(rows, seed, perturb), int(cv))))
+    return list(
+        _recent.get(key, lambda: _assign_folds(stratified_order(rows, seed, perturb), int(cv)))
+    )
 
 
-def _dealt(place: Ints, n_folds: int) -> tuple[Fold, ...]:
+def _assign_folds(place: Ints, n_folds: int) -> tuple[Fold, ...]:
     n_folds = min(n_folds, place.max() + 1)
     if n_folds < 2:
         raise DataError("Too few samples or groups to cross-validate: one is left to split.")

@@ -9,16 +9,15 @@ import numpy as np
 
 from bidsfibe.errors import require_choice, require_count
 from bidsfibe.models.catalogue import Model
-from bidsfibe.parallel.journal import remember
+from bidsfibe.parallel.checkpoints import remember
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.phrases import counted
 from bidsfibe.scoring.racing import races, racing
-from bidsfibe.scoring.sweep import Scorer
+from bidsfibe.scoring.scorer import Scorer
 from bidsfibe.scoring.tuning import Tuner
 from bidsfibe.selection.base import PublishedProtocol, Selector
 from bidsfibe.selection.folds import Rows, holdout_split
-from bidsfibe.selection.outcome import Selection
-from bidsfibe.selection.search import Walk, best_move, forward
+from bidsfibe.selection.search import Selection, Walk, best_move, forward
 from bidsfibe.selection.training import Source, Training
 from bidsfibe.tasks.base import Task
 

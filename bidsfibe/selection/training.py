@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Fold, Ints, take_columns
 from bidsfibe.models.metrics import Metric
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.tasks.base import Task
 
 

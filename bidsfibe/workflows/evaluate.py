@@ -19,7 +19,7 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.selection.adapter import as_selector
+from bidsfibe.selection.base import as_selector
 from bidsfibe.study.columns.codes import distant_codes, may_hold_codes, spell_codes
 from bidsfibe.workflows.python_result import Evaluation
 

@@ -14,8 +14,8 @@ from bidsfibe.phrases import listed, quoted
 from bidsfibe.report import build
 from bidsfibe.results.store import Results
 from bidsfibe.saved_model import privacy
+from bidsfibe.selection import METHODS
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.registry import METHODS
 from bidsfibe.settings import Settings
 from bidsfibe.study.build import build_analyses
 from bidsfibe.study.load import load_study

@@ -3,7 +3,7 @@ import re
 import sys
 
 from bidsfibe.cli import console
-from bidsfibe.parallel.tree import JobCount
+from bidsfibe.parallel.plan import JobCount
 from tests.parallel.jobs import wait_until
 
 TITLE = "[bold]age[/red] :smile:"

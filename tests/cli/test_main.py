@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from bidsfibe.cli.main import main
-from bidsfibe.parallel import records
+from bidsfibe.parallel import checkpoints
 from tests.parallel.jobs import wait_until
 
 
@@ -138,11 +138,11 @@ def test_a_run_survives_signals_a_rival_and_a_full_disk(
 
     def fill_the_disk(path, record):
         with path.open("ab") as file:
-            file.write(records.pack(record)[:-5])
+            file.write(checkpoints.pack(record)[:-5])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(records, "append", fill_the_disk)
+        patch.setattr(checkpoints, "append", fill_the_disk)
         assert main(arguments) == 74
 
     with caplog.at_level(logging.INFO):

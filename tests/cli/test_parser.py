@@ -19,7 +19,7 @@ PLACES = ["/data", "/out", "group"]
 
 def test_every_setting_and_python_parameter_has_a_flag():
     from bidsfibe import FIBE, FVS, Bayes, Boruta
-    from bidsfibe.selection.voting import RULES
+    from bidsfibe.selection.fibe import RULES
     from bidsfibe.tasks.base import Regression
 
     assert {*OPTIONS, *POSITIONALS} == {field.name for field in fields(Settings)}

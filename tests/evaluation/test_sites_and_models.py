@@ -14,7 +14,7 @@ from bidsfibe.evaluation.pipeline import fit_model
 from bidsfibe.evaluation.preprocessing.combat import Combat
 from bidsfibe.models.recipes import RECIPES
 from bidsfibe.saved_model.model import TrainedModel
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
 from bidsfibe.tasks.base import Classification, Regression
 from tests.evaluation.helpers import evaluate

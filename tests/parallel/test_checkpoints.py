@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bidsfibe.parallel import journal, records
-from bidsfibe.parallel.journal import journal_at, remember
+from bidsfibe.parallel import checkpoints
+from bidsfibe.parallel.checkpoints import journal_at, remember
+from bidsfibe.parallel.plan import JobCount
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.parallel.tree import JobCount
 from tests.parallel import jobs
 
 
@@ -42,14 +42,14 @@ def test_a_title_used_twice_names_two_runs(tmp_path):
 
 def test_a_file_cut_at_any_byte_keeps_its_whole_records_and_takes_more(tmp_path):
     path = tmp_path / "records"
-    packed = [records.pack(n) for n in ("first", "second")]
+    packed = [checkpoints.pack(n) for n in ("first", "second")]
     for length in range(len(b"".join(packed))):
         for tail in (b"", bytes(40)):  # a crash can leave zeros after the data
             path.write_bytes(b"".join(packed)[:length] + tail)
-            kept = list(records.recover(path))
-            records.append(path, "third")
+            kept = list(checkpoints.recover(path))
+            checkpoints.append(path, "third")
             assert kept == ["first"] * (length >= len(packed[0]))
-            assert list(records.recover(path)) == [*kept, "third"]
+            assert list(checkpoints.recover(path)) == [*kept, "third"]
 
 
 def test_loading_builds_data_and_calls_nothing_else(tmp_path):
@@ -58,9 +58,9 @@ def test_loading_builds_data_and_calls_nothing_else(tmp_path):
             return os.mkdir, (str(tmp_path / "made"),)
 
     path, array = tmp_path / "records", np.arange(6.0).reshape(2, 3).T
-    records.append(path, Call())
-    records.append(path, ({"array": array, "scalar": np.int64(3)}, JobCount(1, 2)))
-    refused, (saved, count) = records.recover(path)
+    checkpoints.append(path, Call())
+    checkpoints.append(path, ({"array": array, "scalar": np.int64(3)}, JobCount(1, 2)))
+    refused, (saved, count) = checkpoints.recover(path)
     assert (refused, count) == (None, JobCount(1, 2))
     assert not (tmp_path / "made").exists()
     assert np.array_equal(saved["array"], array)
@@ -94,8 +94,8 @@ def test_a_job_resumes_from_its_nested_steps(tmp_path_factory, shape, budgets, i
     path, steps, computed = tmp_path_factory.mktemp("journal") / "steps", [], []
     expected = walk(shape, steps, None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(journal, "monotonic", lambda: len(computed))
-        patch.setattr(journal, "SAVE_EVERY", interval)
+        patch.setattr(checkpoints, "monotonic", lambda: len(computed))
+        patch.setattr(checkpoints, "SAVE_EVERY", interval)
         for budget in [*budgets, 1000]:
             try:
                 with journal_at(path):
@@ -108,7 +108,7 @@ def test_a_job_resumes_from_its_nested_steps(tmp_path_factory, shape, budgets, i
 
 
 def test_no_step_after_an_unreadable_one_is_trusted(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "SAVE_EVERY", 0)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY", 0)
     with journal_at(tmp_path / "steps"):
         for value in ("old", Path("not plain data"), "old"):
             remember(lambda value=value: value)
@@ -117,7 +117,7 @@ def test_no_step_after_an_unreadable_one_is_trusted(tmp_path, monkeypatch):
 
 
 def test_the_runner_keeps_a_journal_until_its_job_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "SAVE_EVERY", 0)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY", 0)
     computed = []
 
     def attempt(budget):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bidsfibe import FIBE, FVS, Boruta
-from bidsfibe.parallel import journal
+from bidsfibe.parallel import checkpoints
 from bidsfibe.parallel.runner import Runner, Shared
 from bidsfibe.selection.training import Training
 from bidsfibe.tasks.base import Classification, Regression
@@ -47,14 +47,14 @@ def test_a_search_stopped_again_and_again_selects_the_same(
         with runner.checkpoints_in(folder):
             return runner.run("s", [selector.plan(Shared(training).get, task)])[0]
 
-    def save_and_stop(self, save=journal._Journal.save, saves=count(1)):  # noqa: B008
+    def save_and_stop(self, save=checkpoints._Journal.save, saves=count(1)):  # noqa: B008
         save(self)
         if next(saves) % 3 == 0:
             raise KeyboardInterrupt
 
     expected = select(tmp_path / "whole")
-    monkeypatch.setattr(journal, "SAVE_EVERY", 0)
-    monkeypatch.setattr(journal._Journal, "save", save_and_stop)
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY", 0)
+    monkeypatch.setattr(checkpoints._Journal, "save", save_and_stop)
     stops, resumed = 0, None
     while resumed is None and stops < 200:
         try:

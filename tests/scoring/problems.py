@@ -5,7 +5,7 @@ from sklearn.model_selection import KFold
 
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.problem import Problem
 
 
 def task_of(n_classes):

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.survival import expected_events, signed_times, times_and_events
-from bidsfibe.scoring.cox.estimator import CoxRegression
-from bidsfibe.scoring.final import fit_final
+from bidsfibe.scoring.kernels.cox import CoxRegression
+from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
 from tests.scoring.problems import make_problem

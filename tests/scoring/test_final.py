@@ -12,8 +12,7 @@ from sklearn.svm import SVC
 
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.scoring.calibration import platt
-from bidsfibe.scoring.final import fit_final, predict_final
+from bidsfibe.scoring.kernels.estimators import fit_final, platt, predict_final
 from tests.scoring.problems import make_problem, model_for, task_of
 
 pytestmark = pytest.mark.filterwarnings("error")

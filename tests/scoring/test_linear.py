@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bidsfibe.scoring import base
-from bidsfibe.scoring.linear import axes, lasso, moments
-from bidsfibe.scoring.logistic.variants import _sweep as logistic_sweep
-from bidsfibe.scoring.penalty import ridge_fit
-from bidsfibe.scoring.problem import Problem
+from bidsfibe.scoring.kernels.linear import axes, lasso, moments
+from bidsfibe.scoring.kernels.logistic import _sweep as logistic_sweep
+from bidsfibe.scoring.kernels.penalty import ridge_fit
+from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
 from tests.scoring.problems import make_problem, model_for
@@ -36,7 +35,7 @@ def assert_sweeps_agree(fast, slow, subset, outside):
 def test_ridge_along_a_random_walk(n_classes, metric, tall, monkeypatch):
     monkeypatch.setattr(axes, "TALL", 0 if tall else np.inf)
     monkeypatch.setattr(moments, "CACHE_BYTES", 2**16)
-    monkeypatch.setattr(base, "BATCH_VALUES", 100)
+    monkeypatch.setattr("bidsfibe.scoring.scorer.BATCH_VALUES", 100)
     problem = make_problem(n_classes, columns=160, metric=metric, balance=True)
     fast, slow = both(problem, "ridge")
     order = np.random.default_rng(0).permutation(160).tolist()

@@ -11,8 +11,8 @@ from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.survival import signed_times
 from bidsfibe.scoring import racing
-from bidsfibe.scoring.landmarks import LandmarkScorer
-from bidsfibe.scoring.linear import moments
+from bidsfibe.scoring.kernels.kernel_ridge import LandmarkScorer
+from bidsfibe.scoring.kernels.linear import moments
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import make_scorer
 from bidsfibe.selection import fvs
@@ -52,7 +52,7 @@ def test_an_interaction_is_found(name, n_classes):
 def test_linear_models_race_only_on_large_tables(name, n_classes, monkeypatch):
     problem = make_problem(n_classes, rows=600, columns=120)
     assert not racing.races(problem, resolve_models(name, task_of(n_classes)))
-    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", problem.X.size)
+    monkeypatch.setattr("bidsfibe.scoring.kernels.problem._MANY_VALUES", problem.X.size)
     monkeypatch.setattr(moments, "TRANSPOSED_BYTES", 0)
     assert_same_winner(problem, name, [0], 1)
 
@@ -63,7 +63,7 @@ def test_cox_races_on_large_tables(monkeypatch):
     y = signed_times(np.minimum(times, 1.0), times <= 1)
     problem = replace(problem, y=y, metric=get_metric("partial-likelihood", "survival"))
     assert not racing.races(problem, resolve_models("cox", "survival"))
-    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", problem.X.size)
+    monkeypatch.setattr("bidsfibe.scoring.kernels.problem._MANY_VALUES", problem.X.size)
     assert_same_winner(problem, "cox", [0], 70)
 
 
@@ -102,7 +102,7 @@ def test_a_selection_says_whether_it_raced(selector, races, monkeypatch):
 
 def test_a_large_table_ranks_its_models_on_a_sample_and_selects_on_all_rows(monkeypatch):
     problem = make_problem(rows=600, columns=40)
-    monkeypatch.setattr("bidsfibe.scoring.problem._MANY_VALUES", 1000)
+    monkeypatch.setattr("bidsfibe.scoring.kernels.problem._MANY_VALUES", 1000)
     monkeypatch.setattr(fvs, "_RANKING_ROWS", 200)
     raced, full = (FVS(exhaustive=flag).fit(problem.X, problem.y) for flag in (False, True))
     assert raced.selected_[:3] == full.selected_[:3] == [0, 1, 2]

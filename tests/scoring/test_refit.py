@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.scoring import refit
-from bidsfibe.scoring.fitting import from_pairs
+from bidsfibe.scoring.kernels.estimators import from_pairs
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import make_scorer
 from tests.scoring.problems import make_problem, model_for

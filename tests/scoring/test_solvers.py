@@ -7,11 +7,10 @@ import pytest
 from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bidsfibe.scoring.active_set import descend, empty_set, join
-from bidsfibe.scoring.logistic import scorer as logistic
+from bidsfibe.scoring.kernels import logistic
+from bidsfibe.scoring.kernels.vectorised import decay, decay32, descend, empty_set, join
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
-from bidsfibe.scoring.vectorised import decay, decay32
 from tests.scoring.oracles import oracle
 from tests.scoring.problems import make_problem, model_for
 

@@ -7,11 +7,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
+from bidsfibe.scoring.kernels.trees.forest import (
+    Forest,
+    ForestSettings,
+    TreeScorer,
+    random_tags,
+    rank_rows,
+)
+from bidsfibe.scoring.kernels.trees.splits import SplitColumns
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import model_scorer
-from bidsfibe.scoring.trees.forest import Forest, ForestSettings, random_tags, rank_rows
-from bidsfibe.scoring.trees.layout import SplitColumns
-from bidsfibe.scoring.trees.scorer import TreeScorer
 from tests.scoring.problems import make_problem, model_for
 
 

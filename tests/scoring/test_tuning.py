@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso, Ridge, RidgeClassifierCV, RidgeCV
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
-from bidsfibe.scoring import penalty
-from bidsfibe.scoring.penalty import penalty_errors
+from bidsfibe.scoring.kernels import penalty
+from bidsfibe.scoring.kernels.penalty import penalty_errors
 from bidsfibe.scoring.tuning import Tuner, tuned
 from tests.scoring.problems import make_problem, model_for
 

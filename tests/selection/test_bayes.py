@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bidsfibe import Bayes
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
 from bidsfibe.tasks.base import Classification, Regression
 from bidsfibe.tasks.survival import Survival

@@ -4,7 +4,7 @@ from boruta import BorutaPy
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from bidsfibe.selection.importance import boruta_test
+from bidsfibe.scoring.kernels.screening import boruta_test
 
 
 def planted(n_classes, rows=250, columns=12, seed=0):

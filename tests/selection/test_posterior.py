@@ -7,11 +7,15 @@ from scipy.stats import multivariate_normal
 
 from bidsfibe.selection.posterior import claims
 from bidsfibe.selection.posterior.claims import confirmed_claims
-from bidsfibe.selection.posterior.imputation import imputed
-from bidsfibe.selection.posterior.prediction import posterior_mean
-from bidsfibe.selection.posterior.relatives import Relatives
-from bidsfibe.selection.posterior.sampler import _LOG_PRIOR, Effort, Posterior, _prior
-from bidsfibe.selection.posterior.spectrum import Spectrum
+from bidsfibe.selection.posterior.sampler import (
+    _LOG_PRIOR,
+    Effort,
+    Posterior,
+    _prior,
+    posterior_mean,
+)
+from bidsfibe.selection.posterior.spectrum import Relatives, Spectrum
+from bidsfibe.selection.scaling import imputed
 
 NONE = np.zeros(0, dtype=np.intp)
 

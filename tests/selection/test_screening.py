@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 
-from bidsfibe.selection.screening import laplacian_score, prescreen
+from bidsfibe.scoring.kernels.screening import laplacian_score, prescreen
 from tests.selection.test_importance import planted
 
 
@@ -18,7 +18,7 @@ def test_univariate_is_the_f_test(n_classes):
 
 
 def test_laplacian_score_follows_its_definition(monkeypatch):
-    monkeypatch.setattr("bidsfibe.selection.screening.ROWS_AT_ONCE", 8)
+    monkeypatch.setattr("bidsfibe.scoring.kernels.screening.ROWS_AT_ONCE", 8)
     X, _ = planted(0, rows=30, columns=5)
     Z = (X - X.mean(0)) / X.std(0)
     distances = cdist(Z, Z, "sqeuclidean")

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bidsfibe import FIBE, FVS, Boruta
 from bidsfibe.errors import UsageError
 from bidsfibe.models.recipes import RECIPES
-from bidsfibe.selection.voting import RULES
+from bidsfibe.selection.fibe import RULES
 
 
 def planted(n=80, p=12, seed=0):

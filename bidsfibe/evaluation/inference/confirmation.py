@@ -19,9 +19,9 @@ from bidsfibe.phrases import counted
 from bidsfibe.results.records import Confirmation, MethodDescription
 from bidsfibe.results.store import Results
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
-from bidsfibe.selection.posterior.description import METHODS_TEXT, REFERENCES
-from bidsfibe.selection.posterior.table import Confirmed, confirm_features
+from bidsfibe.selection.descriptions import METHODS_TEXT, REFERENCES
+from bidsfibe.selection.posterior.claims import Confirmed, confirm_features
+from bidsfibe.selection.search import Selection
 
 COLUMNS = ["direction", "certainty", "effect", "effect_low", "effect_high", "set", "r"]
 

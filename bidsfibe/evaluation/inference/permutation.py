@@ -17,7 +17,7 @@ from bidsfibe.parallel.plan import Plan, run_inline
 from bidsfibe.parallel.runner import Shared
 from bidsfibe.results.verdict import LEVEL, MIN_PERMUTATIONS
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 from bidsfibe.tasks.base import Task
 
 LOOKS = (9, MIN_PERMUTATIONS, 29, 49, 69, 99)

@@ -18,7 +18,7 @@ from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Contrast, GapTrend
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 
 _OTHERS = 5000  # sets this random stream apart
 

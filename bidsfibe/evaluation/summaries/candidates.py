@@ -15,8 +15,8 @@ from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_
 from bidsfibe.evaluation.preprocessing.steps import prepare
 from bidsfibe.results.store import FEATURE_COLUMNS
 from bidsfibe.results.verdict import LEVEL
-from bidsfibe.selection.outcome import Selection
 from bidsfibe.selection.scaling import observed_mean
+from bidsfibe.selection.search import Selection
 
 _STAND_IN_CORRELATION = 0.5
 _COLUMNS_AT_ONCE = 64

@@ -25,7 +25,7 @@ from bidsfibe.evaluation.summaries.candidates import Described
 from bidsfibe.results import records
 from bidsfibe.results.store import MethodResults, Results, as_saved
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.outcome import Selection
+from bidsfibe.selection.search import Selection
 
 # Below these, a held-out score moves by 0.1 or more with the split.
 _EXPLORATORY_UNITS = 100

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.scoring.compiling import compilers
-from bidsfibe.scoring.vectorised import decay, inlined, inner
+from bidsfibe.scoring.kernels.compiling import compilers
+from bidsfibe.scoring.kernels.vectorised import decay, inlined, inner
 
 kernel, _, _ = compilers(fastmath=True, allocates=True)
 _JUMPS_PER_SWEEP = 3

@@ -1,19 +1,50 @@
 """The part of the model that the outcome does not affect: one decomposition of the features."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import orth
+from scipy.sparse import csr_array
 
 from bidsfibe.arrays import Floats, Ints, row_blocks
 from bidsfibe.parallel.cache import shared
-from bidsfibe.scoring.penalty import eigenvectors
-from bidsfibe.selection.posterior.relatives import Relatives
-from bidsfibe.selection.posterior.unpenalised import RANK_TOLERANCE, design_matrix
+from bidsfibe.scoring.kernels.penalty import eigenvectors
 from bidsfibe.selection.scaling import Scaling
 
 # A sum of squares this small, for each row of standardised values, is rounding error.
 ROUNDING = 1e-9
+
+
+class Relatives(NamedTuple):
+    """Makes the rows of relatives, or of one person's repeat scans, independent."""
+
+    groups: Ints
+    correlation: float
+    """Between the outcomes of two rows of a group."""
+
+    @classmethod
+    def of(cls, groups: Ints | None, outcomes: Floats, unpenalised: Floats) -> Self | None:
+        """Estimate the correlation from the outcomes, one a column. None if there is none."""
+        if groups is None:
+            return None
+        groups = np.unique(groups, return_inverse=True)[1]
+        if groups.max() + 1 == len(groups):
+            return None
+        # A column that changes between visits would hide that the outcome itself does not.
+        versions = (outcomes - outcomes.mean(axis=0), residuals(unpenalised, outcomes))
+        share = min(_within_share(groups, version) for version in versions)
+        correlation = math.ceil((1 - share) / _STEP) * _STEP
+        return cls(groups, correlation) if correlation > 0 else None
+
+    def decorrelate(self, X: Floats) -> Floats:
+        """Whiten for a random intercept. At a correlation of 1, each group becomes its mean."""
+        means = _means(self.groups, X)
+        if self.correlation == 1:
+            return means
+        ratio = self.correlation / (1 - self.correlation)
+        taken = 1 - (1 + np.bincount(self.groups) * ratio) ** -0.5
+        return X - (means * taken[:, None])[self.groups]
 
 
 class Spectrum(NamedTuple):
@@ -90,3 +121,38 @@ def _decomposed(X: Floats) -> tuple[Floats, Floats, Ints]:
     rotated = axes.T @ X if wide else (axes * np.sqrt(eigenvalues)).T
     varying = np.flatnonzero(np.einsum("ij,ij->j", rotated, rotated) > ROUNDING * len(X))
     return rotated, eigenvalues, varying
+
+
+# Correlations are rounded up to a multiple of this: that errs towards less evidence, and lets
+# shuffled outcomes share a decomposition.
+_STEP = 0.25
+
+
+def _within_share(groups: Ints, centred: Floats) -> float:
+    within = ((centred - _means(groups, centred)[groups]) ** 2).sum()
+    total = max((centred**2).sum(), np.finfo(float).tiny)
+    return float(within / total * len(groups) / (len(groups) - groups.max() - 1))
+
+
+def _means(groups: Ints, X: Floats) -> Floats:
+    weights = 1 / np.bincount(groups)[groups]
+    return csr_array((weights, (groups, np.arange(len(groups))))) @ X
+
+
+# A category's indicators sum to the intercept, so the columns are seldom of full rank.
+RANK_TOLERANCE = 1e-8
+
+
+def design_matrix(columns: Floats) -> Floats:
+    """Return an intercept and the standardised columns."""
+    return np.column_stack([np.ones(len(columns)), Scaling.fit(columns).apply(columns)])
+
+
+def slopes(columns: Floats, outcomes: Floats) -> Floats:
+    standard = np.linalg.lstsq(design_matrix(columns), outcomes, rcond=RANK_TOLERANCE)[0]
+    return standard[1:] * Scaling.fit(columns).gain[:, None]
+
+
+def residuals(columns: Floats, outcomes: Floats) -> Floats:
+    design = design_matrix(columns)
+    return outcomes - design @ np.linalg.lstsq(design, outcomes, rcond=RANK_TOLERANCE)[0]

@@ -1,1 +1,0 @@
-"""Boosting: each stage is one NumPy step over all candidates, around a compiled learner."""

@@ -1,1 +1,0 @@
-"""Cox's proportional hazards model, with a ridge penalty."""

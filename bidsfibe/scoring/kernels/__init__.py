@@ -1,0 +1,1 @@
+"""The numerical code behind the scorers and the final models, a module or folder to a family."""

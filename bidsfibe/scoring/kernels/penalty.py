@@ -1,0 +1,180 @@
+"""Ridge in closed form, primal or dual. One eigendecomposition serves every penalty."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+from bidsfibe.arrays import Floats, Fold, Ints, row_blocks, take_columns
+from bidsfibe.parallel.cache import shared
+from bidsfibe.scoring.kernels.problem import Problem
+
+MANY_COLUMNS = 128
+MANY_ROWS = 5000
+"""From this many rows on, each gets the mean leverage (generalised cross-validation)."""
+ENOUGH_TESTS = 1000
+"""If those rows are related, folds are left out only until this many have been tested."""
+_GRAM_ROWS, _PRODUCT_ROWS = 2000, 64  # at a time
+
+
+def ridge_targets(problem: Problem) -> Floats:
+    """Return what ridge regresses on: the target, or class indicators (one for two classes)."""
+    if problem.n_classes > 2:
+        return np.eye(problem.n_classes)[problem.y]
+    return problem.y[:, None].astype(float)
+
+
+def penalty_errors(problem: Problem, columns: Ints, alphas: Floats) -> Floats:
+    """Leave out one row at a time, or whole folds if rows are related."""
+    X, Y = take_columns(problem.X, columns), ridge_targets(problem)
+    weights = problem.weights(np.arange(len(Y)))
+    if not problem.grouped:
+        return _leave_one_out(X, Y, weights, alphas)
+    errors, tested = np.zeros(len(alphas)), 0
+    for train, test in problem.folds:
+        predicted = _path(X, Y, (train, test), problem.weights(train), alphas)
+        errors += ((predicted - Y[test]) ** 2).sum(-1) @ weights[test]
+        tested += len(test)
+        if len(X) >= MANY_ROWS and tested >= ENOUGH_TESTS:
+            break
+    return errors
+
+
+def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floats, Floats]:
+    """Return the coefficients, with shape (columns, targets), and the intercepts."""
+    rows, (Y, y_mean) = _Whitened(X, weights), _whiten(Y, weights)
+    system = rows.gram()
+    system.flat[:: len(system) + 1] += alpha
+    solved = np.asarray(np.linalg.solve(system, rows.products(Y) if rows.is_tall else Y), float)
+    coef = solved if rows.is_tall else rows.products(solved)
+    return coef, y_mean - rows.mean @ coef
+
+
+def ridge_dropping(
+    X: Floats, Y: Floats, weights: Floats, new: Floats, alpha: float, positions: Ints
+) -> Floats:
+    """Predict new rows without each of some columns, with shape (positions, rows, targets)."""
+    (X, x_mean), (Y, y_mean) = _whiten(X, weights), _whiten(Y, weights)
+    units = np.equal.outer(np.arange(X.shape[1]), positions)
+    penalty = alpha * np.eye(min(X.shape))
+    # The coefficients, and those columns of the inverse of the penalised Gram matrix.
+    if X.shape[1] < len(X):
+        solved = np.linalg.solve(X.T @ X + penalty, np.hstack([X.T @ Y, units]))
+        coef, inverse = np.hsplit(solved, [Y.shape[1]])
+    else:
+        solved = X.T @ np.linalg.solve(X @ X.T + penalty, np.hstack([Y, X[:, positions]]))
+        coef, inverse = solved[:, : Y.shape[1]], (units - solved[:, Y.shape[1] :]) / alpha
+    new = new - x_mean
+    shifts = (new @ inverse / inverse[positions, np.arange(len(positions))]).T
+    return y_mean + new @ coef - shifts[:, :, None] * coef[positions, None]
+
+
+def eigenvectors(system: Floats) -> tuple[Floats, Floats]:
+    """Decompose a Gram matrix in its own memory. The eigenvalues rise."""
+    [solve] = get_lapack_funcs(["syevd"], [system])
+    values, vectors, failed = solve(system.T, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return np.maximum(values, 0), vectors
+
+
+class _Whitened:
+    """Rows centred and scaled so that the weighted problem is a plain one with no intercept.
+
+    They are made a block at a time, which spares a copy of the table.
+    """
+
+    def __init__(self, X: Floats, weights: Floats) -> None:
+        self._X, self._roots = X, np.sqrt(weights)[:, None]
+        self.mean = weights @ X / weights.sum()
+        self.is_tall = X.shape[1] < len(X)
+
+    def take(self, rows: slice = slice(None), dtype: type = float) -> Floats:
+        block = np.subtract(self._X[rows], self.mean, out=np.empty(self._X[rows].shape, dtype))
+        block *= self._roots[rows]
+        return block
+
+    def gram(self, dtype: type = float) -> Floats:
+        """Return the smaller of the columns' and the rows' Gram matrices."""
+        if not self.is_tall:
+            whole = self.take()
+            return whole @ whole.T
+        blocks = (self.take(rows, dtype) for rows in row_blocks(self._X, _GRAM_ROWS))
+        return reduce(iadd, (block.T @ block for block in blocks))
+
+    def products(self, Y: Floats) -> Floats:
+        """Return the product of each column with each of Y's."""
+        return reduce(
+            iadd, (Y[rows].T @ self.take(rows) for rows in row_blocks(self._X, _PRODUCT_ROWS))
+        ).T
+
+    def times(self, coefs: Floats) -> Floats:
+        return np.concatenate(
+            [self.take(rows) @ coefs for rows in row_blocks(self._X, _PRODUCT_ROWS)]
+        )
+
+
+def _path(X: Floats, Y: Floats, fold: Fold, weights: Floats, alphas: Floats) -> Floats:
+    """Predict a fold's test rows, with shape (penalties, rows, targets)."""
+    train, test = fold
+    values, vectors = _shared(_fold_spectrum, X, train, weights)
+    rows, (Y, y_mean) = _Whitened(X[train], weights), _whiten(Y[train], weights)
+    new = X[test] - rows.mean
+    right, left = (rows.products(Y), new) if rows.is_tall else (Y, rows.times(new.T).T)
+    shrunk = (vectors.T @ right) / (values + alphas[:, None])[:, :, None]
+    return y_mean + np.moveaxis(np.tensordot(left @ vectors, shrunk, (1, 1)), 1, 0)
+
+
+def _leave_one_out(X: Floats, Y: Floats, weights: Floats, alphas: Floats) -> Floats:
+    """A row's held-out residual is its fitted residual over one minus its leverage."""
+    rows, Y = _Whitened(X, weights), _whiten(Y, weights)[0]
+    vectors, gain, slack = _shared(_smoother, X, weights, alphas)
+    errors = np.zeros(len(alphas))
+    for y, loadings in zip(Y.T, (rows.products(Y) if rows.is_tall else Y).T @ vectors, strict=True):
+        fitted = vectors @ (gain * loadings[:, None])
+        fitted = rows.times(fitted) if rows.is_tall else fitted
+        errors += (((y[:, None] - fitted) / slack) ** 2).sum(axis=0)
+    return errors
+
+
+def _smoother(X: Floats, weights: Floats, alphas: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the eigenvectors, their gain under each penalty, and one minus each leverage."""
+    tall = X.shape[1] < len(X)
+    values, vectors = _spectrum(X, weights)
+    gain = (1 if tall else values[:, None]) / (values[:, None] + alphas)
+    if _is_very_tall(X):
+        leverage = values @ gain / len(X)
+    else:
+        leverage = np.square(_whiten(X, weights)[0] @ vectors if tall else vectors) @ gain
+    return vectors, gain, np.maximum(1 - (weights / weights.sum())[:, None] - leverage, 1e-15)
+
+
+def _is_very_tall(X: Floats) -> bool:
+    return len(X) >= max(MANY_ROWS, 2 * X.shape[1])
+
+
+def _whiten(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return all the whitened rows, and the mean that was taken from them."""
+    rows = _Whitened(values, weights)
+    return rows.take(), rows.mean
+
+
+def _shared(decompose: Callable[..., tuple], X: Floats, *others: np.ndarray) -> tuple:
+    """A few columns are a selection, which seldom comes again."""
+    return decompose(X, *others) if X.shape[1] < MANY_COLUMNS else shared(decompose, X, *others)
+
+
+def _fold_spectrum(X: Floats, train: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    return _spectrum(X[train], weights)
+
+
+def _spectrum(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    rows = _Whitened(X, weights)
+    if _is_very_tall(X):
+        # Twice as fast, and precise enough for columns of one scale.
+        system = rows.gram(np.float32)
+        if system.diagonal().max() < 100 * np.median(system.diagonal()):
+            return eigenvectors(system)
+    return eigenvectors(rows.gram())

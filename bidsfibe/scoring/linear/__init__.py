@@ -1,1 +1,0 @@
-"""Ridge and the lasso family, scored from Gram matrices."""
