@@ -14,6 +14,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from bidsfibe.errors import DataError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -157,3 +159,19 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value
+
+
+def is_pointer(path: Path) -> bool:
+    """Test for the short text that git-annex or Git LFS leaves in place of a file."""
+    try:
+        with path.open("rb") as stream:
+            return stream.read(40).startswith((b"/annex/objects/", b"version https://git-lfs"))
+    except OSError:
+        return False
+
+
+def not_fetched(path: Path) -> DataError:
+    return DataError(
+        f"{path} is a link or pointer whose content is missing: DataLad, git-annex or Git LFS has "
+        "not fetched it. Fetch it, as with `datalad get`."
+    )

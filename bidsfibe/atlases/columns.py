@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bidsfibe.atlases.dictionaries import CONSORTIA
-from bidsfibe.atlases.dictionaries.spelled_out import describe_enigma_dti
+from bidsfibe.atlases.dictionaries import abcd, adni, spelled_out, ukb
 from bidsfibe.atlases.names import (
     TRACTS,
     UNITS,
@@ -30,6 +29,16 @@ from bidsfibe.atlases.regions import (
 )
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, FeatureParts
 
+CONSORTIA = {
+    "enigma": spelled_out.describe_enigma,
+    "abcd": abcd.describe,
+    "hbcd": spelled_out.describe_hbcd,
+    "adni": adni.describe,
+    "ukb": ukb.describe,
+    "hcp": spelled_out.describe_hcp,
+}
+"""The keys are the `source` of the features."""
+
 _SURFACE_MEASURE = "thickness|thicknessstd|area|volume|meancurv|gauscurv|foldind|curvind"
 # What aparcstats2table and asegstats2table call their measures.
 _TABLE_MEASURES = {"meancurv": "curvature", "mean": "intensity", "std": "intensity_sd"}
@@ -51,7 +60,7 @@ def describe_columns(
     found = [describe_column(column, first_header) for column in columns]
     unknown = [column for column, feature in zip(columns, found, strict=True) if not feature]
     for source, described in (
-        ("enigma", describe_enigma_dti(unknown, file_name)),
+        ("enigma", spelled_out.describe_enigma_dti(unknown, file_name)),
         ("table", _glasser_areas(unknown)),
     ):
         found = [

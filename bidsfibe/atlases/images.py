@@ -20,6 +20,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from bidsfibe.bids_names import entities_of
 from bidsfibe.errors import DataError
+from bidsfibe.files import is_pointer, not_fetched
 
 MAX_VOXELS = 512**3  # a whole head at 0.5 mm has about half as many
 MAX_LABEL = 2**20
@@ -92,6 +93,8 @@ def reading(path: Path) -> Iterator[None]:
     except DataError:
         raise
     except (*_DAMAGE, HeaderDataError, WrapStructError) as error:
+        if is_pointer(path):
+            raise not_fetched(path) from error
         raise DataError(
             f"Cannot read {path}: it is empty, cut short or damaged ({error})."
         ) from error

@@ -1,29 +1,15 @@
 """Names of features as a paper would print them."""
 
 import re
+from pathlib import Path
 
 from bidsfibe.atlases.names import TRACTS, network_parcel
-from bidsfibe.atlases.regions import KnownRegion, known_atlases, known_regions
+from bidsfibe.atlases.regions import KnownRegion, known_atlases, known_regions, read_rows
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 
 _SIDES = {"L": "left", "R": "right"}
 _BRAINNETOME_CODE = re.compile(r"([A-Za-z]+)_[LR]_(\d+)_(\d+)")
-_MEASURE_WORDS = {
-    "area": "surface area",
-    "contrast": "grey/white contrast",
-    "sulc": "sulcal depth",
-    "thicknessstd": "thickness SD",
-    "gauscurv": "Gaussian curvature",
-    "foldind": "folding index",
-    "curvind": "curvature index",
-    "cl": "linearity",
-    "t1w": "T1w",
-    "t2w": "T2w",
-    "fullshell": "full-shell",
-    "gwc": "grey/white contrast",
-}
-_ACRONYMS = {"fa", "md", "ad", "rd", "mk", "ak", "rk", "qa", "gfa", "icvf", "isovf", "od", "sd"}
-_ACRONYMS |= {"dki", "gqi", "noddi", "gm", "wm", "csf", "mo", "l2", "l3", "msd", "msdki"}
+_MEASURE_WORDS = dict(read_rows(Path(__file__).with_name("measure_words.tsv")))
 
 
 def readable_name(feature: Feature) -> str:
@@ -53,8 +39,7 @@ def structure_of(feature: Feature) -> str:
 
 
 def readable_measure(measure: str) -> str:
-    words = measure.split("_")
-    return " ".join(w.upper() if w in _ACRONYMS else _MEASURE_WORDS.get(w, w) for w in words)
+    return " ".join(_MEASURE_WORDS.get(word, word) for word in measure.split("_"))
 
 
 def readable_atlas(atlas: str) -> str | None:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bidsfibe.features import GLOBAL
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 
 _FOLDER = Path(__file__).parent
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]+")
@@ -79,6 +79,19 @@ def known_regions(atlas: str) -> dict[str, KnownRegion]:
 def find_region(atlas: str, text: str) -> str | None:
     """Return the region of an atlas that `text` spells, in any case and punctuation."""
     return _spellings(atlas).get(spelling_key(text))
+
+
+def listed_regions(atlas: str, text: str) -> list[tuple[str, str]]:
+    """Return the hemisphere and region of each that a list such as `LR:a,b L:*,-c` stands for."""
+    regions = []
+    for run in text.split():
+        sides, _, listed = run.rpartition(":")
+        names = listed.split(",")
+        if names[0] == "*":
+            everything = REGIONS.get(atlas) or known_regions(atlas)
+            names = [region for region in everything if f"-{region}" not in names]
+        regions += ((side, name) for name in names for side in [*sides] or [NOT_APPLICABLE])
+    return regions
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bidsfibe.bids_names import session_of
 from bidsfibe.errors import DataError
 from bidsfibe.features import feature_name
+from bidsfibe.files import is_pointer, not_fetched
 from bidsfibe.settings import Settings
 
 MIN_COVERAGE = 0.5
@@ -80,20 +81,9 @@ def check_size(path: Path, max_megabytes: int) -> None:
         raise DataError(f"{path} is larger than the limit of {max_megabytes} MB for such a file.")
 
 
-def not_fetched(path: Path) -> DataError:
-    return DataError(
-        f"{path} is a link or pointer whose content is missing: DataLad, git-annex or Git LFS has "
-        "not fetched it. Fetch it, as with `datalad get`."
-    )
-
-
-def is_pointer(path: Path) -> bool:
-    """Test for the short text that git-annex or Git LFS leaves in place of a file."""
-    with path.open("rb") as stream:
-        return stream.read(40).startswith((b"/annex/objects/", b"version https://git-lfs"))
-
-
 def cut_short(path: Path) -> DataError:
+    if is_pointer(path):
+        return not_fetched(path)
     return DataError(f"{path} is cut short or damaged. Copy it again, or run the pipeline again.")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from bidsfibe.bids_names import participant_label
 from bidsfibe.errors import DataError
 from bidsfibe.extract.contract import check_size, cut_short
+from bidsfibe.files import is_pointer, not_fetched
 from bidsfibe.tables.cells import is_missing
 
 MAX_MEGABYTES = 100
@@ -20,6 +21,8 @@ AS_WRITTEN = "Use the file as its pipeline wrote it, or give an edited one to --
 def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> None:
     """Refuse a file that ends within a line or holds zero bytes, as a failed copy does."""
     check_size(path, max_megabytes)
+    if is_pointer(path):
+        raise not_fetched(path)
     with path.open("rb") as stream:
         for block in iter(lambda: stream.read(2**20), b""):
             if b"\0" in block:
@@ -61,7 +64,7 @@ def check_last_group(sizes: Iterable[int], path: Path) -> None:
 
 def read_cells(path: Path, delimiter: str = ",") -> list[list[str]]:
     """Return a table's rows, all as wide as its header, which is the first."""
-    rows = split_cells(read_text(path), path, delimiter)
+    rows = _split_cells(read_text(path), path, delimiter)
     if len(rows) < 2 or any(len(row) != len(rows[0]) for row in rows):
         raise cut_short(path)
     return rows
@@ -80,7 +83,7 @@ def study_rows(path: Path, whole: bool = True) -> list[list[str]]:
 def _study_rows(path: Path, whole: bool, size: int, modified: int) -> list[list[str]]:
     check_size(path, MAX_MEGABYTES)
     text = read_text(path) if whole else path.read_text("utf-8-sig", errors="replace")
-    return split_cells(text, path)
+    return _split_cells(text, path)
 
 
 def participant_rows(
@@ -101,7 +104,7 @@ def _by_participant(
     return rows
 
 
-def split_cells(text: str, path: Path, delimiter: str = ",") -> list[list[str]]:
+def _split_cells(text: str, path: Path, delimiter: str = ",") -> list[list[str]]:
     try:
         lines = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
         return list(filter(any, ([cell.strip() for cell in row] for row in lines)))

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from bidsfibe.bids_names import labelled_subject, participant_label, subject_of
 from bidsfibe.errors import DataError, InvalidDatasetError, MissingInputError
-from bidsfibe.extract.contract import Derivative, File, natural_order, not_fetched
+from bidsfibe.extract.contract import Derivative, File, natural_order
 from bidsfibe.extract.readers import READERS, has_reader, load_reader
-from bidsfibe.files import read_json
+from bidsfibe.files import not_fetched, read_json
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)

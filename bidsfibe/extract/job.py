@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,7 @@ from typing import Any, Literal
 
 from bidsfibe import __version__
 from bidsfibe.errors import BidsfibeError, DataError, UsageError
-from bidsfibe.extract.contract import Extraction, File, Participant, Record, is_pointer, not_fetched
+from bidsfibe.extract.contract import Extraction, File, Participant, Record
 from bidsfibe.extract.discovery import Location
 from bidsfibe.extract.scans import Scans, check_refusals, choose, is_readable, read_participant
 from bidsfibe.extract.state import (
@@ -25,7 +24,8 @@ from bidsfibe.extract.state import (
     passes_of,
 )
 from bidsfibe.extract.tables import FORMAT_VERSION, existing_tables, format_table, table_path
-from bidsfibe.files import atomic, write_json, write_text
+from bidsfibe.files import atomic, not_fetched, write_json, write_text
+from bidsfibe.phrases import shortened
 from bidsfibe.settings import Settings
 
 Status = Literal["extracted", "unchanged", "nothing", "failed"]
@@ -87,21 +87,23 @@ class _ParticipantJob:
             self.earlier = None
         if not has_files:
             return self._without_files(unfetched)
-        same = (
+        current = (
             self.earlier
             if self.earlier and self.earlier.matches(self.recipe, self._inputs)
             else None
         )
-        if same and same.covers(self.settings.session_label, self._folder):
+        if current and current.covers(self.settings.session_label, self._folder):
             return self._result("unchanged")
         try:
             scans = self._read(unfetched)
         except (UsageError, MemoryError):
             raise
+        except (BidsfibeError, OSError) as error:
+            return self._fail(str(error))
         except Exception as error:  # a damaged file makes libraries raise almost anything
-            return self._fail(self._explain(error))
+            return self._fail(f"{type(error).__name__}: {error}")
         if scans:
-            return self._save(scans, same)
+            return self._save(scans, current)
         if not self._same_inputs:  # the filters now exclude the files of these tables
             self._retire(self.settings.session_label)
         return self._result("nothing")
@@ -137,8 +139,8 @@ class _ParticipantJob:
         ]
         check_refusals(extractions)
         if unfetched and extractions:
-            note = f"Not read, since DataLad has not fetched them: {_names(unfetched)}."
-            extractions[0].notes.append(note)
+            names = shortened(list(dict.fromkeys(file.name for file in unfetched)), most=3)
+            extractions[0].notes.append(f"Not read, since DataLad has not fetched them: {names}.")
         scans = choose(extractions)
         chosen = [extraction for found in scans.values() for extraction in found]
         notes = list(dict.fromkeys(note for one in chosen for note in one.notes))
@@ -149,16 +151,7 @@ class _ParticipantJob:
         self.notes += notes
         return {session: found for session, found in scans.items() if any(e.records for e in found)}
 
-    def _explain(self, error: Exception) -> str:
-        if not isinstance(error, BidsfibeError | OSError):
-            return f"{type(error).__name__}: {error}"
-        paths = (file.path for one in self.participant.derivatives for file in one.files)
-        for path in paths if isinstance(error, DataError) else ():
-            if str(path) in str(error) and os.access(path, os.R_OK) and is_pointer(path):
-                return str(not_fetched(path))
-        return str(error)
-
-    def _save(self, scans: Scans, same: ExtractionState | None) -> ParticipantResult:
+    def _save(self, scans: Scans, current: ExtractionState | None) -> ParticipantResult:
         output_dir, label, recipe = self.settings.output_dir, self.participant.label, self.recipe
         lost = [atlas for atlas in recipe.atlases if not atlas.available]
         if lost and not self._same_inputs:
@@ -167,12 +160,12 @@ class _ParticipantJob:
         paths = {session: table_path(output_dir, label, session) for session in scans}
         self._retire(self.settings.session_label, keep=scans)
         for session, path in paths.items():
-            write_scan(path, scans[session], self._aside, bool(lost) and self._same_inputs)
+            _write_scan(path, scans[session], self._aside, bool(lost) and self._same_inputs)
         self.write_page(output_dir, label, None)
         tables = tuple(path.relative_to(self._folder).as_posix() for path in paths.values())
         sessions = self.settings.session_label
         state = ExtractionState(recipe, self._inputs, sessions, tables, self.dataset)
-        (state.extended(same) if same else state).save(self._folder)
+        (state.extended(current) if current else state).save(self._folder)
         return self._result("extracted")
 
     def _fail(self, error: str) -> ParticipantResult:
@@ -190,16 +183,11 @@ class _ParticipantJob:
         return ParticipantResult(status, error, self.notes, moved_to)
 
 
-def _names(files: list[File], limit: int = 3) -> str:
-    names = list(dict.fromkeys(file.name for file in files))
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if names[limit:] else "")
-
-
 def aside_folder(participant_folder: Path) -> Path:
     return participant_folder / f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
 
 
-def move_aside(table: Path, aside: Path) -> None:
+def _move_aside(table: Path, aside: Path) -> None:
     aside.mkdir(exist_ok=True)
     for path in (table, table.with_suffix(".json")):
         with suppress(FileNotFoundError):  # the job of another session moved it first
@@ -214,10 +202,10 @@ def retire_tables(
         replace(state, inputs=None).save(aside.parent)
     for session, path in existing_tables(output_dir, label).items():
         if session not in keep and (not sessions or session in (None, *sessions)):
-            move_aside(path, aside)
+            _move_aside(path, aside)
 
 
-def write_scan(
+def _write_scan(
     table: Path, extractions: Sequence[Extraction], aside: Path, carry_over: bool
 ) -> None:
     """Write one scan. With `carry_over`, features that only the old table has are kept."""
@@ -232,7 +220,7 @@ def write_scan(
             "Features of an atlas that is out of reach are from an earlier run."
         )
     if old and not set(old) <= set(text.splitlines()):
-        move_aside(table, aside)
+        _move_aside(table, aside)
     write_json(table.with_suffix(".json"), sidecar)
     write_text(table, text)  # last, since schedulers take it as the sign of a finished job
 

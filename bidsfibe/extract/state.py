@@ -64,7 +64,7 @@ class DatasetIdentity:
         return {key.split()[0] for key in self.digests}
 
 
-def source_of(output_dir: Path, now: DatasetIdentity) -> DatasetIdentity | None:
+def _source_of(output_dir: Path, now: DatasetIdentity) -> DatasetIdentity | None:
     """Return the dataset that an output folder's description names, if it has one."""
     try:
         url = read_json(output_dir / "dataset_description.json")["SourceDatasets"][0]["URL"]
@@ -165,7 +165,7 @@ def load_states(
     labels: Iterable[str], dataset: DatasetIdentity, output_dir: Path
 ) -> tuple[dict[str, ExtractionState], dict[str, DatasetIdentity]]:
     """Return the states of this dataset's participants, and the datasets of the others."""
-    described = source_of(output_dir, dataset)
+    described = _source_of(output_dir, dataset)
     own, foreign = {}, {}
     for label in labels:
         state = ExtractionState.load(output_dir / f"sub-{label}")

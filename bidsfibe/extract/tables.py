@@ -17,6 +17,7 @@ from bidsfibe.errors import DataError
 from bidsfibe.extract.contract import BINARY_MAPS, Extraction, natural_order
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.files import as_cell, from_cell, read_json
+from bidsfibe.notes import Note, note
 from bidsfibe.phrases import counted
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class ParticipantTables:
     values: "pd.DataFrame"  # one row a scan, indexed by participant_id and session_id (or "n/a")
     features: dict[str, Feature]
     versions: dict[tuple[str, str], dict[str, str]]  # scan to source to version
-    notes: list[str]  # for the report, so without participant labels
+    notes: list[Note]  # for the report, so without participant labels
     left_out: tuple[str, ...] = ()  # extracted earlier, and now without a table
 
 
@@ -103,16 +104,18 @@ def read_participant_tables(
     features = {columns.features[column].name: columns.features[column] for column in kept}
     frame = pd.DataFrame(values, index=index, columns=list(features), copy=False)
     if left_out:
-        notes.append(
-            f"Left out {counted(len(left_out), 'participant')} whom an earlier run extracted: "
-            "their derivatives were removed since, or can no longer be read."
-        )
+        notes.append(note("extracted_then_removed", participants=len(left_out)))
     notes += _binary_map_notes(versions)
     return ParticipantTables(frame, features, versions, notes, tuple(left_out))
 
 
-def _binary_map_notes(versions: dict[tuple[str, str], dict[str, str]]) -> list[str]:
-    sources = {s for found in versions.values() for s in found if BINARY_MAPS in found[s]}
+def _binary_map_notes(versions: dict[tuple[str, str], dict[str, str]]) -> list[Note]:
+    sources = {
+        source
+        for found in versions.values()
+        for source, version in found.items()
+        if BINARY_MAPS in version
+    }
     notes = []
     for source in sorted(sources):
         scans = {scan: found[source] for scan, found in versions.items() if source in found}
@@ -120,16 +123,14 @@ def _binary_map_notes(versions: dict[tuple[str, str], dict[str, str]]) -> list[s
         if len(binary) < len(scans):
             logger.warning("The grey-matter maps of %s are binary.", ", ".join(binary))
             notes.append(
-                f"Binary and graded grey-matter maps of {source} are mixed: {len(binary)} of "
-                f"{len(scans)} scans have binary ones, whose values are not comparable. Segment "
-                "everyone in the same way. The log names the participants."
+                note("binary_maps_mixed", source=source, binary=len(binary), scans=len(scans))
             )
     return notes
 
 
 def _one_source_each(
     values: np.ndarray, features: list[Feature], people: list[str]
-) -> tuple[list[int], list[str]]:
+) -> tuple[list[int], list[Note]]:
     """Keep each feature's most common pipeline and unit, which differ more than people do."""
     present = ~np.isnan(values)
     best: dict[str, int] = {}
@@ -137,19 +138,24 @@ def _one_source_each(
     for column in np.argsort(-present.sum(axis=0), kind="stable").tolist():
         winner = best.setdefault(features[column].name, column)
         if winner != column:
-            one, usual = features[column], features[winner]
-            source = one.source + (" with another unit" if one.source == usual.source else "")
-            passed_over.setdefault((source, usual.source), []).append(column)
+            sources = features[column].source, features[winner].source
+            passed_over.setdefault(sources, []).append(column)
     notes = []
     for (source, usual_source), columns in passed_over.items():
         who = sorted({people[row] for row in np.flatnonzero(present[:, columns].any(axis=1))})
         if who:
-            n_features = counted(len(columns), "feature")
-            what = f"{n_features} from {source} in {counted(len(who), 'participant')}"
-            logger.warning("Left out the values of %s (%s).", what, ", ".join(who))
+            unit = " with another unit" if source == usual_source else ""
+            what = f"{counted(len(columns), 'feature')} from {source}{unit}"
+            whose = f"{counted(len(who), 'participant')} ({', '.join(who)})"
+            logger.warning("Left out the values of %s in %s.", what, whose)
             notes.append(
-                f"The values of {what} were taken as missing, since most values of those features "
-                f"are from {usual_source}. The log names the participants."
+                note(
+                    "rarer_source_dropped",
+                    features=len(columns),
+                    participants=len(who),
+                    source=source,
+                    usual_source=usual_source,
+                )
             )
     return sorted(best.values()), notes
 

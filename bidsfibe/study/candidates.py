@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsfibe.arrays import Bools
 from bidsfibe.atlases import lookup
-from bidsfibe.atlases.dictionaries import CONSORTIA
+from bidsfibe.atlases.columns import CONSORTIA
 from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.atlases.regions import ANNOTS, known_atlases, without_resolution, without_rivals
 from bidsfibe.errors import UsageError, did_you_mean

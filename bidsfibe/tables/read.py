@@ -35,12 +35,12 @@ _SHARED_TEXT = re.compile(rb't="s"[^<>]*><v>(\d{1,9})<')
 def read_sheets(path: Path) -> list[Sheet]:
     """Return the table in a text file, or those in a workbook. There is at least one."""
     try:
-        refuse_past(path, path.stat().st_size, MAX_BYTES, "bytes")
+        _refuse_past(path, path.stat().st_size, MAX_BYTES, "bytes")
         with path.open("rb") as file:
             is_workbook = file.read(4) == b"PK\x03\x04"
         if not is_workbook:
             return [find_table(path, *read_lines(path))]
-        tabs = {name: lines for name, lines in read_tabs(path).items() if any(lines)}
+        tabs = {name: lines for name, lines in _read_tabs(path).items() if any(lines)}
     except OSError as error:
         raise MissingInputError(f"Cannot read the table {path}: {error.strerror}.") from error
     sheets, errors = [], []
@@ -56,7 +56,7 @@ def read_sheets(path: Path) -> list[Sheet]:
     return sheets
 
 
-def refuse_past(path: Path, count: int, limit: int, things: str) -> None:
+def _refuse_past(path: Path, count: int, limit: int, things: str) -> None:
     if count > limit:
         raise DataError(f"{path} has {count:,} {things}; the limit for a table is {limit:,}.")
 
@@ -66,7 +66,7 @@ def read_lines(path: Path, head: int = 60) -> tuple[list[str], str]:
     lines = _split(path, _decode(path, path.read_bytes()))
     first = _QUOTED.sub("x", "\n".join(islice(filter(str.strip, lines), head))).split("\n")
     delimiter = _delimiter(first)
-    refuse_past(path, max(_widths(first, delimiter), default=0), MAX_COLUMNS, "columns")
+    _refuse_past(path, max(_widths(first, delimiter), default=0), MAX_COLUMNS, "columns")
     try:
         _separate(lines, delimiter)
     except csv.Error as error:
@@ -87,7 +87,7 @@ def _decode(path: Path, content: bytes) -> str:
 def _split(path: Path, text: str) -> list[str]:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    refuse_past(path, text.count("\n"), MAX_ROWS, "rows")
+    _refuse_past(path, text.count("\n"), MAX_ROWS, "rows")
     return text.split("\n")
 
 
@@ -136,7 +136,7 @@ def _separate(lines: list[str], delimiter: str) -> None:
         )
 
 
-def read_tabs(path: Path) -> dict[str, list[str]]:
+def _read_tabs(path: Path) -> dict[str, list[str]]:
     """Return the lines of cells of each visible sheet."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -166,7 +166,7 @@ def _inspect(path: Path) -> None:
         if "xl/workbook.xml" not in archive.namelist():
             raise zipfile.BadZipFile("it is an archive of another kind, such as ods")
         size = sum(member.file_size for member in archive.infolist())
-        refuse_past(path, size, MAX_UNPACKED, "bytes when unpacked")
+        _refuse_past(path, size, MAX_UNPACKED, "bytes when unpacked")
         lengths, uses = list[int](), list[int]()
         for name in archive.namelist():
             xml = archive.read(name)
@@ -178,7 +178,7 @@ def _inspect(path: Path) -> None:
                 lengths = [len(text) for text in xml.split(b"<si")[1:]]
     # A text is stored once, however many cells repeat it.
     size = sum(lengths[text] for text in uses if text < len(lengths))
-    refuse_past(path, size, MAX_UNPACKED, "bytes when unpacked")
+    _refuse_past(path, size, MAX_UNPACKED, "bytes when unpacked")
 
 
 def _check_formulas(path: Path, xml: bytes) -> None:

@@ -21,6 +21,7 @@ from bidsfibe.extract.state import (
 from bidsfibe.extract.tables import existing_tables, extracted_labels
 from bidsfibe.files import write_json, write_text
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.phrases import shortened
 from bidsfibe.report.participant import write_participant_page
 from bidsfibe.settings import Settings
 
@@ -48,12 +49,12 @@ def run_participant(settings: Settings, runner: Runner) -> list[str]:
         label: (locations, recipes.after(own[label].recipe if label in own else None))
         for label, locations in found.items()
     }
-    outcomes = _extract(work, dataset, settings, runner)
+    results = _extract(work, dataset, settings, runner)
     if faults:
         raise faults[0]
-    if all(outcome.status == "nothing" for outcome in outcomes.values()):
+    if all(result.status == "nothing" for result in results.values()):
         raise _nothing_found(settings)
-    return [label for label, outcome in outcomes.items() if outcome.status == "failed"]
+    return [label for label, result in results.items() if result.status == "failed"]
 
 
 def ensure_extracted(settings: Settings, runner: Runner) -> list[str]:
@@ -81,22 +82,22 @@ def ensure_extracted(settings: Settings, runner: Runner) -> list[str]:
     for label, state in own.items():
         if state.dataset != dataset:
             replace(state, dataset=dataset).save(output_dir / f"sub-{label}")
-    outcomes = _extract(work, dataset, settings, runner)
+    results = _extract(work, dataset, settings, runner)
     if faults:
         raise faults[0]
-    read = {label for label, outcome in outcomes.items() if outcome.status != "nothing"}
-    saved = [x for x in labels if x not in read and existing_tables(output_dir, x)]
+    read = {label for label, result in results.items() if result.status != "nothing"}
+    saved = [label for label in labels if label not in read and existing_tables(output_dir, label)]
     # A participant may have files, but none in the requested sessions.
     absent = [label for label in saved if label not in work or not _has_files(work[label][0])]
     kept = sorted(set(saved) - set(_leave_out_removed(absent, own, settings)))
     if kept:
         logger.info("No derivatives found of %s. Using the saved tables.", _listed(kept))
-    failed = [label for label, outcome in outcomes.items() if outcome.status == "failed"]
+    failed = [label for label, result in results.items() if result.status == "failed"]
     if not settings.features_table and not any(
-        existing_tables(output_dir, x) for x in (*kept, *read)
+        existing_tables(output_dir, label) for label in (*kept, *read)
     ):
         if failed:
-            raise DataError(f"Nobody could be extracted. {outcomes[failed[0]].error}")
+            raise DataError(f"Nobody could be extracted. {results[failed[0]].error}")
         raise _nothing_found(settings)
     return failed
 
@@ -195,26 +196,27 @@ def _extract(
         partial(extract_participant, label, *work[label], dataset, settings, write_participant_page)
         for label in work
     ]
-    results = runner.run("Extracting features", jobs, resumable=False) if jobs else []
-    outcomes = dict(zip(work, results, strict=True))
-    _log(outcomes)
-    return outcomes
+    finished = runner.run("Extracting features", jobs, resumable=False) if jobs else []
+    results = dict(zip(work, finished, strict=True))
+    _log(results)
+    return results
 
 
-def _log(outcomes: dict[str, ParticipantResult]) -> None:
+def _log(results: dict[str, ParticipantResult]) -> None:
+    """Say each thing once, for all the participants that it holds for."""
     by_status, by_note, by_error = defaultdict(list), defaultdict(list), defaultdict(list)
-    for label, outcome in outcomes.items():
-        by_status[outcome.status].append(label)
-        for note in outcome.notes:
+    for label, result in results.items():
+        by_status[result.status].append(label)
+        for note in result.notes:
             by_note[note.replace(f"sub-{label}", "sub-*")].append(label)
-        if outcome.error:
-            by_error[outcome.error.replace(f"sub-{label}", "sub-*")].append(label)
+        if result.error:
+            by_error[result.error.replace(f"sub-{label}", "sub-*")].append(label)
     for first, *others in by_error.values():
         likewise = f" Likewise {_listed(others)}." if others else ""
-        logger.error("sub-%s failed: %s%s", first, outcomes[first].error, likewise)
+        logger.error("sub-%s failed: %s%s", first, results[first].error, likewise)
     for note, labels in by_note.items():
         logger.warning("%s: %s", _listed(labels), note)
-    if moved := {label: one.moved_to for label, one in outcomes.items() if one.moved_to}:
+    if moved := {label: one.moved_to for label, one in results.items() if one.moved_to}:
         logger.warning(
             "The inputs or settings of %s changed. Each one's earlier tables were moved aside, "
             "as to %s",
@@ -228,9 +230,8 @@ def _log(outcomes: dict[str, ParticipantResult]) -> None:
             logger.warning("Found nothing to extract for %s.", _listed(by_status["nothing"]))
 
 
-def _listed(labels: list[str], limit: int = 5) -> str:
-    more = f" and {len(labels) - limit} more" if len(labels) > limit else ""
-    return ", ".join(f"sub-{label}" for label in labels[:limit]) + more
+def _listed(labels: list[str]) -> str:
+    return shortened([f"sub-{label}" for label in labels])
 
 
 def _require_labels(settings: Settings, found: dict[str, list[Location]]) -> None:

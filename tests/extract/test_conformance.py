@@ -74,3 +74,15 @@ def test_an_empty_file_is_named(build, tmp_path, caplog):
             run(tmp_path, **settings)
     assert not existing_tables(output_of(tmp_path), "01")
     assert existing_tables(output_of(tmp_path), "02")
+
+
+@pytest.mark.parametrize(
+    "name", ["freesurfer", "cat12", "subregions", "clinica", "tractseg", "enigma_skeleton"]
+)
+def test_a_pointer_in_place_of_a_file_is_called_unfetched(name, tmp_path, caplog):
+    _, _, source = CASES[name](tmp_path, "01")
+    settings, _, _ = CASES[name](tmp_path, "02")
+    source.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
+
+    assert run(tmp_path, **settings) == ["01"]
+    assert f"{source.name} is a link or pointer" in caplog.text

@@ -3,28 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from bidsfibe.atlases.dictionaries import TERMS
 from bidsfibe.atlases.names import describe_segment, parcel_atlas, split_parcel
 from bidsfibe.atlases.regions import find_region, spelling_key
-from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, FeatureParts
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE, FeatureParts
 
 DTI = "enigmadti"
 
-_ENIGMA_SUBCORTEX = {
-    "latvent": "Lateral-Ventricle",
-    "thal": "Thalamus",
-    "caud": "Caudate",
-    "put": "Putamen",
-    "pal": "Pallidum",
-    "hippo": "Hippocampus",
-    "amyg": "Amygdala",
-    "accumb": "Accumbens-area",
-}
-_ENIGMA_MEASURES = {"thickavg": "thickness", "surfavg": "area"}
-_ENIGMA_TOTALS = {"thickness": "thickness", "surfarea": "area"}
-_ENIGMA_COLUMN = re.compile(
-    rf"([lr])(?:[_.](\w+)[_.](thickavg|surfavg)"
-    rf"|_?({'|'.join([*_ENIGMA_SUBCORTEX, *_ENIGMA_TOTALS])}))"
-)
+_ENIGMA, _HBCD, _HCP = TERMS["enigma"], TERMS["hbcd"], TERMS["hcp"]
+_SHORT_NAME = "|".join([*_ENIGMA["subcortex"], *_ENIGMA["totals"]])
+_ENIGMA_COLUMN = re.compile(rf"([lr])(?:[_.](\w+)[_.](thickavg|surfavg)|_?({_SHORT_NAME}))")
 _SCALAR = "fa|md|ad|rd"
 _DTI_COLUMN = re.compile(rf"(?:({_SCALAR})[-_.])?([a-z_./]+?)(?:[-_.]([lr]))?(?:[-_.]({_SCALAR}))?")
 _FEWEST_TRACTS = 10  # tractography tools share up to seven of the abbreviations
@@ -32,60 +20,7 @@ _FEWEST_TRACTS = 10  # tractography tools share up to seven of the abbreviations
 # A dot stands for each sign that R replaces.
 _BIBSNET = re.compile(r"img_bibsnet_.*desc.aseg_volumes_(.+)")
 _XCPD = re.compile(r"img_xcpd_.*_seg.([^_]+)_.*desc.([^_]+)_morph_(.+?)(?:_hash.\w+\W\w+)?")
-_XCPD_MEASURES = {
-    "curv": "curvature",
-    "thicknessCorrected": "thickness_corrected",
-    "myelinSmoothed": "myelin_smoothed",
-}
 
-_HCP_MEASURES = {
-    "vol": "volume",
-    "grayvol": "volume",
-    "thck": "thickness",
-    "thckstd": "thicknessstd",
-    "area": "area",
-    "meancurv": "curvature",
-    "gauscurv": "gauscurv",
-    "foldind": "foldind",
-    "curvind": "curvind",
-    "numvert": "vertices",
-    "vox": "voxels",
-    "mean": "intensity",
-    "std": "intensity_sd",
-    "min": "intensity_minimum",
-    "max": "intensity_maximum",
-    "range": "intensity_range",
-}
-_HCP_ASEG = {
-    "latvent": "Lateral-Ventricle",
-    "cerebellumwm": "Cerebellum-White-Matter",
-    "cerebellumcort": "Cerebellum-Cortex",
-    "hippo": "Hippocampus",
-    "ventdc": "VentralDC",
-    "3rdvent": "3rd-Ventricle",
-    "4thvent": "4th-Ventricle",
-    "5thvent": "5th-Ventricle",
-    "wmhypointens": "WM-hypointensities",
-    "nonwmhypointens": "non-WM-hypointensities",
-}
-_HCP_TOTALS = {
-    "intracranialvol": (HEAD_SIZE, "volume"),
-    "intercranialvol": (HEAD_SIZE, "volume"),
-    "brainsegvol": ("BrainSeg", "volume"),
-    "brainsegvolnovent": ("BrainSegNotVent", "volume"),
-    "brainsegvolnoventsurf": ("BrainSegNotVentSurf", "volume"),
-    "cortgmvol": ("Cortex", "volume"),
-    "subcortgmvol": ("SubCortGray", "volume"),
-    "gmvol": ("TotalGray", "volume"),
-    "supratentorialvol": ("SupraTentorial", "volume"),
-    "supratentorialvolnovent": ("SupraTentorialNotVent", "volume"),
-    "supratentorialnoventvoxelcount": ("SupraTentorialNotVentVox", "volume"),
-    "wmvol": ("CerebralWhiteMatter", "volume"),
-    "maskvol": ("Mask", "volume"),
-    "brainsegvoletivratio": ("BrainSeg-to-eTIV", "ratio"),
-    "maskvoletivratio": ("Mask-to-eTIV", "ratio"),
-    "defectholes": ("SurfaceHoles", "count"),
-}
 _HCP_COLUMN = re.compile(r"fs_(?:([lr])(?:h?_|(?=cort_))|total_|tot_?)?(.+)")
 
 
@@ -93,12 +28,12 @@ def describe_enigma(column: str) -> FeatureParts | None:
     if not (match := _ENIGMA_COLUMN.fullmatch(column.lower())):
         return None
     side, name, measure, short = match[1].upper(), match[2], match[3], match[4]
-    if short in _ENIGMA_SUBCORTEX:
-        return "aseg", side, _ENIGMA_SUBCORTEX[short], "volume"
+    if short in _ENIGMA["subcortex"]:
+        return "aseg", side, _ENIGMA["subcortex"][short], "volume"
     if short:
-        return GLOBAL, side, "Cortex", _ENIGMA_TOTALS[short]
+        return GLOBAL, side, "Cortex", _ENIGMA["totals"][short]
     region = find_region("desikan", name)
-    return ("desikan", side, region, _ENIGMA_MEASURES[measure]) if region else None
+    return ("desikan", side, region, _ENIGMA["measures"][measure]) if region else None
 
 
 def describe_enigma_dti(columns: Sequence[str], file_name: str) -> dict[str, FeatureParts]:
@@ -130,7 +65,7 @@ def describe_hbcd(column: str) -> FeatureParts | None:
         return describe_segment(match[1], "volume")
     if (match := _XCPD.fullmatch(column)) and not match[3].endswith("_age"):
         atlas = parcel_atlas(match[1])
-        return atlas, *split_parcel(atlas, match[3]), _XCPD_MEASURES.get(match[2], match[2])
+        return atlas, *split_parcel(atlas, match[3]), _HBCD["measures"].get(match[2], match[2])
     return None
 
 
@@ -138,11 +73,11 @@ def describe_hcp(column: str) -> FeatureParts | None:
     if not (match := _HCP_COLUMN.fullmatch(column.lower())):
         return None
     side = match[1].upper() if match[1] else NOT_APPLICABLE
-    if total := _HCP_TOTALS.get(spelling_key(match[2])):
+    if total := _HCP["totals"].get(spelling_key(match[2])):
         return GLOBAL, side, *total
     name, _, suffix = match[2].rpartition("_")
-    name = _HCP_ASEG.get(spelling_key(name), name)
+    name = _HCP["aseg"].get(spelling_key(name), name)
     for atlas in ("aseg", "desikan"):
-        if suffix in _HCP_MEASURES and (region := find_region(atlas, name)):
-            return atlas, side, region, _HCP_MEASURES[suffix]
+        if suffix in _HCP["measures"] and (region := find_region(atlas, name)):
+            return atlas, side, region, _HCP["measures"][suffix]
     return None

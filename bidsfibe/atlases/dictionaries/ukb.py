@@ -10,10 +10,18 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from bidsfibe.atlases.dictionaries import TERMS
 from bidsfibe.atlases.names import describe_total
-from bidsfibe.atlases.regions import REGIONS, find_region, known_regions, read_rows, spelling_key
+from bidsfibe.atlases.regions import (
+    REGIONS,
+    find_region,
+    listed_regions,
+    read_rows,
+    spelling_key,
+)
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, FeatureParts
 
+_UKB = TERMS["ukb"]
 _SPELLINGS = (
     # 25011-2.0 as downloaded, and as R, Stata, SAS, MATLAB, ukbconv and ukbtools rewrite it.
     re.compile(r"(?:[xf]|[fn][._]|\w*_f)?(\d{1,6})[-._](\d)[._](\d{1,3})"),
@@ -22,25 +30,6 @@ _SPELLINGS = (
     re.compile(r"ukb(\d{1,6})()(?:_(\d{1,3}))?"),
 )
 _PIPELINE_NAME = re.compile(r"([A-Za-z0-9.-]+)_(lh|rh|global)_([a-z.-]+)_(.+)")
-_PIPELINE_ATLASES = {
-    "aseg": "aseg",
-    "amygnuclei": "amygdala",
-    "hippsubfield": "hippocampus",
-    "thalamnuclei": "thalamus",
-    "brainstem": "brainstem",
-    "aparcdesikan": "desikan",
-    "aparcpial": "desikan",
-    "wg": "desikan",
-    "baexvivo": "brodmann",
-    "aparcdktatlas": "dkt",
-    "aparca2009s": "destrieux",
-}
-_PIPELINE_MEASURES = {"intensitycontrast": "contrast", "volumeratio": "ratio", "number": "count"}
-_PIPELINE_TOTALS = {
-    "TotalSurface": "Cortex",
-    "GlobalMeanThickness": "Cortex",
-    "HolesBeforeFixing": "SurfaceHoles",
-}
 
 
 class FieldColumn(NamedTuple):
@@ -67,14 +56,14 @@ def describe(column: str) -> FeatureParts | None:
     if found := parse_field(column):
         return _fields().get(found.field) if found.instance in ("", "2", "3") else None
     match = _PIPELINE_NAME.fullmatch(column)
-    if not match or not (atlas := _PIPELINE_ATLASES.get(spelling_key(match[1]))):
+    if not match or not (atlas := _UKB["atlases"].get(spelling_key(match[1]))):
         return None
     side = NOT_APPLICABLE if match[2] == "global" else match[2][0].upper()
-    measure = _PIPELINE_MEASURES.get(spelling_key(match[3]), match[3])
+    measure = _UKB["measures"].get(spelling_key(match[3]), match[3])
     measure = f"pial_{measure}" if match[1].endswith("pial") else measure
     if region := find_region(atlas, match[4]):
         return atlas, side, region, measure
-    name = _PIPELINE_TOTALS.get(match[4], match[4])
+    name = _UKB["totals"].get(match[4], match[4])
     region = total[1] if (total := describe_total(name)) else find_region(GLOBAL, name)
     return (GLOBAL, side, region, measure) if region else None
 
@@ -83,18 +72,7 @@ def describe(column: str) -> FeatureParts | None:
 def _fields() -> dict[int, FeatureParts]:
     fields = {}
     for first, atlas, measures, texts in read_rows(Path(__file__).with_suffix(".tsv")):
-        regions = [region for text in texts.split() for region in _expand(atlas, text)]
-        run = product(measures.split(), regions)
+        run = product(measures.split(), listed_regions(atlas, texts))
         for field, (measure, (side, region)) in enumerate(run, int(first)):
             fields[field] = GLOBAL if region in REGIONS[GLOBAL] else atlas, side, region, measure
     return fields
-
-
-def _expand(atlas: str, text: str) -> list[tuple[str, str]]:
-    """Return the hemisphere and region of each field that `LR:a,b` or `L:*,-c` stands for."""
-    sides, _, listed = text.rpartition(":")
-    names = listed.split(",")
-    if names[0] == "*":
-        everything = REGIONS.get(atlas) or known_regions(atlas)
-        names = [region for region in everything if f"-{region}" not in names]
-    return [(side, name) for name in names for side in [*sides] or [NOT_APPLICABLE]]

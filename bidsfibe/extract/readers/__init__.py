@@ -1,6 +1,6 @@
 """The registry of readers.
 
-A reader is a function `read(given: ReaderInput) -> Iterable[Extraction]` in a module of this
+A reader is a function from a `ReaderInput` to an iterable of `Extraction`, in a module of this
 package. It is imported and called only for a derivative that has a file of its pattern. A
 DataError fails that participant, and a UsageError stops the run.
 

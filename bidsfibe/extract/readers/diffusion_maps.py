@@ -24,6 +24,7 @@ from bidsfibe.extract.readers import READERS
 from bidsfibe.extract.units import MAY_BE_ZERO, describes_tissue, scalar_measure
 from bidsfibe.extract.voxels.measure import measure
 from bidsfibe.extract.voxels.scans import NATIVE, NIFTI, Kind, Map, group_scans
+from bidsfibe.files import is_pointer, not_fetched
 
 _TENSOR_SCALARS = ("fa", "md", "ad", "rd")
 _TENSOR_MODELS = ("tensor", "dti", "gqi", "gqiscalar")  # DSI Studio fits a tensor beside its GQI
@@ -41,10 +42,10 @@ _MAX_WEIGHT_RATIO = 1000
 def read(given: ReaderInput) -> Iterator[Extraction]:
     if given.derivative.producer.startswith("qsirecon"):  # not the folder's qsirecon-DSIStudio
         given = replace(given, derivative=replace(given.derivative, producer="qsirecon"))
-    return measure(find_maps(given.derivative), given)
+    return measure(_find_maps(given.derivative), given)
 
 
-def find_maps(derivative: Derivative) -> Iterator[Map]:
+def _find_maps(derivative: Derivative) -> Iterator[Map]:
     """Return FA first, so that the labels are drawn over it."""
     files = derivative.named(READERS["diffusion_maps:read"])
     named = [(_scalar_name(file), file) for file in files]
@@ -52,10 +53,10 @@ def find_maps(derivative: Derivative) -> Iterator[Map]:
         if name == "l2":
             yield from _radial_diffusivity(file, derivative)
         elif name and describes_tissue(name) and read_header(file.path).volumes == 1:
-            yield scalar_map(file, name)
+            yield _scalar_map(file, name)
 
 
-def scalar_map(file: File, name: str) -> Map:
+def _scalar_map(file: File, name: str) -> Map:
     measure, unit = scalar_measure(name)
     return Map(file, measure, Kind.FRACTION if name in MAY_BE_ZERO else Kind.SCALAR, unit)
 
@@ -93,7 +94,7 @@ def _radial_diffusivity(second: File, derivative: Derivative) -> Iterator[Map]:
         return Volume((l2 + l3) / 2, grid)
 
     if third in derivative.files:
-        yield replace(scalar_map(second, "rd"), compute=mean, other_files=(third.path,))
+        yield replace(_scalar_map(second, "rd"), compute=mean, other_files=(third.path,))
 
 
 def fit_tensors(given: ReaderInput) -> Iterator[Extraction]:
@@ -102,7 +103,7 @@ def fit_tensors(given: ReaderInput) -> Iterator[Extraction]:
     mapped = {
         scan.file.session
         for other in participant.derivatives
-        for scan in group_scans(find_maps(other), other, participant)
+        for scan in group_scans(_find_maps(other), other, participant)
         # A scanner's own FA map lies where no atlas reaches it.
         if scan.maps[0].measure == "fa" and (scan.space != NATIVE or other.root == derivative.root)
     }
@@ -122,7 +123,7 @@ class _Series:
 
     def maps(self) -> Iterator[Map]:
         for name in _TENSOR_SCALARS:
-            one = scalar_map(self.file, name)
+            one = _scalar_map(self.file, name)
             yield replace(one, compute=partial(self._map, name), other_files=self._gradient_files)
 
     @property
@@ -170,6 +171,8 @@ class _Series:
         bval, bvec = self._gradient_files
         for path in filter(Path.exists, (bval, bvec)):
             check_size(path, MAX_GRADIENT_MEGABYTES)
+            if is_pointer(path):
+                raise not_fetched(path)
         try:
             bvals, bvecs = read_bvals_bvecs(str(bval), str(bvec))
         except (OSError, ValueError, IndexError) as error:

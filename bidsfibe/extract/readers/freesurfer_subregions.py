@@ -38,7 +38,7 @@ def read(given: ReaderInput) -> Iterator[Extraction]:
             found = [file for file in found if file.path.suffix == found[0].path.suffix]
             variants = list(dict.fromkeys(_variant(file, start) for file in found))
             paths = [file.path for file in found if _variant(file, start) == variants[0]]
-            records = [record for path in paths for record in _records(path, atlas)]
+            records = [record for path in paths for record in _subregion_records(path, atlas)]
             notes = passed_over(folder, others) + passed_over(variants[0], variants[1:])
             # Releases and input contrasts give other volumes, so they count as versions.
             yield Extraction(f"freesurfer-{atlas}", session, records, paths, variants[0], notes)
@@ -50,7 +50,7 @@ def _variant(file: File, start: str) -> str:
     return rest if re.search(r"v\d", rest) else f"segment_subregions {rest}".strip()
 
 
-def _records(path: Path, atlas: str) -> Iterator[Record]:
+def _subregion_records(path: Path, atlas: str) -> Iterator[Record]:
     rows = [line.split() for line in read_text(path).splitlines() if not line.startswith("#")]
     pairs = (row[4:2:-1] if path.suffix == ".stats" else row for row in rows if row)
     try:

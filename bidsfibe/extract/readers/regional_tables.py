@@ -38,8 +38,8 @@ _XCPD_MEASURES = {
     "myelinSmoothed": ("myelin_smoothed", NOT_APPLICABLE),
 }
 
-_MIDLINE = ("GCC", "BCC", "SCC", "FX")
-_UNIONS = ("CC", "CR", "IC")
+_ENIGMA_MIDLINE = ("GCC", "BCC", "SCC", "FX")
+_ENIGMA_UNIONS = ("CC", "CR", "IC")
 _FA_RANGE = (0.05, 1)  # for the median over tracts, at any age
 
 
@@ -56,9 +56,9 @@ def read_qsirecon(given: ReaderInput) -> Iterator[Extraction]:
         entities = entities_of(file.path)
         atlas = entities.get("seg") or entities.get("atlas")
         cells = _parcel_cells(file.path) if atlas else _bundle_cells(file.path)
-        yield _extraction(file, atlas or TRACTS, cells)
+        yield _qsirecon_extraction(file, atlas or TRACTS, cells)
     for file in given.derivative.named(r"_bundlestats\.csv$"):
-        yield _extraction(file, TRACTS, _dsi_studio_cells(file.path))
+        yield _qsirecon_extraction(file, TRACTS, _dsi_studio_cells(file.path))
 
 
 def _bundle_cells(path: Path) -> Iterator[_Cell]:
@@ -94,7 +94,7 @@ def _dsi_studio_cells(path: Path) -> Iterator[_Cell]:
                 yield _Cell(row["bundle_name"], column, number(row, column, path))
 
 
-def _extraction(file: File, atlas: str, cells: Iterable[_Cell]) -> Extraction:
+def _qsirecon_extraction(file: File, atlas: str, cells: Iterable[_Cell]) -> Extraction:
     extraction = Extraction("qsirecon", file.session, [], [file.path])
     scalars: dict[str, list[_Cell]] = {}
     for cell in cells:
@@ -197,5 +197,5 @@ def _enigma_records(file: File) -> Iterator[Record]:
         region = find_region("enigmadti", tract) or tract
         if tract == "AverageFA":  # so named for every measure
             yield Record(GLOBAL, NOT_APPLICABLE, "Skeleton", measure, value, unit)
-        elif region in _MIDLINE or (side in ("L", "R") and region not in _UNIONS):
+        elif region in _ENIGMA_MIDLINE or (side in ("L", "R") and region not in _ENIGMA_UNIONS):
             yield Record("enigmadti", side or NOT_APPLICABLE, region, measure, value, unit)

@@ -211,18 +211,18 @@ def _refusal(atlas: VolumeAtlas, scan: ScanMaps) -> str:
     )
 
 
-class ScalarMap(NamedTuple):
+class LabelLayer(NamedTuple):
     labelling: Labelling
     parcels: Parcels
     regions: Regions
 
 
-def place_layers(scan: ScanMaps, labellings: Sequence[Labelling]) -> list[ScalarMap]:
+def place_layers(scan: ScanMaps, labellings: Sequence[Labelling]) -> list[LabelLayer]:
     layers = []
     for route in dict.fromkeys(labelling.route for labelling in labellings):
         group = [labelling for labelling in labellings if labelling.route == route]
         for labelling, parcels in zip(group, _placed(scan, group), strict=True):
-            layers.append(ScalarMap(labelling, parcels, _regions(labelling, parcels)))
+            layers.append(LabelLayer(labelling, parcels, _regions(labelling, parcels)))
             scan.notes += _wrong_sides(labelling.source)
     return layers
 

@@ -11,8 +11,8 @@ from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.extract.contract import BINARY_MAPS, Extraction, File, Preview, ReaderInput
 from bidsfibe.extract.voxels.labelling import (
+    LabelLayer,
     Labelling,
-    ScalarMap,
     choose_labels,
     drop_misaligned,
     place_layers,
@@ -122,7 +122,7 @@ class _Session:
 def _measure_scan(
     scan: ScanMaps,
     tasks: list[tuple[Map, list[Labelling]]],
-    layers: list[ScalarMap],
+    layers: list[LabelLayer],
     offered: list[Labelling],
 ) -> list[Extraction]:
     source = scan.derivative.producer

@@ -10,7 +10,7 @@ from bidsfibe.atlases.images import Volume, read_volume
 from bidsfibe.errors import DataError
 from bidsfibe.extract.contract import MIN_COVERAGE, File, Record
 from bidsfibe.extract.units import DIFFUSIVITY, diffusivity_scale
-from bidsfibe.extract.voxels.labelling import ScalarMap
+from bidsfibe.extract.voxels.labelling import LabelLayer
 from bidsfibe.extract.voxels.parcels import Parcels, Sums
 from bidsfibe.extract.voxels.scans import Kind, Map
 from bidsfibe.extract.voxels.segmentations import (
@@ -35,7 +35,7 @@ _MAX_INNER_SHARE = 0.1
 
 
 def summarise(
-    one: Map, data: np.ndarray, inside: np.ndarray | None, layer: ScalarMap, on_skeleton: bool
+    one: Map, data: np.ndarray, inside: np.ndarray | None, layer: LabelLayer, on_skeleton: bool
 ) -> list[Record]:
     """`inside` marks the voxels that may count, where more is known than the map itself shows."""
     parcels = layer.parcels
@@ -91,7 +91,7 @@ def contrasts(records: list[Record]) -> Iterator[Record]:
             )
 
 
-def _scale(one: Map, sums: Sums, layer: ScalarMap) -> float:
+def _scale(one: Map, sums: Sums, layer: LabelLayer) -> float:
     """Return the factor that brings the map to its unit."""
     means = sums.totals[sums.counts > 0] / sums.counts[sums.counts > 0]
     if means.size and np.median(means) > _CEILINGS.get(one.measure, math.inf):

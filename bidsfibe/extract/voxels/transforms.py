@@ -15,6 +15,7 @@ from nibabel.affines import from_matvec
 from bidsfibe.atlases.images import MAX_VOXELS
 from bidsfibe.errors import DataError
 from bidsfibe.extract.contract import check_size
+from bidsfibe.files import is_pointer, not_fetched
 
 Points = Sequence[np.ndarray]
 """Three coordinates, as arrays that broadcast against each other."""
@@ -62,6 +63,8 @@ def load_transform(route: Route) -> Transform:
         if not steps or not np.isfinite(inverse).all():
             raise ValueError("it holds no usable transform")
     except (OSError, LookupError, TypeError, ValueError, MatReadError) as error:
+        if is_pointer(route.path):
+            raise not_fetched(route.path) from error
         raise DataError(f"Cannot read {route.path} as an ITK transform: {error}") from error
     return [inverse] if route.backwards else steps
 
