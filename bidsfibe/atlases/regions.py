@@ -83,7 +83,7 @@ def find_region(atlas: str, text: str) -> str | None:
 
 def listed_regions(atlas: str, text: str) -> list[tuple[str, str]]:
     """Return the hemisphere and region of each that a list such as `LR:a,b L:*,-c` stands for."""
-    regions = []
+    regions: list[tuple[str, str]] = []
     for run in text.split():
         sides, _, listed = run.rpartition(":")
         names = listed.split(",")

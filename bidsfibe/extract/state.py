@@ -21,12 +21,13 @@ from bidsfibe.files import read_json, sha256_of, write_json
 from bidsfibe.settings import Settings
 from bidsfibe.tables.cells import fold, whole
 
-_BLOCKS, _BLOCK_ROWS = 3, 10  # several blocks, so that correcting a cell changes only one
+_FILE = ".extraction.json"
+
+# A dataset is recognised by digests of participants.tsv, in blocks: a corrected cell changes one.
+_BLOCKS, _BLOCK_ROWS = 3, 10
 _MIN_DISTINCT = 5
 _MAX_DIGESTS = 15
 _DIGITS = 4  # with so many different values and so few digits, a digest reveals no value
-
-_FILE = ".extraction.json"
 
 
 @dataclass(frozen=True)

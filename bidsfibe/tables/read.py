@@ -15,6 +15,9 @@ from bidsfibe.files import decode
 from bidsfibe.tables.layout import find_table
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
 logger = logging.getLogger(__name__)
 
 MAX_BYTES = 2 * 10**9
@@ -23,9 +26,6 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 200_000
 
 _QUOTED = re.compile(r'"(?<![^\n\t,;| ]")(?:[^"]++|"")*+"')  # a whole cell, of any number of lines
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
 
 # Scripts write formulas without their results, which would pass for empty cells.
 _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")

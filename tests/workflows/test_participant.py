@@ -169,6 +169,9 @@ def test_a_feature_comes_from_one_pipeline_in_everybody(study, caplog):
     notes = " ".join(load_study(Settings(study, output_of(study))).notes)
     assert "2 features from cat12 in 1 participant were taken as missing" in notes
     assert "sub-" not in notes
+    [note] = read_participant_tables(output_of(study)).notes
+    assert note.topic == "missing"
+    assert note.statement.endswith("are from freesurfer.")
 
 
 def test_eight_jobs_together_into_a_new_folder(tmp_path):

@@ -74,7 +74,8 @@ def describe_hcp(column: str) -> FeatureParts | None:
         return None
     side = match[1].upper() if match[1] else NOT_APPLICABLE
     if total := _HCP["totals"].get(spelling_key(match[2])):
-        return GLOBAL, side, *total
+        region, measure = total
+        return GLOBAL, side, region, measure
     name, _, suffix = match[2].rpartition("_")
     name = _HCP["aseg"].get(spelling_key(name), name)
     for atlas in ("aseg", "desikan"):

@@ -195,8 +195,8 @@ def _affine_route(scan: ScanMaps, source: str, target: str) -> Route | None:
 
 def _route(scan: ScanMaps, name: str) -> Route | None:
     """Find a transform of the right pipeline: QSIPrep's to-T1w does not lead to fMRIPrep's T1w."""
-    files = scan.related(f"_{name}$")
-    return next((Route(f.path) for d, f in files if is_qsi(d) == (scan.space == ACPC)), None)
+    files, is_acpc = scan.related(f"_{name}$"), scan.space == ACPC
+    return next((Route(file.path) for one, file in files if is_qsi(one) == is_acpc), None)
 
 
 def _refusal(atlas: VolumeAtlas, scan: ScanMaps) -> str:
