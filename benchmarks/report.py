@@ -26,7 +26,7 @@ from bidsfibe.report.maps.draw import MapMaker
 from bidsfibe.results.records import MethodDescription, SearchCurve
 from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
-from tests.report.saved_results import method_results, region, shuffles, target_results
+from simulations.saved_results import method_results, region, shuffles, target_results
 
 SURFACE_MEASURES = ("thickness", "area", "volume", "curvature", "contrast")
 TRACT_MEASURES = ("fa", "md", "ad", "rd", "mk", "ak", "rk", "icvf", "isovf", "od")

@@ -12,9 +12,9 @@ from bidsfibe.cli.main import main
 from bidsfibe.report import gap, notebook, summary
 from bidsfibe.report.charts.prediction import ScoredPredictions
 from bidsfibe.results.store import Results, StudyResults
+from simulations.saved_results import page_of, words
 from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
-from tests.report.saved_results import page_of, words
 
 QUICK = FIBE(cv=2)
 

@@ -15,7 +15,7 @@ from bidsfibe.report.gallery import Gallery
 from bidsfibe.report.maps.draw import MapMaker
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.settings import Settings
-from tests.report.saved_results import method_results, region, target_results
+from simulations.saved_results import method_results, region, target_results
 
 KEY_ROWS = 132  # the title and the colour key, at 300 dpi
 PLANTED_MM = np.array([-40, 24, 10])

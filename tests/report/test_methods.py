@@ -6,7 +6,7 @@ from bidsfibe.report.checklist import checklist
 from bidsfibe.report.methods import describe_methods
 from bidsfibe.results.records import MethodDescription, RankedModel
 from bidsfibe.results.store import StudyResults
-from tests.report.saved_results import method_results, region, shuffles, target_results
+from simulations.saved_results import method_results, region, shuffles, target_results
 
 INSULA = {region("desikan", "L", "insula", "thickness"): 0.5}
 

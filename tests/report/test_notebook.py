@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from bidsfibe.report import notebook
-from tests.report.saved_results import method_results, region, shuffles, target_results
+from simulations.saved_results import method_results, region, shuffles, target_results
 
 INSULA, THALAMUS = region("desikan", "L", "insula", "thickness"), region("aseg", "L", "Thalamus")
 METHOD = method_results({INSULA: -0.3, THALAMUS: 0.5}, **shuffles())

@@ -19,7 +19,7 @@ from bidsfibe.results import records
 from bidsfibe.results import records as journal
 from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
-from tests.report.saved_results import (
+from simulations.saved_results import (
     IDS,
     NO_GAIN,
     method_results,
