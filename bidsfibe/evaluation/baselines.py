@@ -10,7 +10,6 @@ from bidsfibe.data.data import CANDIDATES, NOT_IMAGING, AnalysisData, Role
 from bidsfibe.data.encoding import encode_table
 from bidsfibe.evaluation.cross_validation import Change, CrossValidation, Trial
 from bidsfibe.evaluation.inference.intervals import Scored
-from bidsfibe.models.catalogue import LINEAR_MODELS
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Gain
 from bidsfibe.selection.base import Selector
@@ -136,7 +135,7 @@ def add_to(
 ) -> Plan[Contest]:
     """Add the selected features to a baseline's columns, whose ridge has the score `rival`."""
     both = yield from cv.refit_beside(baseline.change, selector, selections)
-    if any(model.name not in LINEAR_MODELS for made in selections for model in made.models):
+    if not all(model.is_linear for made in selections for model in made.models):
         # A model that bends can beat ridge on those columns alone, which is no merit of a feature.
         alone = cv.on(baseline.change)
         columns = list(range(len(alone.load().X.names)))

@@ -16,8 +16,8 @@ SETS = {
     "all": tuple(RECIPES),
 }
 """A set holds those of its members that suit the task."""
-LINEAR_MODELS = (*SETS["linear"], "bayes")
-"""The last is the posterior mean, which only the method of that name fits."""
+POSTERIOR_MEAN = "bayes"
+"""A linear model without a recipe, which only the method of that name fits."""
 MODEL_NAMES = (*RECIPES, *SETS)
 METRIC_NAMES = (
     *("mae", "mse", "mape", "r2", "pearson", "spearman"),
@@ -41,6 +41,11 @@ class Model:
     @property
     def recipe(self) -> Recipe:
         return RECIPES[self.name][self.task]
+
+    @property
+    def is_linear(self) -> bool:
+        """A user's own estimator is not known to be."""
+        return self.estimator is None and is_linear(self.name)
 
     def with_params(self, **params: Any) -> "Model":
         return replace(self, params={**self.params, **params})
@@ -86,6 +91,22 @@ class Model:
         return estimator.set_params(**params)
 
 
+def is_linear(name: str) -> bool:
+    """Say whether the model of this name, as results store it, is known to be linear."""
+    recipes = RECIPES.get(name, {}).values()
+    return name == POSTERIOR_MEAN or any(recipe.is_linear for recipe in recipes)
+
+
+def task_of(estimator: Any) -> str | None:
+    """Return the task of a scikit-learn regressor or classifier, and None for anything else."""
+    from sklearn.utils import get_tags
+
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        return None
+    tasks = {"classifier": "classification", "regressor": "regression"}
+    return tasks.get(get_tags(estimator).estimator_type)
+
+
 def resolve_models(model: Any, task: str) -> list[Model]:
     """Turn a name, a set's name, a scikit-learn estimator or a list of them into models."""
     if isinstance(model, Model):
@@ -115,12 +136,9 @@ def _named(spelling: str, task: str) -> list[Model]:
 
 
 def _own(estimator: Any, task: str) -> Model:
-    from sklearn.base import is_classifier, is_regressor
-
     if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
         raise UsageError(f"A model is a name or a scikit-learn estimator, not {estimator!r}.")
     name = type(estimator).__name__
-    suits = {"regression": is_regressor, "classification": is_classifier}
-    if task not in suits or not suits[task](estimator):
+    if task_of(estimator) != task:
         raise UsageError(f"The estimator {name} cannot do {task}.")
     return Model(name, task, {}, fixed=True, estimator=estimator)

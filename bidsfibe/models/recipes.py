@@ -21,6 +21,8 @@ class Recipe:
     random_search: bool = False
     boosts: str | None = None
     """The estimator inside an AdaBoost."""
+    is_linear: bool = False
+    """It predicts from a weighted sum of the columns."""
 
 
 def _regression(recipe: Recipe) -> dict[str, Recipe]:
@@ -38,7 +40,12 @@ def _both(recipe: Recipe, **for_classes: Any) -> dict[str, Recipe]:
 
 
 def _svm(settings: dict[str, Any], epsilon: float, costs: tuple[float, ...]) -> dict[str, Recipe]:
-    regressor = Recipe("sklearn.svm:SVR", settings | {"epsilon": epsilon}, {"C": costs})
+    regressor = Recipe(
+        "sklearn.svm:SVR",
+        settings | {"epsilon": epsilon},
+        {"C": costs},
+        is_linear=settings["kernel"] == "linear",
+    )
     return _both(regressor, estimator="sklearn.svm:SVC", settings=settings)
 
 
@@ -50,7 +57,8 @@ def _trees(estimator: str, **settings: Any) -> dict[str, Recipe]:
 
 def _lasso(name: str) -> dict[str, Recipe]:
     estimator = f"sklearn.linear_model:{name}"
-    return _regression(Recipe(estimator, {"alpha": 0.01}, {"alpha": _SPARSITY}, _MANY_ITERATIONS))
+    space = {"alpha": _SPARSITY}
+    return _regression(Recipe(estimator, {"alpha": 0.01}, space, _MANY_ITERATIONS, is_linear=True))
 
 
 _MANY_ITERATIONS = {"max_iter": 5000}
@@ -68,6 +76,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             "sklearn.linear_model:Ridge",
             {"alpha": 1.0},
             {"alpha": tuple(10 ** (step / 4) for step in range(20, -5, -1))},
+            is_linear=True,
         ),
         estimator="sklearn.linear_model:RidgeClassifier",
     ),
@@ -99,6 +108,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             {"penalty": "elasticnet", "alpha": 0.01, "l1_ratio": 0.15},
             {"alpha": (1.0, 0.3, 0.1, 0.03, 0.01, 0.001), "l1_ratio": (0.5, 0.15, 0.0)},
             random_search=True,
+            is_linear=True,
         ),
         solver={"loss": "log_loss"},
     ),
@@ -131,6 +141,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             "sklearn.linear_model:Lars",
             {"n_nonzero_coefs": 500},
             {"n_nonzero_coefs": (2, 5, 10, 20, 50, 100)},
+            is_linear=True,
         )
     ),
     "lasso-lars": _lasso("LassoLars"),
@@ -140,6 +151,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             {"alpha": 0.01, "l1_ratio": 0.5},
             {"l1_ratio": (0.5, 0.1), "alpha": (1.0, 0.3, 0.1, 0.03, 0.01)},
             _MANY_ITERATIONS,
+            is_linear=True,
         )
     ),
     "multitask-lasso": _lasso("MultiTaskLasso"),
@@ -164,6 +176,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             {"C": 1.0, "l1_ratio": 0.0},
             {"C": (0.001, 0.01, 0.1, 1.0, 10.0)},
             _MANY_ITERATIONS,
+            is_linear=True,
         )
     ),
     "logistic-l1": _classification(
@@ -172,6 +185,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             {"C": 1.0, "l1_ratio": 1.0},
             {"l1_ratio": (1.0, 0.5), "C": (0.03, 0.1, 0.3, 1.0)},
             _MANY_ITERATIONS | {"solver": "saga"},
+            is_linear=True,
         )
     ),
     "cox": {
@@ -179,6 +193,7 @@ RECIPES: dict[str, dict[str, Recipe]] = {
             "bidsfibe.scoring.kernels.cox:CoxRegression",
             {"alpha": 1.0},
             {"alpha": tuple(10 ** (step / 2) for step in range(10, -1, -1))},
+            is_linear=True,
         )
     },
     "naive-bayes": _classification(

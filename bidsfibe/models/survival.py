@@ -4,6 +4,7 @@ A target is one array of times, negative where the follow-up ended without the e
 Someone censored at a time was still at risk at that time.
 """
 
+import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -114,26 +115,25 @@ class KaplanMeier(NamedTuple):
     """The share still free of the event, from each distinct time of follow-up until the next."""
 
     times: Floats
-    survival: Floats
-    variance: Floats
-    """Of the logarithm of `survival` (Greenwood)."""
+    shares: Floats
+    """Of shape (3, times): the estimate, and the ends of its 95% log-log interval."""
 
     @classmethod
     def of(cls, y: Floats) -> Self:
+        from scipy import stats  # It is slow to import, and searches do not need it.
+
         time, event = times_and_events(y)
-        times, at = np.unique(time, return_inverse=True)
-        events, at_risk = np.bincount(at, event), np.cumsum(np.bincount(at)[::-1])[::-1]
-        variance = np.cumsum(events / (at_risk * np.maximum(at_risk - events, 1)))
-        return cls(times, np.cumprod(1 - events / at_risk, dtype=float), variance)
+        curve = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf
+        level = 1 - 2 * stats.norm.sf(1.96)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            interval = curve.confidence_interval(level, method="log-log")
+        shares = np.array([end.probabilities for end in (curve, interval.low, interval.high)])
+        # The interval is undefined at a share of 0 or 1, where it is given no width.
+        return cls(curve.quantiles, np.where(np.isnan(shares), shares[0], shares))
 
     def at(self, times: Floats) -> Floats:
-        """Return the share and its 95% log-log interval, of shape (3, times).
-
-        They are NaN past the last follow-up, unless nobody was left.
-        """
-        step = self.times.searchsorted(times, "right")
-        share, variance = np.append(1.0, self.survival)[step], np.append(0.0, self.variance)[step]
-        share[(times > self.times[-1]) & (share > 0)] = np.nan
-        inside = np.where((share > 0) & (share < 1), share, 0.5)
-        power = np.exp(1.96 * np.sqrt(variance) / -np.log(inside))
-        return np.array([share, share**power, share ** (1 / power)])
+        """Return shape (3, times), with NaN past the last follow-up unless nobody was left."""
+        steps = self.times.searchsorted(times, "right")
+        shares = np.column_stack([np.ones(3), self.shares])[:, steps]
+        shares[:, (times > self.times[-1]) & (shares[0] > 0)] = np.nan
+        return shares

@@ -1,7 +1,6 @@
 """Worker processes on this machine, and how any worker runs a job and gets the shared data."""
 
 import math
-import mmap
 import multiprocessing
 import os
 import pickle
@@ -19,6 +18,8 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import cloudpickle
+import joblib
+import numpy as np
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import ThreadpoolController
@@ -167,7 +168,7 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
 
 
 T = TypeVar("T")
-_ALIGNMENT = 64
+_MAPPED_BYTES = 2**20
 
 delivered: ContextVar[Mapping[str, Any] | None] = ContextVar("delivered", default=None)
 """Values by address, where a cluster delivers them. Local workers map the file at the address."""
@@ -191,27 +192,24 @@ class Shared(Generic[T]):
 
 
 def _write(value: Any, path: Path) -> None:
-    """Save a value with its arrays laid out for mapping, so that workers share their memory."""
-    buffers: list[pickle.PickleBuffer] = []
-    skeleton = cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    with path.open("wb") as file:
-        pickle.dump((skeleton, [buffer.raw().nbytes for buffer in buffers]), file)
-        for buffer in buffers:
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            file.write(buffer.raw())
+    """Save a value with its large arrays apart, so that workers map them and share their memory.
+
+    joblib alone cannot pickle a class of the user's script, and holds a file open for each array.
+    """
+    large: list[np.ndarray] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _MAPPED_BYTES:
+            return True
+        large.append(np.asarray(buffer.raw()))
+        return False
+
+    joblib.dump((cloudpickle.dumps(value, protocol=5, buffer_callback=stays_inside), large), path)
 
 
 @lru_cache(maxsize=32)
 def _map(address: str) -> Any:
     # This run wrote the file, in a folder that only its user can open.
-    with Path(address).open("rb") as file:
-        skeleton, sizes = pickle.load(file)
-        end = file.tell()
-        # Copy-on-write, since Numba would compile every kernel again for read-only arrays.
-        memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    buffers = []
-    for size in sizes:
-        start = end + -end % _ALIGNMENT
-        end = start + size
-        buffers.append(memory[start:end])
-    return pickle.loads(skeleton, buffers=buffers)
+    # Copy-on-write, since Numba would compile every kernel again for read-only arrays.
+    skeleton, large = joblib.load(address, mmap_mode="c")
+    return pickle.loads(skeleton, buffers=large)

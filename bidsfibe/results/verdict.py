@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import ceil, log10
 
-from bidsfibe.models.catalogue import LINEAR_MODELS
+from bidsfibe.models.catalogue import is_linear
 from bidsfibe.phrases import counted, listed
 from bidsfibe.results.records import Gain, Interval, MethodVerdict, Outcome, Verdict
 from bidsfibe.results.store import MethodResults, Results
@@ -77,7 +77,7 @@ def _method_verdict(method: MethodResults, task: Task) -> MethodVerdict:
     p_value = test.p_value_corrected or 1.0
     rival = _columns(clinical) + " alone" if clinical else "a model that ignores the features"
     # Shuffles keep only the clinical columns' smooth, additive effects, and trees can read more.
-    may_bend = bool(clinical) and not set(method.models) <= set(LINEAR_MODELS)
+    may_bend = bool(clinical) and not all(map(is_linear, method.models))
     if not _gain_value(method) > 0:
         doubt = f"no better than {rival}"
     elif permuted and p_value > LEVEL:

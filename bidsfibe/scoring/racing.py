@@ -1,13 +1,13 @@
 """Racing: rank a sweep's candidates by a cheap model, and score only the best of them exactly."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
-from bidsfibe.models.survival import expected_events, times_and_events
+from bidsfibe.models.survival import times_and_events
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.scoring.scorer import Scorer
@@ -18,8 +18,6 @@ MANY_ROWS = {"kernel-ridge": 200, "gaussian-process": 200, "rbf-svm": 500}
 
 _FORESTS = {"forest", "extra-trees"}
 _BOOSTED = {"gradient-boosting", "xgboost", "adaboost-tree", "adaboost-svm"}
-_LINEAR = {"ridge", "lasso", "lasso-lars", "multitask-lasso", "elastic-net", "lars", "sgd"}
-_LINEAR |= {"logistic", "logistic-l1", "linear-svm", "cox"}
 
 _Sweep = Callable[[Sequence[int], Ints], Floats]
 
@@ -54,24 +52,24 @@ class RacingScorer:
 def races(problem: Problem, models: list[Model]) -> bool:
     """Say whether these models' sweeps are costly enough to race. Only the table's size counts."""
 
-    def is_costly(name: str) -> bool:
-        if name in _LINEAR:
-            return name == "sgd" or problem.is_large
-        return name in _FORESTS | _BOOSTED or _has_many_rows(problem, name)
+    def is_costly(model: Model) -> bool:
+        if model.is_linear:
+            return model.name == "sgd" or problem.is_large
+        return model.name in _FORESTS | _BOOSTED or _has_many_rows(problem, model.name)
 
     known = all(model.estimator is None for model in models)
-    costly = any(is_costly(model.name) for model in models)
+    costly = any(is_costly(model) for model in models)
     return known and costly and problem.n_features > 2 * MIN_FINALISTS
 
 
 def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
     """Wrap the scorer of these models' mean loss, once `races` has said that it pays."""
-    if problem.is_large and all(model.name in _LINEAR for model in models):
+    if problem.is_large and all(model.is_linear for model in models):
         from bidsfibe.scoring.kernels.linear.ridge import RidgeScorer
 
         is_ridge = isinstance(exact, RidgeScorer)
         similar = _similar_ridge(problem, models[0])
-        ridge = exact if is_ridge else RidgeScorer(_uncensored(problem), similar)
+        ridge = exact if is_ridge else RidgeScorer(problem.uncensored(), similar)
         assert isinstance(ridge, RidgeScorer)
         return RacingScorer(exact, [ridge.training_losses], problem)
     return RacingScorer(exact, [_cheap_scorer(problem, m).additions for m in models], problem)
@@ -82,7 +80,7 @@ def _cheap_scorer(problem: Problem, model: Model) -> Scorer:
         from bidsfibe.scoring.kernels.kernel_ridge import LandmarkScorer
 
         return LandmarkScorer(problem, model)
-    if model.name in _LINEAR:
+    if model.is_linear:
         model = _similar_ridge(problem, model)
     if model.name in _FORESTS | _BOOSTED:
         model = model.with_params(n_estimators=max(model.params["n_estimators"] // 10, 1))
@@ -96,21 +94,14 @@ def _similar_ridge(problem: Problem, model: Model) -> Model:
     params, share = model.params, 1 - model.params.get("l1_ratio", 1.0)
     if model.name == "ridge":
         return model
-    if model.name == "cox":  # A row informs by its expected events, which average their share.
+    if model.name == "cox":
+        # Cox's information per row is about the event rate, so divide the penalty by it.
         alpha = params["alpha"] / times_and_events(problem.y)[1].mean()
     elif "C" in params:
         alpha = (4 * share if "l1_ratio" in params else 1) / params["C"]
     else:
         alpha = share * params.get("alpha", 0) * len(problem.folds[0][0])
     return Model("ridge", model.task, {"alpha": max(alpha, 1.0)})
-
-
-def _uncensored(problem: Problem) -> Problem:
-    """Replace times to an event by their martingale residuals, which ridge can rank features on."""
-    if problem.metric.task != "survival":
-        return problem
-    expected, _ = expected_events(problem.y, np.zeros(len(problem.y)))
-    return replace(problem, y=times_and_events(problem.y)[1] - expected)
 
 
 def _has_many_rows(problem: Problem, name: str) -> bool:

@@ -13,7 +13,7 @@ from sklearn import config_context
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.checkpoints import remember
-from bidsfibe.scoring.kernels.estimators import fit, predict, quietly
+from bidsfibe.scoring.kernels.estimators import held_out_outputs
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.scorer import FoldScorer
 
@@ -33,25 +33,12 @@ class RefitScorer(FoldScorer):
         return self if model is self.model else RefitScorer(self.problem, model, self.n_jobs)
 
     def outputs(self, fold: int, columns: Ints) -> Floats:
-        return self.fit_and_predict(*self.problem.folds[fold], columns)
-
-    def fit_and_predict(self, train: Ints, test: Ints, columns: Ints) -> Floats:
         problem = self.problem
         if len(columns) not in self._unfitted:
             self._unfitted[len(columns)] = self.model.build(problem.seed, len(columns))
         estimator = deepcopy(self._unfitted[len(columns)])
-        X, y = problem.X[:, columns], problem.y[train]
-        weights = problem.weights(train) if problem.balance and problem.n_classes else None
-        present = np.zeros(1, dtype=np.intp)
-        if problem.n_classes:
-            present, y = np.unique(y, return_inverse=True)
-        outputs = np.zeros((len(test), problem.n_outputs))
-        with quietly(), config_context(skip_parameter_validation=self.model.estimator is None):
-            estimator = fit(estimator, X[train], y, weights)
-            outputs[:, present] = predict(estimator, X[test], problem.n_classes and len(present))
-        return (
-            outputs if np.isfinite(outputs).all() else np.tile(problem.prior(train), (len(test), 1))
-        )
+        with config_context(skip_parameter_validation=self.model.estimator is None):
+            return held_out_outputs(problem, estimator, problem.folds[fold], columns)
 
     def additions(self, subset: Sequence[int], candidates: Ints) -> Floats:
         return self._losses([(self.model, [*subset, feature]) for feature in candidates])

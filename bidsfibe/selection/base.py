@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsfibe.arrays import Bools, Fold
@@ -22,11 +22,10 @@ from bidsfibe.data.encoding import (
     find_columns,
 )
 from bidsfibe.errors import UsageError, require_choice, require_count
-from bidsfibe.models.catalogue import Model, resolve_models
+from bidsfibe.models.catalogue import Model, resolve_models, task_of
 from bidsfibe.models.metrics import Metric, get_metric
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.phrases import listed
 from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.tuning import Tuner, tuned
@@ -100,20 +99,8 @@ class Selector(SelectorMixin, BaseEstimator):
     method: ClassVar[str]
     """Its name in --method, and the folder of its results."""
     label: ClassVar[str]
-    summary: ClassVar[str] = ""
-    """What it does, in one clause for a reader who does not know it."""
-    references: ClassVar[tuple[str, ...]] = ()
-    suffices: ClassVar[bool] = True
-    """Its list holds features that suffice to predict, and not ones with a known error rate."""
     confirms: ClassVar[bool] = False
     """Its list is the confirmed features, which its `plan` leaves for evaluation to add."""
-    default_losses: ClassVar[dict[str, str]] = {}
-    """By task, where it differs from the task's own."""
-    averages_models: ClassVar[bool] = False
-    """Given several models, it uses their mean, and not the best one."""
-    selects_by_model: ClassVar[bool] = True
-    defers: ClassVar[tuple[str, ...]] = ()
-    """Options that reach it only if no other method of the run has a parameter of their name."""
 
     # Asking for weights lets `fit` refuse them. A pipeline would otherwise pass it by in silence.
     __metadata_request__fit: ClassVar = {"sample_weight": True}
@@ -172,11 +159,7 @@ class Selector(SelectorMixin, BaseEstimator):
     @property
     def asked_task(self) -> str | None:
         """The `task` parameter or, without it, the task of the user's own estimator."""
-        if self.task is None and isinstance(self.model, BaseEstimator):
-            return {"classifier": "classification", "regressor": "regression"}.get(
-                get_tags(self.model).estimator_type
-            )
-        return self.task
+        return task_of(self.model) if self.task is None else self.task
 
     def checked(self, task: Task) -> Self:
         """Refuse wrong parameters, and return a copy whose seed is a plain number."""
@@ -205,12 +188,7 @@ class Selector(SelectorMixin, BaseEstimator):
         return resolve_models(self.model, task.name)
 
     def loss(self, task: Task) -> Metric:
-        default = self.default_losses.get(task.name, task.default_loss)
-        return get_metric(self.metric or default, task.name)
-
-    def paragraph(self, task: Task) -> str:
-        """Say what this selector does, for a paper's methods section."""
-        return f"Features were selected by {self.label}."
+        return get_metric(self.metric or self._default_loss(task), task.name)
 
     def published_protocol(self, rows: Rows) -> "PublishedProtocol | None":
         """Return how the method's own paper scores it, if selection sees the test rows there."""
@@ -237,6 +215,9 @@ class Selector(SelectorMixin, BaseEstimator):
         models = [self.tuned(problem, model) for model in selection.models]
         return fit_final(problem, models, np.arange(training.X.shape[1])), models
 
+    def _default_loss(self, task: Task) -> str:
+        return task.default_loss
+
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         """The method itself, which each subclass supplies."""
         raise NotImplementedError
@@ -259,17 +240,6 @@ class Selector(SelectorMixin, BaseEstimator):
         tuner = self.tuner(self.problem(training, self.folds(training)), model)
         return tuner.best(list(range(training.n_features)))
 
-    def _model_text(self, task: Task, several: str) -> str:
-        names = [model.name for model in self.models(task)]
-        return f"the {names[0]} model" if len(names) == 1 else f"{several} {listed(names)}"
-
-    def _loss_text(self, task: Task) -> str:
-        folds = f"{self.cv}-fold" if isinstance(self.cv, Integral) else type(self.cv).__name__
-        return f"in {folds} cross-validation by {self.loss(task).label}"
-
-    def _is_tuned(self, task: Task) -> bool:
-        return self.tune and not all(model.fixed for model in self.models(task))
-
     def _screen(self, source: Source) -> list[int]:
         from bidsfibe.scoring.kernels.screening import prescreen
 
@@ -279,7 +249,7 @@ class Selector(SelectorMixin, BaseEstimator):
             self.prescreen,
             training.X,
             training.plain_y,
-            training.n_classes,
+            n_classes=training.n_classes,
             size=self.prescreen_size,
             seed=self.random_state,
             balance=self.balance,
@@ -351,9 +321,6 @@ class AdaptedSelector(Selector):
     @property
     def method(self) -> str:  # type: ignore[override]
         return self.label.lower()
-
-    def paragraph(self, task: Task) -> str:
-        return f"Features were selected by {self.label}, and given to a ridge model."
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         [selected] = yield [partial(self._supported, source)]

@@ -8,11 +8,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from bidsfibe.data.encoding import EncodedTable
-from bidsfibe.models.catalogue import Model
+from bidsfibe.models.catalogue import POSTERIOR_MEAN, Model
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.kernels.estimators import fit_final, linear_estimator, logistic_layer
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.descriptions import MODEL_REFERENCE
 from bidsfibe.selection.posterior.claims import confirm_features
 from bidsfibe.selection.posterior.sampler import LinearFit, posterior_mean
 from bidsfibe.selection.search import Selection
@@ -72,22 +71,10 @@ class Bayes(Selector):
 
     method = "bayes"
     label = "Bayes"
-    summary = "predicts from all features, weighing each by the evidence that it has an effect"
-    references = (MODEL_REFERENCE,)
-    suffices = False
     confirms = True
-    selects_by_model = False
-
-    def paragraph(self, task: Task) -> str:
-        return (
-            "The Bayes method predicted from all features, with the posterior mean of a linear "
-            "model in which every standardised feature has a weak normal effect and a few also "
-            "have a strong one (after Zhou et al. 2013). The sizes of both and the share of strong "
-            "effects were estimated by Gibbs sampling, so no penalty was tuned."
-        )
 
     def models(self, task: Task) -> list[Model]:
-        return [Model(self.method, task.name, {}, fixed=True)]
+        return [Model(POSTERIOR_MEAN, task.name, {}, fixed=True)]
 
     def fit_final(self, training: Training, selection: Selection) -> tuple[Any, list[Model]]:
         X, y, task = training.X, training.y, training.task

@@ -10,11 +10,9 @@ import numpy as np
 from bidsfibe.errors import UsageError, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.phrases import counted
 from bidsfibe.selection.base import Selector, narrow
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source
-from bidsfibe.tasks.base import Task
 
 
 @dataclass(eq=False, repr=False)
@@ -54,21 +52,6 @@ class Boruta(Selector):
 
     method = "boruta"
     label = "Boruta"
-    summary = "keeps the features that matter more to a random forest than shuffled copies do"
-    references = (
-        "Kursa MB, Rudnicki WR (2010). Feature selection with the Boruta package. Journal of "
-        "Statistical Software 36(11):1–13. doi:10.18637/jss.v036.i11",
-    )
-    selects_by_model = False
-    defers = ("max_iter",)  # FIBE's few rounds would be too few to confirm any feature
-
-    def paragraph(self, task: Task) -> str:
-        return (
-            "Boruta (Kursa and Rudnicki 2010) kept the features whose random-forest importance "
-            f"exceeded that of shuffled copies in a binomial test (alpha {self.alpha}, up to "
-            f"{counted(self.max_iter, 'iteration')}). They were given to "
-            f"{self._model_text(task, 'the best of the models')}."
-        )
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         [(weights, keep, n_iter)] = yield [partial(self._confirm, source)]
@@ -94,7 +77,7 @@ class Boruta(Selector):
         result = boruta_test(
             training.X,
             training.plain_y,
-            training.n_classes,
+            n_classes=training.n_classes,
             seed=self.random_state,
             balance=self.balance,
             max_iter=self.max_iter,

@@ -1,23 +1,60 @@
-"""What a paper's methods section says about a selector, and about confirmed features."""
+"""What a paper's methods section says about a selector, from templates/methods.toml."""
 
+from numbers import Integral
+from typing import Any, TypedDict
+
+from bidsfibe.notes import note
+from bidsfibe.selection import METHODS
+from bidsfibe.selection.base import AdaptedSelector, Selector
+from bidsfibe.selection.fvs import CHANCE_GAIN
 from bidsfibe.selection.posterior.claims import FALSE_SHARE, MAX_DOUBT
+from bidsfibe.tasks.base import Task
 
-MODEL_REFERENCE = (
-    "Zhou X, Carbonetto P, Stephens M (2013). Polygenic modeling with Bayesian sparse linear mixed "
-    "models. PLoS Genetics 9:e1003264. doi:10.1371/journal.pgen.1003264"
-)
-REFERENCES = (
-    MODEL_REFERENCE,
-    "Newton MA, Noueiry A, Sarkar D, Ahlquist P (2004). Detecting differential gene expression "
-    "with a semiparametric hierarchical mixture method. Biostatistics 5:155–176. "
-    "doi:10.1093/biostatistics/5.2.155",
-)
-METHODS_TEXT = (
-    "Features were confirmed with a Bayesian linear model in which every standardised imaging "
-    "feature has a weak normal effect and a few also have a strong one (after Zhou et al. 2013), "
-    "sampled by four Gibbs chains. A feature's certainty is a conservative posterior probability "
-    "that it has an effect in the stated direction, given all other features. Single features, and "
-    "then sets of up to three correlated ones, were confirmed in order of certainty while that was "
-    f"at least {1 - MAX_DOUBT:.0%} and the expected share of false claims stayed within "
-    f"{FALSE_SHARE:.0%} (Newton et al. 2004)."
-)
+
+class Description(TypedDict, total=False):
+    """The fields of the results' `MethodDescription`."""
+
+    label: str
+    paragraph: str
+    references: list[str]
+    suffices: bool
+    summary: str
+
+
+def describe_selector(selector: Selector, task: Task) -> Description:
+    method, label = selector.method, selector.label
+    if isinstance(selector, AdaptedSelector):
+        return Description(label=label, paragraph=_text("adapted_selector_paragraph", label=label))
+    if method not in METHODS:
+        return Description(label=label, paragraph=_text("own_selector_paragraph", label=label))
+    models, cv = selector.models(task), selector.cv
+    paragraph = _text(
+        f"{method}_paragraph",
+        selector=selector,
+        models=models,
+        names=[model.name for model in models],
+        folds=f"{cv}-fold" if isinstance(cv, Integral) else type(cv).__name__,
+        loss=selector.loss(task).label,
+        is_tuned=selector.tune and not all(model.fixed for model in models),
+        chance_gain=CHANCE_GAIN,
+    )
+    return Description(
+        label=label,
+        paragraph=paragraph,
+        references=[_text(f"{method}_reference")],
+        suffices=not selector.confirms,
+        summary=_text(f"{method}_summary"),
+    )
+
+
+def describe_confirmation() -> Description:
+    return Description(
+        label=_text("confirmation_label"),
+        paragraph=_text("confirmation_paragraph", certainty=1 - MAX_DOUBT, false_share=FALSE_SHARE),
+        references=[_text("bayes_reference"), _text("confirmation_reference")],
+        suffices=False,
+    )
+
+
+def _text(kind: str, **values: Any) -> str:
+    return str(note(kind, **values))

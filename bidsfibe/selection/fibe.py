@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -15,7 +15,6 @@ from bidsfibe.arrays import Fold, Ints
 from bidsfibe.errors import UsageError, require_choice, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.phrases import counted
 from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.registry import make_scorer
@@ -90,43 +89,6 @@ class FIBE(Selector):
 
     method = "fibe"
     label = "FIBE"
-    summary = "adds and removes features one at a time, and keeps those that several folds agree on"
-    references = (
-        "Hussain MA (2023). Efficient feature selection using forward inclusion and backward "
-        "elimination (FIBE). Software. github.com/i3-research/fibe",
-    )
-    default_losses: ClassVar = {"regression": "mae"}
-    averages_models = True
-
-    def paragraph(self, task: Task) -> str:
-        cap = f", or at {counted(self.max_features, 'feature')}" if self.max_features else ""
-        search = (
-            "Features were added and then removed in one pass in column order, keeping each change "
-            "that lowered the loss,"
-            if self.step == "first"
-            else f"The best candidate was added while the loss stayed within "
-            f"{100 * self.tolerance:g}% of the lowest so far, stopping after "
-            f"{counted(self.patience, 'addition')} without improvement{cap}. Features were then "
-            "removed from the best subset while that lowered the loss. Both steps ran"
-        )
-        final = "Hyperparameters were fixed."
-        if self._is_tuned(task):
-            final = (
-                "Hyperparameters were tuned on all features, held during the search, and tuned "
-                "again on the selected ones."
-            )
-        if self._averages_ridges(self.models(task)):
-            final += (
-                " The final model was the mean of one ridge model for each voting fold, on the "
-                "selected features in that fold's list."
-            )
-        return (
-            "Forward inclusion and backward elimination (FIBE; Hussain 2023) searched the training "
-            f"part of each voting fold with {self._model_text(task, 'the mean loss of')}. Subsets "
-            f"were judged {self._loss_text(task)}. {search} for up to "
-            f"{counted(self.max_iter, 'round')}. Features were weighted by how early they entered "
-            f"each list, and a feature was kept {DESCRIPTIONS[self.voting]}. {final}"
-        )
 
     def published_protocol(self, rows: Rows) -> PublishedProtocol:
         selector = clone(self).set_params(average=False, exhaustive=True)
@@ -141,7 +103,7 @@ class FIBE(Selector):
         A feature that few folds chose is shrunk accordingly, which one fit to the voted set cannot
         do: its penalty is tuned on the very rows that the features were picked to fit.
         """
-        if not (self._averages_ridges(selection.models) and selection.fold_selections):
+        if not (self.averages_ridges(selection.models) and selection.fold_selections):
             return super().fit_final(training, selection)
         [ridge] = selection.models
         problem = self.problem(training, self.voting_folds(training))
@@ -151,9 +113,12 @@ class FIBE(Selector):
         estimator = fit_final(problem, models, np.arange(training.X.shape[1]), subsets)
         return estimator, [ridge.with_params(alpha=[model.params["alpha"] for model in models])]
 
-    def _averages_ridges(self, models: list[Model]) -> bool:
+    def averages_ridges(self, models: list[Model]) -> bool:
         names = [model.name for model in models]
         return self.average and self.tune and names in (["ridge"], ["cox"])
+
+    def _default_loss(self, task: Task) -> str:
+        return "mae" if task.default_loss == "mse" else task.default_loss
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         [(held, parts, new_parts)] = yield [partial(self._prepare, source, models)]
@@ -250,7 +215,7 @@ class FIBE(Selector):
         super()._check_parameters()
         require_count("patience", self.patience)
         require_count("max_iter", self.max_iter)
-        require_choice("voting", self.voting, list(DESCRIPTIONS))
+        require_choice("voting", self.voting, list(VOTING))
         require_choice("step", self.step, ["best", "first"])
         if not isinstance(self.tolerance, Real) or not self.tolerance >= 0:
             raise UsageError(f"tolerance must be 0 or more, not {self.tolerance!r}.")
@@ -310,23 +275,7 @@ RULES: dict[str, Callable[[Lists], set[int]]] = {
     "conditional": conditional,
 }
 """The rules that need nothing but the lists. The others search or score again."""
-DESCRIPTIONS = {
-    "weighted": "if its summed weight reached the length of the longest list, or if it was in at "
-    "least 60% of the lists",
-    "weighted-strict": "if its summed weight reached the length of the longest list and it was in "
-    "at least 60% of the lists",
-    "strict": "if it was in at least 60% of the lists",
-    "loose": "if it was in at least 40% of the lists",
-    "union": "if it was in any list",
-    "conditional": "if it was in at least 60% of the lists, or, where that kept too few, in 40% of "
-    "them or in any",
-    "two-stage-union": "if it was chosen again when the union of the lists was searched on new "
-    "folds",
-    "two-stage-weighted": "by a weighted vote over these lists and those from searching their "
-    "union on new folds",
-    "best-fold": "if it was in the list with the lowest loss on the other folds",
-}
-"""When each rule keeps a feature."""
+VOTING = (*RULES, *_TWO_STAGE, "best-fold")
 
 
 def _common(lists: Lists, share: float) -> set[int]:

@@ -11,7 +11,6 @@ from bidsfibe.errors import require_choice, require_count
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.checkpoints import remember
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.phrases import counted
 from bidsfibe.scoring.racing import races, racing
 from bidsfibe.scoring.scorer import Scorer
 from bidsfibe.scoring.tuning import Tuner
@@ -19,15 +18,14 @@ from bidsfibe.selection.base import PublishedProtocol, Selector
 from bidsfibe.selection.folds import Rows, holdout_split
 from bidsfibe.selection.search import Selection, Walk, best_move, forward
 from bidsfibe.selection.training import Source, Training
-from bidsfibe.tasks.base import Task
 
 _PATIENCE = {"chance": 1, "paper": 10}
-_CHANCE = 1.5
+CHANCE_GAIN = 1.5
 """Times log(candidates / size), what an addition must gain. The k-th best of p useless features
 gains about 2 log(p / k) on the rows that it is fitted to, and less in cross-validation."""
 _RANKING_ROWS = 5000
 _PUBLISHED_HOLDOUT = 0.3
-_PUBLISHED_STREAM = 4000  # sets that split's random numbers apart
+_PUBLISHED_STREAM = 4000  # seeds that split apart from the inner folds
 
 
 @dataclass(eq=False, repr=False)
@@ -77,27 +75,6 @@ class FVS(Selector):
 
     method = "fvs"
     label = "FVS"
-    summary = "adds the most helpful feature, one at a time"
-    references = (
-        "Dang T, Fermin ASR, Machizawa MG (2023). oFVSD: a Python package of optimized forward "
-        "variable selection decoder for high-dimensional neuroimaging data. Frontiers in "
-        "Neuroinformatics 17:1266713. doi:10.3389/fninf.2023.1266713",
-    )
-
-    def paragraph(self, task: Task) -> str:
-        cap = f", or at {counted(self.max_features, 'feature')}" if self.max_features else ""
-        tuning = ", and tuned the hyperparameters again" if self._is_tuned(task) else ""
-        rule = (
-            f"Unlike in that paper, the k-th of p features counted as an improvement only if it "
-            f"lowered the cross-validated deviance by {_CHANCE} log(p/k). "
-        ) * (self.stop == "chance")
-        return (
-            "Forward variable selection (FVS; Dang et al. 2023) used "
-            f"{self._model_text(task, 'the best, on all features, of the models')}. At each step "
-            f"it added the best candidate, judged {self._loss_text(task)}{tuning}. {rule}It "
-            f"stopped after {counted(self._patience, 'step')} without improvement{cap}, and kept "
-            "the best subset."
-        )
 
     def published_protocol(self, rows: Rows) -> PublishedProtocol:
         split = holdout_split(rows, _PUBLISHED_HOLDOUT, [self.random_state, _PUBLISHED_STREAM])
@@ -143,11 +120,11 @@ class FVS(Selector):
         if self.stop == "chance":
             criterion = partial(_penalised_deviance, training, tuner.problem.metric.name)
         cap = self.max_features or training.n_features
-        forward(walk, add_and_retune(), cap, self._patience, criterion=criterion)
+        forward(walk, add_and_retune(), cap, self.effective_patience, criterion=criterion)
         return walk, settings[len(walk.chosen)]
 
     @property
-    def _patience(self) -> int:
+    def effective_patience(self) -> int:
         return _PATIENCE[self.stop] if self.patience is None else self.patience
 
     def _ranking_rows(self, source: Source, models: list[Model]) -> Training:
@@ -172,7 +149,7 @@ class FVS(Selector):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         require_choice("stop", self.stop, list(_PATIENCE))
-        require_count("patience", self._patience)
+        require_count("patience", self.effective_patience)
 
     def _publish(self, selection: Selection) -> None:
         super()._publish(selection)
@@ -190,7 +167,7 @@ def _penalised_deviance(training: Training, metric: str, loss: float, size: int)
     else:  # Other losses are read as a variance or, if they are absolute errors, its root.
         deviance = (2 if metric in ("mae", "mape") else 1) * n * np.log(max(loss, 1e-300))
     n_candidates = training.n_features - len(training.keep)
-    return deviance + _CHANCE * np.log(n_candidates / np.arange(1, size + 1)).sum()
+    return deviance + CHANCE_GAIN * np.log(n_candidates / np.arange(1, size + 1)).sum()
 
 
 @dataclass(eq=False, repr=False)

@@ -85,9 +85,10 @@ def _selectors(data: AnalysisData, settings: Settings) -> list[Selector]:
         "random_state": settings.seed,
     }
     selectors = [resolve_name(METHODS[method])() for method in settings.method]
-    taken = {name for one in selectors for name in one.get_params() if name not in one.defers}
     for one in selectors:
-        names = (given.keys() & one.get_params()) - taken.intersection(one.defers)
+        names = given.keys() & one.get_params()
+        if one.method == "boruta" and "fibe" in settings.method:
+            names.discard("max_iter")  # FIBE's few rounds would be too few to confirm any feature.
         one.set_params(**{name: given[name] for name in names})
     return [selector.checked(data.task) for selector in selectors]
 

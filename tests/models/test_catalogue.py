@@ -3,13 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 from bidsfibe.errors import UsageError
-from bidsfibe.models.catalogue import resolve_models
+from bidsfibe.models.catalogue import is_linear, resolve_models
 from bidsfibe.models.recipes import RECIPES
 
 ENTRIES = [(name, task) for name, tasks in RECIPES.items() for task in tasks]
@@ -94,3 +95,21 @@ def test_the_manual_lists_the_catalogue():
     manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
     section = manual.split("## Models")[1].split("\n#")[0]
     assert [line for line in section.splitlines() if line.startswith("| `")] == list(manual_rows())
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "cox"])
+def test_a_model_is_linear_if_its_estimator_has_coefficients(name):
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    for task in RECIPES[name]:
+        [model] = resolve_models(name, task)
+        y = X[:, :1] if name == "multitask-lasso" else (X[:, 0] > 0) * 1
+        if "n_estimators" in model.params:
+            model = model.with_params(n_estimators=2)
+        has_coefficients = hasattr(model.build().fit(X, y), "coef_")
+        assert model.is_linear == is_linear(name) == model.recipe.is_linear == has_coefficients
+
+
+def test_cox_and_bayes_are_linear_and_a_users_estimator_is_not():
+    [own] = resolve_models(Ridge(), "regression")
+    assert is_linear("cox") and is_linear("bayes")
+    assert not own.is_linear and not is_linear(own.name)

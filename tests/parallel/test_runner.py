@@ -6,8 +6,10 @@ import sys
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
+import numpy as np
 import psutil
 import pytest
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from bidsfibe.errors import DataError, TemporaryError
@@ -168,3 +170,28 @@ def test_compiling_is_said_once_wherever_it_happens(n_jobs):
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=jobs.ROOT
     )
     assert done.stderr.count("Compiling") == len(done.stderr.splitlines()) == 1
+
+
+def test_workers_map_large_arrays_and_may_write_to_their_own_view():
+    arrays = [np.arange(2.0**18).reshape(64, -1).T, np.arange(3), np.empty(0)]
+
+    def inspect(shared):
+        return [(type(a), a.flags.writeable, a.strides, a.sum()) for a in shared.get()]
+
+    def is_mapped(shared):
+        owner = shared.get()[0]
+        while not isinstance(owner, np.memmap | None):
+            owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        return owner is not None
+
+    with Runner(2) as runner:
+        shared = runner.share(arrays)
+        seen, mapped = runner.run("map", [partial(inspect, shared), partial(is_mapped, shared)])
+    assert mapped and seen[:2] == inspect(shared)[:2] and seen[2][3] == 0
+
+
+def test_loky_still_has_the_private_delay_of_its_leak_check():
+    assert "_MEMORY_LEAK_CHECK_DELAY" in process_executor._process_worker.__code__.co_names, (
+        "loky's check for memory leaks has moved. Switch it off anew in parallel/workers.py, or "
+        "workers that hold a large study are restarted."
+    )

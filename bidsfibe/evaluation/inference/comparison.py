@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 def method_entry(cv: CrossValidation, selector: Selector, trial: Trial) -> Entry:
     names = [model.name for model in selector.models(cv.load().task)]
-    several = f"{'mean' if selector.averages_models else 'best'} of {len(names)} models"
+    several = f"{'mean' if _averages_models(trial) else 'best'} of {len(names)} models"
     return Entry(selector, names[0] if len(names) == 1 else several, trial)
 
 
@@ -41,15 +41,19 @@ def model_entries(
         if model.name not in ("ridge", "cox"):  # That one is a baseline already.
             plans[None, model.name] = cv.without_selection(selectors[0], model)
         for selector, trial in zip(selectors, trials, strict=True):
-            picks_one = len(selector.models(cv.load().task)) > 1 and not selector.averages_models
+            picks_one = len(selector.models(cv.load().task)) > 1 and not _averages_models(trial)
             if picks_one and len(selectors) > 1:
                 plans[selector, model.name] = _with_model(cv, selector, trial, model)
     results = yield list(plans.values())
     return [Entry(*key, trial) for key, trial in zip(plans, results, strict=True)]
 
 
+def _averages_models(trial: Trial) -> bool:
+    return any(len(made.models) > 1 for made in trial.selections)
+
+
 def _with_model(cv: CrossValidation, selector: Selector, trial: Trial, model: Model) -> Plan[Trial]:
-    if selector.selects_by_model:
+    if any(made.histories for made in trial.selections):  # A search depends on its model.
         return cv.run(clone(selector).set_params(model=model))
     return cv.refit(selector, [replace(made, models=[model]) for made in trial.selections])
 

@@ -19,7 +19,7 @@ from bidsfibe.phrases import counted
 from bidsfibe.results.records import Confirmation, MethodDescription
 from bidsfibe.results.store import Results
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.descriptions import METHODS_TEXT, REFERENCES
+from bidsfibe.selection.descriptions import describe_confirmation
 from bidsfibe.selection.posterior.claims import Confirmed, confirm_features
 from bidsfibe.selection.search import Selection
 
@@ -104,7 +104,7 @@ def add_confirmation(
         score=alone.ours.statistic,
         interval=alone.ours.intervals()[task.statistic],
         share=share,
-        description=MethodDescription("Confirmed features", METHODS_TEXT, list(REFERENCES), False),
+        description=MethodDescription(**describe_confirmation()),
     )
     return replace(results, confirmation=confirmation, confirmed=table)
 

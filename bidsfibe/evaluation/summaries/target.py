@@ -25,6 +25,7 @@ from bidsfibe.evaluation.summaries.candidates import Described
 from bidsfibe.results import records
 from bidsfibe.results.store import MethodResults, Results, as_saved
 from bidsfibe.selection.base import Selector
+from bidsfibe.selection.descriptions import describe_selector
 from bidsfibe.selection.search import Selection
 
 # Below these, a held-out score moves by 0.1 or more with the split.
@@ -165,13 +166,7 @@ def _method_results(
         confound_leak=method.confound_leak,
         published_protocol=method.published_protocol,
         warnings=_warnings(run, shuffler),
-        description=records.MethodDescription(
-            selector.label,
-            selector.paragraph(task),
-            list(selector.references),
-            selector.suffices,
-            selector.summary,
-        ),
+        description=records.MethodDescription(**describe_selector(selector, task)),
         n_inputs=len(final.model_features),
         gap_trend=trend,
         contrasts=contrasts,

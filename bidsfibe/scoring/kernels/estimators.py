@@ -20,7 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from sklearn.utils.validation import has_fit_parameter
 
-from bidsfibe.arrays import Floats, Ints, take_columns
+from bidsfibe.arrays import Floats, Fold, Ints, take_columns
 from bidsfibe.errors import UsageError
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.kernels.penalty import ridge_fit
@@ -154,7 +154,7 @@ def linear_estimator(coef: Floats, intercept: float) -> LinearRegression:
 
 def _flattened(estimator: Any) -> Any:
     """Make a multi-task lasso of one task predict a vector, as every other regressor does."""
-    if type(estimator).__name__ == "MultiTaskLasso":
+    if isinstance(estimator, MultiTaskLasso):
         estimator.coef_, estimator.intercept_ = estimator.coef_[0], estimator.intercept_[0]
     return estimator
 
@@ -232,6 +232,20 @@ def predict(estimator: Any, X: Floats, n_classes: int) -> Floats:
         return from_pairs(_pairwise_decisions(estimator, X), n_classes)
     decisions = estimator.decision_function(X)
     return from_pairs(-decisions[:, None], 2) if n_classes == 2 else (1 + decisions) / 2
+
+
+def held_out_outputs(problem: Problem, estimator: Any, fold: Fold, columns: Ints) -> Floats:
+    """Fit to a fold's training rows, and return shape (test rows, outputs)."""
+    train, test = fold
+    X, y = problem.X[:, columns], problem.y[train]
+    present = np.zeros(1, dtype=np.intp)
+    if problem.n_classes:
+        present, y = np.unique(y, return_inverse=True)
+    outputs = np.zeros((len(test), problem.n_outputs))
+    with quietly():
+        estimator = fit(estimator, X[train], y, _weights(problem, train))
+        outputs[:, present] = predict(estimator, X[test], problem.n_classes and len(present))
+    return outputs if np.isfinite(outputs).all() else np.tile(problem.prior(train), (len(test), 1))
 
 
 def from_pairs(decisions: Floats, n_classes: int) -> Floats:

@@ -1,12 +1,13 @@
 """What a scorer is given: training rows, their inner folds, and a loss."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bidsfibe.arrays import Bools, Floats, Fold, Ints
 from bidsfibe.models.metrics import Metric
+from bidsfibe.models.survival import expected_events, times_and_events
 
 _MANY_VALUES = 2_000_000
 
@@ -74,6 +75,13 @@ class Problem:
     def can_learn(self, rows: Ints) -> bool:
         """A classifier needs two classes to train on."""
         return not self.n_classes or bool(np.ptp(self.y[rows]))
+
+    def uncensored(self) -> "Problem":
+        """Replace times to an event by their martingale residuals, which ridge can be fitted to."""
+        if self.metric.task != "survival":
+            return self
+        expected, _ = expected_events(self.y, np.zeros(len(self.y)))
+        return replace(self, y=times_and_events(self.y)[1] - expected)
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
         """Undo the standardisation of the target."""
