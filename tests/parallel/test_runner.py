@@ -161,10 +161,11 @@ def _alive(process):
 def test_compiling_is_said_once_wherever_it_happens(n_jobs):
     script = (
         "import logging; from functools import partial\n"
-        "from bidsfibe.parallel import notice, runner; from tests.parallel.jobs import wait_until\n"
+        "from bidsfibe.parallel import environment, runner\n"
+        "from tests.parallel.jobs import wait_until\n"
         "logging.basicConfig(level='INFO')\n"
-        f"runner.Runner({n_jobs}).run('x', [partial(notice.say_compiling)] * 4)\n"
-        "wait_until(lambda: notice.say_compiling.cache_info().currsize)"
+        f"runner.Runner({n_jobs}).run('x', [partial(environment.say_compiling)] * 4)\n"
+        "wait_until(lambda: environment.say_compiling.cache_info().currsize)"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=jobs.ROOT
