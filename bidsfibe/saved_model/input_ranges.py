@@ -8,12 +8,16 @@ import numpy as np
 from bidsfibe.arrays import Bools, Floats
 
 _MIN_PEOPLE = 5  # behind any number that is stored
+_MIN_FOR_TAILS = 2 * _MIN_PEOPLE
 _TAIL = 0.05
 _MAX_CODES = 5
+_BINARY_CODES = (-1, 0, 1, 2)
 _FAR = 4.0  # standard deviations beyond the range
 _SIZE_FACTOR = 8  # from the typical size; the nearest common units are 10 and 12 times apart
 _SIZE_MARGIN = 3  # beyond the range of sizes
-_SKEWED_FACTOR = 150
+_SKEWED_FACTOR = 150  # between the smallest and largest sizes of a skewed column
+_TELLING_SHARE = 0.2  # of a cohort, which shows a fault of the column and not of a few rows
+_TELLING_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,11 @@ class InputRange:
     @classmethod
     def of(cls, column: Floats) -> Self | None:
         values = np.sort(column[~np.isnan(column)])
-        if len(values) < 2 * _MIN_PEOPLE:
+        if len(values) < _MIN_FOR_TAILS:
             return None
-        kinds, counts = np.unique(values, return_counts=True)
-        is_binary = len(kinds) == 2 and np.isin(kinds, [-1, 0, 1, 2]).all()
-        is_coded = len(kinds) <= _MAX_CODES and (is_binary or counts.min() >= _MIN_PEOPLE)
-        magnitudes = np.sort(np.abs(values[values != 0]))
-        sizes = []
-        if len(magnitudes) >= 2 * _MIN_PEOPLE:
-            small, large = _tail_means(magnitudes)
-            sizes = [_rounded(size, size) for size in (small, _geometric_mean(magnitudes), large)]
         spread = float(values.std())
         low, high = (_rounded(end, spread) for end in _tail_means(values))
-        return cls(low, high, _rounded(spread, spread), sizes, kinds.tolist() if is_coded else [])
+        return cls(low, high, _rounded(spread, spread), _sizes(values), _codes(values))
 
     @classmethod
     def normal(cls, mean: float, spread: float) -> Self:
@@ -53,27 +49,15 @@ class InputRange:
 
     def outliers(self, column: Floats) -> Bools:
         """Mark the values that lie far outside the range, or have another order of magnitude."""
-        other_size = self._other_size(column, few=True)
-        if self.sizes and self.low < _FAR * self.spread:  # 0 is not far, so small is not enough
-            size = np.abs(column)
-            other_size &= (size > self.sizes[1]) | (size < self.sizes[0] / _SKEWED_FACTOR)
-        return (self._distances(column) > _FAR) | other_size
+        is_far = self._distances(column) > _FAR
+        return is_far | self._too_large(column) | self._too_small_on_its_own(column)
 
     def other_units(self, column: Floats) -> str | None:
         """Say how the column's codes or scale differ from those of training, if they do."""
         values = column[~np.isnan(column)]
         if not values.size:
             return None
-        if self.codes:
-            unknown = ~np.isin(values.astype(np.float32), np.array(self.codes, np.float32))
-            replaced = len(self.codes) == 2 and len(np.unique(values)) == 2
-            if unknown.mean() > 0.2 or (unknown.any() and replaced):
-                kinds = np.unique(values)
-                here = _listed(kinds) if len(kinds) <= 2 * _MAX_CODES else self._span(values)
-                return f"holds {here}, but the codes in training were {_listed(self.codes)}"
-        if self.low > 0 and len(values) >= _MIN_PEOPLE and not values.any():
-            return f"is 0 for everyone, but was {self.low:,.7g} to {self.high:,.7g} in training"
-        return self.other_scale(values)
+        return self._other_codes(values) or self._all_zero(values) or self.other_scale(values)
 
     def other_scale(self, column: Floats) -> str | None:
         """Say how many times larger or smaller the column is, if that points to other units."""
@@ -91,35 +75,69 @@ class InputRange:
         distance = np.median(np.abs(values - (self.low + self.high) / 2)) / self.spread
         return self._compared(values, f"{distance:,.0f} standard deviations away")
 
+    def _other_codes(self, values: Floats) -> str | None:
+        """Codes differ if many rows have an unknown one, or if a pair became another pair."""
+        if not self.codes:
+            return None
+        kinds = np.unique(values)
+        unknown = ~np.isin(values.astype(np.float32), np.array(self.codes, np.float32))
+        is_other_pair = len(self.codes) == len(kinds) == 2 and unknown.any()
+        if not is_other_pair and unknown.mean() <= _TELLING_SHARE:
+            return None
+        here = _listed(kinds) if len(kinds) <= 2 * _MAX_CODES else self._span(values)
+        return f"holds {here}, but the codes in training were {_listed(self.codes)}"
+
+    def _all_zero(self, values: Floats) -> str | None:
+        """A positive measure that is 0 for everyone was not measured."""
+        if self.low > 0 and len(values) >= _MIN_PEOPLE and not values.any():
+            return f"is 0 for everyone, but was {self.low:,.7g} to {self.high:,.7g} in training"
+        return None
+
     def _size_ratio(self, sizes: Floats) -> float | None:
-        """Return the ratio to the typical size, if a fifth or more have another magnitude."""
+        """Return the ratio to the sizes of training, if it points to other units."""
         if not self.sizes or not sizes.size:
             return None
-        few = len(sizes) < 2 * _MIN_PEOPLE
         small, typical, large = self.sizes
-        if not few and large > _SKEWED_FACTOR * small:
+        is_few = len(sizes) < _MIN_FOR_TAILS
+        if large > _SKEWED_FACTOR * small and not is_few:
             # Lesion volumes span several powers of ten, and only the largest show the units.
             ratio = _tail_means(np.sort(sizes))[1] / large
             return None if 1 / _SKEWED_FACTOR < ratio < _SKEWED_FACTOR else ratio
-        other = self._other_size(sizes, few)
-        if other.sum() < min(max(3, 0.2 * len(sizes)), len(sizes)):
-            return None
-        return _geometric_mean(sizes[other]) / typical
+        other = self._too_large(sizes)
+        if not (is_few and self._came_near_zero()):
+            other |= self._too_small(sizes)
+        is_telling = other.all() or other.sum() >= max(_TELLING_ROWS, _TELLING_SHARE * len(sizes))
+        return _geometric_mean(sizes[other]) / typical if is_telling else None
 
     def _distances(self, column: Floats) -> Floats:
         beyond = np.maximum(self.low - column, column - self.high)
         # A column that was constant in training has no weight in the model.
         return beyond / (self.spread or np.inf)
 
-    def _other_size(self, column: Floats, few: bool) -> Bools:
+    def _too_large(self, column: Floats) -> Bools:
+        """Mark magnitudes well above both the typical and the largest of training."""
         if not self.sizes:
             return np.zeros(len(column), dtype=bool)
-        (small, typical, large), size = self.sizes, np.abs(column)
-        larger = size > max(_SIZE_MARGIN * large, _SIZE_FACTOR * typical)
-        smaller = (size > 0) & (size < min(small / _SIZE_MARGIN, typical / _SIZE_FACTOR))
-        # Where training came near 0, a few small values are no surprise.
-        near_zero = self.low <= 0 or small < typical / _SIZE_FACTOR
-        return larger if few and near_zero else larger | smaller
+        _, typical, large = self.sizes
+        return np.abs(column) > max(_SIZE_MARGIN * large, _SIZE_FACTOR * typical)
+
+    def _too_small(self, column: Floats) -> Bools:
+        """Mark magnitudes, other than 0, well below both the typical and the smallest."""
+        small, typical, _ = self.sizes
+        return (column != 0) & (np.abs(column) < min(small / _SIZE_MARGIN, typical / _SIZE_FACTOR))
+
+    def _too_small_on_its_own(self, column: Floats) -> Bools:
+        """Mark the small values that are suspect even if the other rows look right."""
+        if not self.sizes or self._came_near_zero():
+            return np.zeros(len(column), dtype=bool)
+        if self.low < _FAR * self.spread:  # 0 itself is no outlier, so only a tiny value is
+            return self._too_small(column) & (np.abs(column) < self.sizes[0] / _SKEWED_FACTOR)
+        return self._too_small(column)
+
+    def _came_near_zero(self) -> bool:
+        """If training did, a few small values are no surprise."""
+        small, typical, _ = self.sizes
+        return self.low <= 0 or small < typical / _SIZE_FACTOR
 
     def _compared(self, values: Floats, difference: str) -> str:
         trained = f"{self.low:,.7g} to {self.high:,.7g}"
@@ -130,6 +148,22 @@ class InputRange:
         low, high = np.quantile(values, [_TAIL / 2, 1 - _TAIL / 2])
         scale = values.std() or abs(high) / 10
         return " to ".join(dict.fromkeys(f"{_rounded(end, scale):,.7g}" for end in (low, high)))
+
+
+def _codes(values: Floats) -> list[float]:
+    """Return the distinct values, if they are few and none could identify a person."""
+    kinds, counts = np.unique(values, return_counts=True)
+    is_binary = len(kinds) == 2 and np.isin(kinds, _BINARY_CODES).all()
+    are_common = len(kinds) <= _MAX_CODES and counts.min() >= _MIN_PEOPLE
+    return kinds.tolist() if is_binary or are_common else []
+
+
+def _sizes(values: Floats) -> list[float]:
+    magnitudes = np.sort(np.abs(values[values != 0]))
+    if len(magnitudes) < _MIN_FOR_TAILS:
+        return []
+    small, large = _tail_means(magnitudes)
+    return [_rounded(size, size) for size in (small, _geometric_mean(magnitudes), large)]
 
 
 def _tail_means(ordered: Floats) -> tuple[float, float]:

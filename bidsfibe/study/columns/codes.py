@@ -26,13 +26,40 @@ _NEIGHBOURS = (995, 996, 997, 998, 9995, 9996, 9997, 9998)
 _SHORT = (77, 88, 97, 98, 99.9)
 _CODE_LIKE = {*CODES, *_NEIGHBOURS, *_SHORT, *(-code for code in _SHORT), 7, 8, 9}
 _SMALL_NEGATIVE = set(range(-9, 0))
-_MOST_CODES = 8
-_REPEATED = 3  # rows
+_TIME_UNITS = ("hours", "days", "weeks", "months", "years")
+
+_MOST_CODES = 8  # at one end of a column
+_REPEATED = 3  # rows with one value
+_DISTANT = 3  # times the range of the other values
+_CLEAR_GAP = 2  # times the usual step between neighbouring values
+_VALUES_PER_CODE = 5  # distinct values, without which a column shows no scale
+_SCORE_POINTS_PER_CODE = 12
+_MOST_MISSING = 0.25  # of the rows
+_LESION_ZEROS = 0.1  # of the rows
+_LESION_RATIO = 2  # of the 90th percentile to the 10th
 
 
 class FoundCodes(NamedTuple):
     missing: list[float]
     doubts: list[Doubt]
+
+
+class _Tail(NamedTuple):
+    """The distinct values at one end of a column, against the rest."""
+
+    values: list[float]
+    """From the inside outwards."""
+    n_rows: int
+    edge: float
+    """The nearest of the other values."""
+    gap: float
+    """Between that and the tail."""
+    spread: float
+    """The range of the other values."""
+    step: float
+    """Their median distance from a neighbour."""
+    has_scale: bool
+    """Whether they are enough to show what a true value looks like."""
 
 
 def find_codes(
@@ -60,9 +87,9 @@ def find_codes(
             missing.append(0.0)
         del left[0]
     if not declared.missing:
-        is_time = declared.unit in ("hours", "days", "weeks", "months", "years")
+        is_time = declared.unit in _TIME_UNITS
         is_signed = is_time and "age" not in fold(feature.name)  # before or after an event
-        if doubtful := _set_apart(left, is_measure, is_signed):
+        if doubtful := _doubtful_codes(left, is_measure, is_signed):
             doubts.append(_doubt(feature.name, values, sorted(doubtful), missing))
     return FoundCodes(missing, doubts)
 
@@ -84,9 +111,12 @@ def distant_codes(distinct: Collection[float]) -> set[float]:
     if not rest:
         return set(_LOW).intersection(distinct)
     low, high = min(rest), max(rest)
-    gap = 3 * max(high - low, high / 2)
+    # Values that are much alike, such as 100 to 101, have too small a range to judge by.
+    gap = _DISTANT * max(high - low, high / 2)
     far = {code for code in set(distinct) - rest if not low - gap <= code <= high + gap}
+    # A negative code need only be twice as low as any other value.
     codes = {code for code in _LOW if code in distinct and code < 2 * min(low, 0)}
+    # 997 and its like count only beside a usual code.
     return codes | far if codes or not far.isdisjoint(CODES) else codes
 
 
@@ -94,7 +124,7 @@ def spell_codes(codes: Collection[float]) -> list[str]:
     return [f"{code + 0.0:.12g}" for code in codes]
 
 
-def _set_apart(counts: dict[float, int], is_measure: bool, is_signed: bool) -> list[float]:
+def _doubtful_codes(counts: dict[float, int], is_measure: bool, is_signed: bool) -> list[float]:
     """Return the outermost values, at either end, that look like codes and not like a tail."""
     ordered, found = list(counts), list[float]()
     for is_high in (True, False):
@@ -103,9 +133,8 @@ def _set_apart(counts: dict[float, int], is_measure: bool, is_signed: bool) -> l
             inner, outer = side[:cut], side[cut:]
             if is_signed and _SMALL_NEGATIVE.issuperset(outer):
                 continue
-            if all(code in _CODE_LIKE or code.is_integer() for code in outer) and _are_codes(
-                np.array(inner), outer, counts, is_measure
-            ):
+            could_be_codes = all(code in _CODE_LIKE or code.is_integer() for code in outer)
+            if could_be_codes and _are_codes(np.array(inner), outer, counts, is_measure):
                 found += outer
                 break
     return found
@@ -115,23 +144,60 @@ def _are_codes(
     inner: Floats, outer: list[float], counts: dict[float, int], is_measure: bool
 ) -> bool:
     """Judge the values beyond `inner`. Both are in order, from the inside outwards."""
-    gap, spread = abs(outer[0] - inner[-1]), np.ptp(inner)
-    step = np.median(np.abs(np.diff(inner)))
-    rows = sum(counts[code] for code in outer)
-    has_scale = len(inner) >= 5 * len(outer)
+    tail = _Tail(
+        values=outer,
+        n_rows=sum(counts[code] for code in outer),
+        edge=float(inner[-1]),
+        gap=float(abs(outer[0] - inner[-1])),
+        spread=float(np.ptp(inner)),
+        step=float(np.median(np.abs(np.diff(inner)))),
+        has_scale=len(inner) >= _VALUES_PER_CODE * len(outer),
+    )
     if _SMALL_NEGATIVE.issuperset(outer) and inner.min() >= 0:
-        if gap > 2 * step or (gap > step and inner[-1] > 0):
-            return bool(not is_measure or rows >= _REPEATED or inner[-1] > step)
-        # Just below 0, a change thins out gradually. A score is long, or often 0.
-        is_score = spread >= 12 * len(outer) or 2 * counts[inner[-1]] > max(counts.values())
-        return bool(has_scale and is_score and not is_measure)
+        return _are_negative_codes(tail, counts, is_measure)
     if not _CODE_LIKE.issuperset(outer):
-        is_few = _REPEATED * len(outer) <= rows <= sum(counts.values()) / 4
-        return bool(is_few and has_scale and gap > spread)
-    if is_measure:  # among hundreds of skewed measures, some will end in an 88 by chance
-        return bool(gap > max(2 * step, spread) and (rows >= _REPEATED or not 0 < outer[-1] < 100))
-    is_piled = rows >= _REPEATED and len(outer) == 1
-    return bool(gap > max(2 * step, 0 if is_piled else spread / 2))
+        return _are_repeated_outliers(tail, sum(counts.values()))
+    return _are_codes_in_measure(tail) if is_measure else _are_codes_in_variable(tail)
+
+
+def _are_negative_codes(tail: _Tail, counts: dict[float, int], is_measure: bool) -> bool:
+    """Judge -1 to -9 in a column that has no other negative value."""
+    # A column that starts above 0 needs less of a gap, since it also skips 0.
+    has_gap = tail.gap > (tail.step if tail.edge > 0 else _CLEAR_GAP * tail.step)
+    if is_measure:
+        # A measure that comes close to 0 may cross it in a row or two.
+        return has_gap and (tail.n_rows >= _REPEATED or tail.edge > tail.step)
+    return has_gap or _is_score(tail, counts)
+
+
+def _is_score(tail: _Tail, counts: dict[float, int]) -> bool:
+    """Tell a score, which cannot be negative, from a change, whose small negatives are true.
+
+    A score spans a wide range, or many rows have its lowest value.
+    """
+    is_wide = tail.spread >= _SCORE_POINTS_PER_CODE * len(tail.values)
+    has_floor = counts[tail.edge] > max(counts.values()) / 2
+    return tail.has_scale and (is_wide or has_floor)
+
+
+def _are_repeated_outliers(tail: _Tail, n_rows: int) -> bool:
+    """Any whole number may be a code, if a minority of rows repeat it far from all others."""
+    is_repeated = tail.n_rows >= _REPEATED * len(tail.values)
+    is_minority = tail.n_rows <= _MOST_MISSING * n_rows
+    return is_repeated and is_minority and tail.has_scale and tail.gap > tail.spread
+
+
+def _are_codes_in_measure(tail: _Tail) -> bool:
+    """Among hundreds of skewed measures some end in 88 by chance, so a short code must repeat."""
+    is_apart = tail.gap > max(_CLEAR_GAP * tail.step, tail.spread)
+    is_short = 0 < tail.values[-1] < 100
+    return is_apart and (tail.n_rows >= _REPEATED or not is_short)
+
+
+def _are_codes_in_variable(tail: _Tail) -> bool:
+    """In an outcome or covariate, a usual code must repeat, or lie half the range away."""
+    is_repeated = tail.n_rows >= _REPEATED and len(tail.values) == 1
+    return tail.gap > _CLEAR_GAP * tail.step and (is_repeated or tail.gap > tail.spread / 2)
 
 
 def _is_never_zero(feature: Feature) -> bool:
@@ -149,10 +215,10 @@ def _is_never_zero(feature: Feature) -> bool:
 def _is_lesion_load(counts: dict[float, int]) -> bool:
     """Tell a column that is often 0 and otherwise varies more than anatomy does."""
     others = [value for value in counts if value > 0]
-    if not others or 10 * counts[0] < sum(counts.values()):
+    if not others or counts[0] / sum(counts.values()) < _LESION_ZEROS:
         return False
     low, high = np.percentile(others, [10, 90])
-    return bool(high > 2 * low)
+    return bool(high > _LESION_RATIO * low)
 
 
 def _as_numbers(codes: list[str]) -> list[float]:
