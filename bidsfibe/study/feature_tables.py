@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, pairwise
@@ -24,11 +24,13 @@ from bidsfibe.extract.profiles import (
     profile_features,
 )
 from bidsfibe.features import GLOBAL, Feature
+from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.columns.codes import find_codes, may_hold_codes, spell_codes
 from bidsfibe.study.columns.declarations import Declaration, Declarations, Doubt, read_features
 from bidsfibe.study.columns.variable import SITE_NAME, parse_variable
+from bidsfibe.study.consortia import with_rows
 from bidsfibe.study.feature_columns import describe_features, mark_covariates
 from bidsfibe.study.joining import id_columns
 from bidsfibe.study.joining.ids import Scan, parse_scan
@@ -43,7 +45,8 @@ from bidsfibe.tables.sheet import SEPARATOR, Sheet
 logger = logging.getLogger(__name__)
 
 
-_KINDS = {"0": "Impossible zeros", "inf": "Infinite values"}
+_CAUSES = {"0": "zero", "inf": "infinity", "-inf": "infinity"}  # any other value is a code
+_MOST_NOTES = 5
 _FREESURFER = re.compile(r"measure:|[lr]h\.", re.IGNORECASE)
 _FEW_ROWS = 10  # a shorter sheet before a longer one holds notes
 
@@ -52,7 +55,6 @@ _FEW_ROWS = 10  # a shorter sheet before a longer one holds notes
 class FeatureTable:
     """How a table was read. Its values are kept apart, since joining may copy them."""
 
-    sheet: Sheet
     features: list[Feature]
     notes: list[str]
     rows: Phenotypes | None = None
@@ -86,12 +88,11 @@ def read_feature_table(
     scans, values = _one_row_a_scan(sheet, owners, values)
     codes, doubts = blank_codes(values, features, [*numeric.values()])
     features = mark_covariates(features, values, [*numeric.values()], read_features(sheet.path))
-    for feature in features if id_doubts else ():
-        doubts[feature.name] = id_doubts + doubts.get(feature.name, [])
+    if id_doubts:
+        doubts |= {one.name: id_doubts + doubts.get(one.name, []) for one in features}
     measures = Measures(sheet.origin, scans, values, features, faults, doubts)
-    reason = "holds categories; name it with --clinical to make it a candidate"
-    not_measures = dict.fromkeys(sorted(text), reason)
-    return FeatureTable(sheet, features, skipped_rows + notes, rows, not_measures, codes), measures
+    not_measures: dict[str, str] = {name: note("column_holds_categories") for name in sorted(text)}
+    return FeatureTable(features, skipped_rows + notes, rows, not_measures, codes), measures
 
 
 def blank_codes(
@@ -118,19 +119,18 @@ def blank_codes(
 
 def table_notes(tables: list[FeatureTable]) -> list[str]:
     """Tell briefly how the cells of all these tables were read."""
-    notes = [note for table in tables for note in table.notes]
-    if len(notes) > 5:
-        notes[4:] = [f"There are {len(notes) - 4} more notes of this kind."]
-    blanked: dict[str, Counter[str]] = {}
+    notes = [one for table in tables for one in table.notes]
+    if len(notes) > _MOST_NOTES:
+        hidden = slice(_MOST_NOTES - 1, None)
+        notes[hidden] = [note("more_table_notes", n_notes=len(notes[hidden]))]
+    blanked: dict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
         for name, counts in table.codes.items():
             for code, count in counts.items():
-                what = _KINDS.get(code.removeprefix("-"), "Missing-value codes")
-                blanked.setdefault(what, Counter())[name] += count
+                blanked[_CAUSES.get(code, "code")][name] += count
     return notes + [
-        f"{what} were taken as missing: {counts.total()} in all, in {quoted([*counts], most=2)}. "
-        "To keep them, give a column the missing codes none in --columns."
-        for what, counts in blanked.items()
+        note("measures_as_missing", cause=cause, n_values=counts.total(), names=[*counts])
+        for cause, counts in blanked.items()
     ]
 
 
@@ -147,10 +147,11 @@ def _rows_with_ids(
         raise DataError(f"No row of {sheet.origin} has both an id and numbers.")
     if all(kept):
         return sheet, scans, []
-    count = counted(len(kept) - len(scans), "row")
-    logger.warning("%s: skipped %s without a participant's id.", sheet.origin, count)
-    note = f"Rows of a feature table without a participant's id were skipped: {count}."
-    return replace(sheet, lines=list(compress(sheet.lines, kept))), scans, [note]
+    n_rows = len(kept) - len(scans)
+    logger.warning(
+        "%s: skipped %s without a participant's id.", sheet.origin, counted(n_rows, "row")
+    )
+    return with_rows(sheet, kept), scans, [note("rows_without_id", n_rows=n_rows)]
 
 
 def _is_caption(scan: Scan, line: str) -> bool:
@@ -168,7 +169,8 @@ def _may_be_measure(sheet: Sheet, column: int, id_column: int, declared: Declara
         return False
     if column >= 3 or not id_columns.is_counter(sheet, column):
         return True
-    # After the ids, an 'index' or 'NO' that often repeats and falls is a measure.
+    # Row numbers rise. After the ids, an 'index' or 'NO' with repeated values, which falls in a
+    # fifth of the rows, is a measure.
     cells = [cell.zfill(20) for cell in sheet.text(column)]
     falls = sum(later < earlier for earlier, later in pairwise(cells))
     return column > id_column and len(set(cells)) < len(cells) <= 5 * falls
@@ -230,7 +232,7 @@ def _read_profiles(sheet: Sheet, declarations: Declarations) -> tuple[FeatureTab
     labels = dict(zip(keys.values(), sheet.texts([*keys]), strict=True))
     if nobody := {text for text in set(labels[SUBJECT]) if text and not parse_scan(text)}:
         kept = [text not in nobody for text in labels[SUBJECT]]
-        return _read_profiles(replace(sheet, lines=list(compress(sheet.lines, kept))), declarations)
+        return _read_profiles(with_rows(sheet, kept), declarations)
     declared = {column: declarations.of(sheet.names[column], sheet) for column in named}
     scalars = {
         column: one
@@ -261,17 +263,19 @@ def _read_profiles(sheet: Sheet, declarations: Declarations) -> tuple[FeatureTab
     described = [features[name] for name in wide.columns]
     doubted = dict.fromkeys(wide.columns, doubts) if doubts else {}
     measures = Measures(sheet.origin, people, values, described, doubts=doubted)
-    return FeatureTable(sheet, described, notes), measures
+    return FeatureTable(described, notes), measures
 
 
 def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
     """Return the first table of numbers and those that name brain regions, and a note."""
-    sheets = [_upright(sheet) for sheet in read_sheets(path)]
+    sheets = [_untransposed(sheet) for sheet in read_sheets(path)]
     numeric = list(filter(_has_numbers, sheets))
     first = max(numeric or sheets, key=lambda sheet: len(sheet.lines) >= _FEW_ROWS)
     taken, left = [first], list[Sheet]()
     for sheet in sheets:
-        twin = next((one for one in taken if one is not sheet and _alike(one, sheet)), None)
+        twin = next(
+            (one for one in taken if one is not sheet and _have_same_columns(one, sheet)), None
+        )
         if twin and sheet in numeric:
             raise DataError(
                 f"{path} has the same columns on the sheets '{twin.tab}' and '{sheet.tab}'. Put "
@@ -284,12 +288,10 @@ def feature_sheets(path: Path) -> tuple[list[Sheet], list[str]]:
         return taken, []
     logger.warning("%s: no features were taken from %s.", path, quoted([one.tab for one in left]))
     # A sheet may be named after a participant, which a note must not repeat.
-    return taken, [
-        f"No features were taken from {counted(len(left), 'sheet')} of a workbook; see the log."
-    ]
+    return taken, [note("unused_sheets", n_sheets=len(left))]
 
 
-def _upright(sheet: Sheet) -> Sheet:
+def _untransposed(sheet: Sheet) -> Sheet:
     """Undo FreeSurfer's --transpose, which writes a row for each region."""
     if not _FREESURFER.match(sheet.names[0]) or not _are_regions(sheet.text(0)[:200], sheet):
         return sheet
@@ -310,7 +312,7 @@ def _has_numbers(sheet: Sheet) -> bool:
     )
 
 
-def _alike(one: Sheet, other: Sheet) -> bool:
+def _have_same_columns(one: Sheet, other: Sheet) -> bool:
     """FreeSurfer's volumes and intensities differ in nothing but their first header."""
     return (
         one.names[0] == other.names[0]

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from bidsfibe.errors import BidsfibeError, MissingInputError, NoMatchError
 from bidsfibe.extract.tables import ParticipantTables, read_participant_tables, table_path
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.files import read_json
+from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study import quality
@@ -42,79 +44,99 @@ from bidsfibe.tables.sheet import SEPARATOR, Sheet
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, eq=False)
+class _Dataset:
+    name: str | None
+    ranks: list[list[Sheet]] = field(default_factory=list)
+    """Its tables, in order of precedence."""
+    paths: list[Path] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """What is wrong with each table that was skipped."""
+
+
+class _Sheets(NamedTuple):
+    """The user's tables, after their consortium's conventions."""
+
+    features: list[Sheet]
+    phenotypes: list[Sheet]
+    headers: list[Sheet]
+    """Without rows, and as they were named before, since --columns may use those names."""
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Joined:
+    """The measures, and the tables whose rows are matched to their scans."""
+
+    measures: Measures
+    beside_features: list[Phenotypes]
+    ranks: list[list[Phenotypes]]
+    person_column: str | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def tables(self) -> list[Phenotypes]:
+        return [*self.beside_features, *chain(*self.ranks)]
+
+
 def load_study(settings: Settings) -> Study:
     extracted = read_participant_tables(
         settings.output_dir, settings.participant_label, settings.session_label
     )
-    versions = {Scan(*scan): found for scan, found in extracted.versions.items()}
     declarations = Declarations(settings)
-    given = [sheet for path in dict.fromkeys(settings.phenotype) for sheet in read_sheets(path)]
-    own, notes = _own_sheets(settings)
-    headers = [replace(sheet, lines=[]) for sheet in (*own, *given)]  # before any renaming
-    own, given, consortium_notes = apply_conventions(
-        own, given, lambda name: declarations.of(name).role == "ignore"
+    sheets = _read_sheets(settings, declarations)
+    tables, measures, measure_notes = _all_measures(
+        extracted, sheets.features, declarations, settings
     )
-    notes += consortium_notes
-    tables, everyone, joining_notes = _all_measures(extracted, own, declarations, settings)
-    dataset = read_dataset(settings.bids_dir, [Scan(person_in(a), b) for a, b in everyone.scans])
-    sheets = [given, *dataset.ranks]
-    every_sheet = [*headers, *own, *chain(*sheets)]
+    dataset = _read_dataset(settings.bids_dir, measures.scans)
+    ranks = [sheets.phenotypes, *dataset.ranks]
+
+    every_sheet = [*sheets.headers, *sheets.features, *chain(*ranks)]
     declarations.check_options(every_sheet)
     if not settings.apply:  # a new cohort need not have all the columns of the training study
         declarations.check_rows(every_sheet, extracted.features)
 
     # Ids are matched against everyone, so that a label cannot change who is who.
-    # With --change, a scan without a session is that of the first one.
-    labels = settings.session_label or [one.removeprefix("ses-") for one in settings.change[:1]]
-    beside = [join_rows(table.rows, everyone.scans, labels) for table in tables if table.rows]
-    ranks = [[join(one, everyone.scans, declarations, labels) for one in rank] for rank in sheets]
-    persons, person_column = people.people_of(everyone.scans, chain(beside, *ranks))
-    if persons is not everyone.scans:
-        ranks = [[_joined_best(table, persons, labels) for table in rank] for rank in ranks]
-        notes += _person_notes(everyone.scans, persons, person_column)
-        everyone = replace(everyone, scans=people.told_apart(persons, everyone.scans))
-    _check_joined(ranks[0])
-    for table in chain(beside, *ranks):
-        if table.id_column is not None:
-            column = table.sheet.names[table.id_column]
-            logger.info("%s: ids are in the column '%s'.", table.sheet.origin, column)
-    if (rows := _labelled_rows(everyone.scans, settings)) is None:
-        measures = everyone
-    else:
-        scans, places = (
-            [everyone.scans[row] for row in rows],
-            {old: new for new, old in enumerate(rows)},
-        )
-        measures = replace(everyone, scans=scans, values=everyone.values[rows])
-        beside, *ranks = ([table.narrowed(places) for table in rank] for rank in (beside, *ranks))
+    everyone = _join_tables(measures, tables, ranks, declarations, settings)
+    everyone = _group_scans_by_person(everyone, settings)
+    _check_joined(everyone.ranks[0])
+    chosen = _keep_labelled_scans(everyone, settings)
+    _log_study(dataset.name, chosen)
 
-    size = counted(len(measures.scans), "scan"), counted(len(measures.features), "feature")
-    logger.info("%s: %s, %s.", dataset.name or "The study", *size)
-    notes += joining_notes + extracted.notes + table_notes(tables) + quality.version_notes(versions)
-    notes += quality.outlier_notes(measures)
+    versions = {Scan(*scan): found for scan, found in extracted.versions.items()}
+    notes = [*sheets.notes, *everyone.notes, *measure_notes, *extracted.notes, *table_notes(tables)]
+    notes += quality.version_notes(versions) + quality.outlier_notes(chosen.measures)
     if dataset.unreadable:
-        broken = counted(len(dataset.unreadable), "table")
-        notes.append(f"{broken} of the dataset could not be read; see the log.")
+        notes.append(note("unreadable_tables", n_tables=len(dataset.unreadable)))
     named = [*dict.fromkeys(settings.features_table), *dict.fromkeys(settings.phenotype)]
     return Study(
         dataset.name,
-        measures,
-        ranks,
-        beside,
+        chosen.measures,
+        chosen.ranks,
+        chosen.beside_features,
         feature_tables=tables,
         declarations=declarations,
-        person_column=person_column,
+        person_column=chosen.person_column,
         not_measures={name: why for table in tables for name, why in table.not_measures.items()},
-        without_features=_without_features(ranks, extracted.left_out, everyone.scans, settings),
+        without_features=_without_features(everyone, extracted.left_out, settings),
         unreadable=dataset.unreadable,
         notes=notes,
         inputs=[*_table_paths(settings, versions), *named, *dataset.paths],
     )
 
 
-def _own_sheets(settings: Settings) -> tuple[list[Sheet], list[str]]:
-    found = [feature_sheets(path) for path in dict.fromkeys(settings.features_table)]
-    return [*chain(*(sheets for sheets, _ in found))], [*chain(*(notes for _, notes in found))]
+def _read_sheets(settings: Settings, declarations: Declarations) -> _Sheets:
+    phenotypes = [one for path in dict.fromkeys(settings.phenotype) for one in read_sheets(path)]
+    features, notes = [], []
+    for path in dict.fromkeys(settings.features_table):
+        its_sheets, its_notes = feature_sheets(path)
+        features += its_sheets
+        notes += its_notes
+    headers = [replace(sheet, lines=[]) for sheet in (*features, *phenotypes)]
+    features, phenotypes, consortium_notes = apply_conventions(
+        features, phenotypes, lambda name: declarations.of(name).role == "ignore"
+    )
+    return _Sheets(features, phenotypes, headers, notes + consortium_notes)
 
 
 def _extracted_measures(
@@ -145,6 +167,57 @@ def _all_measures(
     return [table for table, _ in found], *combine(parts)
 
 
+def _session_labels(settings: Settings) -> Sequence[str]:
+    """Return the sessions whose rows describe a scan that has none: with --change, the first."""
+    return settings.session_label or [one.removeprefix("ses-") for one in settings.change[:1]]
+
+
+def _join_tables(
+    measures: Measures,
+    tables: list[FeatureTable],
+    ranks: list[list[Sheet]],
+    declarations: Declarations,
+    settings: Settings,
+) -> _Joined:
+    scans, labels = measures.scans, _session_labels(settings)
+    return _Joined(
+        measures,
+        [join_rows(table.rows, scans, labels) for table in tables if table.rows],
+        [[join(sheet, scans, declarations, labels) for sheet in rank] for rank in ranks],
+    )
+
+
+def _group_scans_by_person(joined: _Joined, settings: Settings) -> _Joined:
+    """Where the ids turn out to name scans, make each scan a session of its person."""
+    scans, labels = joined.measures.scans, _session_labels(settings)
+    persons, column = people.people_of(scans, joined.tables)
+    if persons == scans:
+        return joined
+    n_ids, n_people = (len({scan.participant for scan in one}) for one in (scans, persons))
+    notes = []
+    if column:
+        notes.append(note("people_by_column", name=column, n_ids=n_ids, n_people=n_people))
+    elif n_people < n_ids:
+        notes.append(note("people_by_name", n_ids=n_ids, n_people=n_people))
+    measures = replace(joined.measures, scans=people.with_distinct_sessions(persons, scans))
+    ranks = [[_by_scan_or_person(one, persons, labels) for one in rank] for rank in joined.ranks]
+    return _Joined(measures, joined.beside_features, ranks, column, notes)
+
+
+def _by_scan_or_person(
+    by_scan: Phenotypes, persons: list[Scan], labels: Sequence[str]
+) -> Phenotypes:
+    """Where the features' ids name scans, another table may name either scans or people."""
+    by_person = join(by_scan.sheet, persons, by_scan.declarations, labels)
+
+    def matched(table: Phenotypes) -> int:
+        return sum(len(set(side)) for side in zip(*table.person_pairs, strict=True))
+
+    # Numbered scans and numbered people match each other by chance, but less completely.
+    is_better = by_person.id_column == by_scan.id_column and matched(by_person) > matched(by_scan)
+    return by_person if by_scan.fault or is_better else by_scan
+
+
 def _check_joined(given: list[Phenotypes]) -> None:
     """Each --phenotype file must join, though a workbook may also have sheets of notes."""
     joined = {table.sheet.path for table in given if not table.fault}
@@ -157,28 +230,6 @@ def _check_joined(given: list[Phenotypes]) -> None:
             raise table.fault
 
 
-def _joined_best(by_scan: Phenotypes, persons: list[Scan], labels: Sequence[str]) -> Phenotypes:
-    """Where the features' ids name scans, another table may name either scans or people."""
-    by_person = join(by_scan.sheet, persons, by_scan.declarations, labels)
-
-    def matched(table: Phenotypes) -> int:
-        return sum(len(set(side)) for side in zip(*table.person_pairs, strict=True))
-
-    # Numbered scans and numbered people match each other by chance, but less completely.
-    is_better = by_person.id_column == by_scan.id_column and matched(by_person) > matched(by_scan)
-    return by_person if by_scan.fault or is_better else by_scan
-
-
-def _person_notes(scans: list[Scan], persons: list[Scan], column: str | None) -> list[str]:
-    before, after = (len({scan.participant for scan in one}) for one in (scans, persons))
-    if column:
-        return [
-            f"By the column '{column}', {before} ids are scans of {after} participants. If that is "
-            "wrong, give the column the role ignore in --columns."
-        ]
-    return [f"By their names, {before} ids are scans of {after} participants."] * (after < before)
-
-
 def _table_paths(settings: Settings, scans: Iterable[Scan]) -> list[Path]:
     paths = (
         table_path(settings.output_dir, scan.participant.removeprefix("sub-"), session)
@@ -188,10 +239,22 @@ def _table_paths(settings: Settings, scans: Iterable[Scan]) -> list[Path]:
     return [path for path in dict.fromkeys(paths) if path.is_file()]
 
 
-def _labelled_rows(scans: list[Scan], settings: Settings) -> list[int] | None:
-    """Return the scans that --participant-label and --session-label ask for, if either is given."""
+def _keep_labelled_scans(joined: _Joined, settings: Settings) -> _Joined:
+    """Keep the scans that --participant-label and --session-label ask for."""
     if not settings.participant_label and not settings.session_label:
-        return None
+        return joined
+    measures = joined.measures
+    rows = _labelled_rows(measures.scans, settings)
+    scans, places = [measures.scans[row] for row in rows], {row: at for at, row in enumerate(rows)}
+    return replace(
+        joined,
+        measures=replace(measures, scans=scans, values=measures.values[rows]),
+        beside_features=[table.narrowed(places) for table in joined.beside_features],
+        ranks=[[table.narrowed(places) for table in rank] for rank in joined.ranks],
+    )
+
+
+def _labelled_rows(scans: list[Scan], settings: Settings) -> list[int]:
     wanted = {scan.participant for scan in scans}
     if labels := settings.participant_label:
         found = match(wanted, labels, "--participant-label")
@@ -213,15 +276,23 @@ def _labelled_rows(scans: list[Scan], settings: Settings) -> list[int] | None:
     return rows
 
 
-def _without_features(
-    ranks: list[list[Phenotypes]], removed: Sequence[str], scans: list[Scan], settings: Settings
-) -> list[Scan]:
+def _log_study(name: str | None, joined: _Joined) -> None:
+    for table in joined.tables:
+        if table.id_column is not None:
+            column = table.sheet.names[table.id_column]
+            logger.info("%s: ids are in the column '%s'.", table.sheet.origin, column)
+    scans, features = joined.measures.scans, joined.measures.features
+    size = counted(len(scans), "scan"), counted(len(features), "feature")
+    logger.info("%s: %s, %s.", name or "The study", *size)
+
+
+def _without_features(joined: _Joined, removed: Sequence[str], settings: Settings) -> list[Scan]:
     """List those whom a table has, or an earlier run extracted, but who have no features now."""
-    present = {loose_key(scan.participant) for scan in scans} if removed else ()
+    present = {loose_key(scan.participant) for scan in joined.measures.scans} if removed else ()
     listed = {key: Scan(who) for who in removed if (key := loose_key(who)) not in present}
     listed |= {
         loose_key(scan.participant): scan
-        for rank in reversed(ranks)
+        for rank in reversed(joined.ranks)
         for table in rank
         for scan in table.strangers
     }
@@ -229,20 +300,10 @@ def _without_features(
     return [scan for key, scan in sorted(listed.items()) if not wanted or key in wanted]
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    name: str | None
-    ranks: list[list[Sheet]] = field(default_factory=list)
-    """Its tables, in order of precedence."""
-    paths: list[Path] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
-    """What is wrong with each table that was skipped."""
-
-
-def read_dataset(root: Path, scans: list[Scan]) -> Dataset:
-    """A table that is broken may well not be needed, so it is no error yet."""
+def _read_dataset(root: Path, scans: list[Scan]) -> _Dataset:
+    """Read the dataset's tables. A broken one may not be needed, so it is no error yet."""
     root, tabular = _folders(root)
-    dataset = Dataset(_dataset_name(root))
+    dataset = _Dataset(_dataset_name(root))
 
     def read(candidates: Iterable[Path]) -> list[Sheet]:
         sheets = []
@@ -263,8 +324,8 @@ def read_dataset(root: Path, scans: list[Scan]) -> Dataset:
         participants += read([tabular / "demographics.tsv"])
         instruments += read(sorted(tabular.glob("assessments/**/*.tsv")))
     sessions = read([root / "sessions.tsv"])
-    people = {loose_key(scan.participant) for scan in scans}
-    folders = sorted(folder for folder in root.glob("sub-*") if loose_key(folder.name) in people)
+    scanned = {loose_key(person_in(scan.participant)) for scan in scans}
+    folders = sorted(folder for folder in root.glob("sub-*") if loose_key(folder.name) in scanned)
     if each := read(folder / f"{folder.name}_sessions.tsv" for folder in folders):
         sessions.append(_stack_sessions(each, root))
     if any(scan.session != NOT_APPLICABLE for scan in scans):

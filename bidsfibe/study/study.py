@@ -1,4 +1,4 @@
-"""A study: its features, and the tables about its participants, joined by id."""
+"""A study: its features and its tables joined by id, and how each column was understood."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,7 @@ import pandas as pd
 
 from bidsfibe.errors import DataError, UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
+from bidsfibe.notes import note
 from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES
 from bidsfibe.study.columns.declarations import (
     HEADER,
@@ -53,8 +54,8 @@ class Study:
     """What is wrong with each table of the dataset that was passed over."""
     notes: list[str]
     inputs: list[Path]
-    variables: dict[tuple[str, bool], Variable | None] = field(default_factory=dict)
-    """The columns that have been read, by the arguments of `read`."""
+    _cache: dict[tuple[str, bool], Variable | None] = field(default_factory=dict, init=False)
+    """What `read` has returned, by its arguments."""
 
     @cached_property
     def ids(self) -> pd.DataFrame:
@@ -70,11 +71,8 @@ class Study:
         if found is None:
             return None
         name, families = found
-        note = (
-            f"Participants who share a value of '{name}' stay together in every split. To split "
-            "them, give the column the role ignore in --columns."
-        )
-        return Variable(name, None, families, categorical=True, notes=(note,))
+        notes = (note("family_column", name=name),)
+        return Variable(name, None, families, categorical=True, notes=notes)
 
     def table(self) -> pd.DataFrame:
         """Return the ids and every feature, one row a scan."""
@@ -95,15 +93,13 @@ class Study:
 
     def read(self, name: str, as_labels: bool = False) -> Variable | None:
         """Give every scan its value of a column, from whichever table has it, with its doubts."""
-        if (name, as_labels) not in self.variables:
-            is_head_size = fold(name) == HEAD_SIZE
-            names = self._head_size_names() if is_head_size else [name]
-            sources = chain.from_iterable(self._sources(one, as_labels) for one in names)
-            found = next(filter(None, sources), None)
-            if found and is_head_size:
-                found = replace(found, name=HEAD_SIZE)
-            self.variables[name, as_labels] = found
-        return self.variables[name, as_labels]
+        if (name, as_labels) not in self._cache:
+            self._cache[name, as_labels] = self._look_up(name, as_labels)
+        return self._cache[name, as_labels]
+
+    def columns_read(self) -> list[Variable]:
+        """Return the columns that have been read so far, which are those that a run uses."""
+        return list(filter(None, self._cache.values()))
 
     def find(self, name: str, as_labels: bool = False) -> Variable | None:
         """Return a column, unless --columns ignores it. Stop if it is in doubt."""
@@ -131,6 +127,13 @@ class Study:
         names = (name for rank in self.phenotypes for table in rank for name in table.sheet.names)
         return [name for name in dict.fromkeys([*names, *self.not_measures]) if name]
 
+    def _look_up(self, name: str, as_labels: bool) -> Variable | None:
+        is_head_size = fold(name) == HEAD_SIZE
+        for spelling in self._head_size_names() if is_head_size else [name]:
+            if found := next(filter(None, self._sources(spelling, as_labels)), None):
+                return replace(found, name=HEAD_SIZE) if is_head_size else found
+        return None
+
     def _head_size_names(self) -> list[str]:
         tables = [table for rank in self.phenotypes for table in rank if not table.fault]
         declared = (
@@ -142,27 +145,26 @@ class Study:
         return [*declared, *HEAD_SIZE_NAMES]
 
     def _sources(self, name: str, as_labels: bool) -> Iterator[Variable | None]:
-        scans, unjoined = self.measures.scans, []
+        """Yield what each source has of this column, in order of precedence."""
+        scans = self.measures.scans
         for rank in self.phenotypes:
-            unjoined += [table for table in rank if table.fault]
             joined = [table for table in rank if not table.fault]
             yield phenotypes.look_up(name, joined, scans, as_labels)
         is_beside = any(table.find(name) for table in self.beside_features)
         for column in self.columns_of(name):
             feature = self.measures.features[column]
-            # An outcome in a feature table is read from its cells, by the rules for outcomes.
-            is_outcome = is_beside and feature.atlas == NOT_APPLICABLE
-            if not is_outcome and feature.name not in self.measures.faults:
-                yield Variable(
-                    feature.name,
-                    self.measures.values[:, column],
-                    unit=None if feature.unit == NOT_APPLICABLE else feature.unit,
-                    doubts=tuple(self.measures.doubts.get(feature.name, ())),
-                )
-            elif not is_outcome:
+            if is_beside and feature.atlas == NOT_APPLICABLE:
+                continue  # it may be an outcome, so its cells are read by the rules for outcomes
+            if feature.name in self.measures.faults:
                 raise DataError(self.measures.faults[feature.name])
+            yield Variable(
+                feature.name,
+                self.measures.values[:, column],
+                unit=None if feature.unit == NOT_APPLICABLE else feature.unit,
+                doubts=tuple(self.measures.doubts.get(feature.name, ())),
+            )
         yield phenotypes.look_up(name, self.beside_features, scans, as_labels)
-        for table in unjoined:
+        for table in chain(*self.phenotypes):
             if table.fault and table.find(name):
                 raise table.fault
 
@@ -177,7 +179,7 @@ def list_columns(study: Study, doubts: Iterable[Doubt] = ()) -> pd.DataFrame:
     """Return columns.tsv. A column of a phenotype table that was not read has only its role."""
     tables = [(one.rows, one) for one in study.feature_tables if one.rows]
     others = [(table, None) for table in chain(*study.phenotypes) if not table.fault]
-    used = {fold(one.name): one for one in study.variables.values() if one}
+    used = {fold(one.name): one for one in study.columns_read()}
     rows: dict[str, dict[str, _Row]] = {}  # by column, then by table
     for table, features in (*tables, *others):
         for name, row in _table_rows(study, table, features, used):

@@ -58,7 +58,7 @@ def _print_columns(folder: Path, study: Study, table: pd.DataFrame) -> None:
     for role, title in _ROLES.items():
         if names := table.loc[table["role"] == role, "column"].tolist():
             logger.info("%s (%d): %s.", title, len(names), quoted(names, most=8))
-    for variable in filter(None, study.variables.values()):
+    for variable in study.columns_read():
         labels = list(variable.labels.categories)
         values = quoted(labels) if variable.categorical else " to ".join(labels[:1] + labels[-1:])
         logger.info(

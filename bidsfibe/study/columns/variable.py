@@ -11,7 +11,8 @@ import pandas as pd
 
 from bidsfibe.data.columns import Column
 from bidsfibe.features import Feature
-from bidsfibe.phrases import counted, quoted
+from bidsfibe.notes import note
+from bidsfibe.phrases import quoted
 from bidsfibe.study.columns.codes import CODES, find_codes, spell_codes
 from bidsfibe.study.columns.declarations import NONE, UNDECLARED, Declaration, Doubt
 from bidsfibe.tables.cells import (
@@ -127,14 +128,13 @@ def _are_stray(
 def _numeric(
     name: str, texts: Sequence[str], numbers: dict[str, float], bounds: list[str]
 ) -> Variable:
-    values, notes = np.fromiter(map(numbers.get, texts, repeat(np.nan)), float, len(texts)), []
+    values = np.fromiter(map(numbers.get, texts, repeat(np.nan)), float, len(texts))
+    notes = []
     if (infinite := np.isinf(values)).any():
-        notes.append(
-            f"In '{name}', infinity was taken as missing ({counted(infinite.sum(), 'value')})."
-        )
+        notes.append(note("infinity_as_missing", name=name, n_values=infinite.sum()))
         values[infinite] = np.nan
     if bounds:
-        notes.append(f"In '{name}', a bound was read as the number in it: {quoted(bounds)}.")
+        notes.append(note("bounds_as_numbers", name=name, bounds=bounds))
     return Variable(name, values, notes=tuple(notes))
 
 
@@ -151,11 +151,10 @@ def _without_codes(variable: Variable, as_labels: bool) -> Variable:
     if as_labels or len(variable.meanings) >= len(variable.labels.categories) - len(codes):
         doubts = []
     coded = np.isin(values, codes)
-    notes = [_code_note(name, spell_codes(codes), coded.sum())] if codes else []
     return replace(
         variable,
         numbers=np.where(coded, np.nan, values),
-        notes=(*variable.notes, *notes),
+        notes=(*variable.notes, *_code_notes(name, spell_codes(codes), coded.sum())),
         codes=tuple(spell_codes(codes)),
         doubts=tuple(doubts),
     )
@@ -166,9 +165,8 @@ def _is_numbered(variable: Variable) -> bool:
     return len(labels) <= _FEW and all(label.removeprefix("-").isdecimal() for label in labels)
 
 
-def _code_note(name: str, codes: list[str], count: int) -> str:
-    taken = "was taken as a code" if len(codes) == 1 else "were taken as codes"
-    return f"In '{name}', {' and '.join(codes)} {taken} for missing ({counted(count, 'value')})."
+def _code_notes(name: str, codes: list[str], n_values: int) -> list[str]:
+    return [note("codes_as_missing", name=name, codes=codes, n_values=n_values)] if codes else []
 
 
 def _text(
@@ -186,7 +184,7 @@ def _text(
         for text, value in numbers.items()
         if value in known and (value < 0 or not is_numbered)
     }
-    notes = [_code_note(name, [*codes], sum(codes.values()))] if codes else []
+    notes = _code_notes(name, [*codes], sum(codes.values()))
     # A sidecar that lists both AA and Aa says that case matters.
     as_written = declared.type == "category" or (
         len(set(map(fold, declared.levels))) < len(declared.levels)
@@ -203,10 +201,8 @@ def _text(
         doubts = [] if as_written else [Doubt(name, question, "type", "category")]
     if is_respelled and len(categories) <= _FEW:  # more may be ids, which a note must not show
         merged = [text for text, spelling in spelled.items() if text != spelling]
-        notes.append(
-            f"In '{name}', {quoted(merged)} counted as {quoted([spelled[one] for one in merged])}. "
-            "To keep spellings apart, give the column the type category in --columns."
-        )
+        kept = [spelled[text] for text in merged]
+        notes.append(note("merged_spellings", name=name, spellings=merged, categories=kept))
     return Variable(
         name,
         None,
@@ -225,8 +221,8 @@ def _bands(name: str, texts: Sequence[str], centres: dict[str, float]) -> Variab
     categories = list(dict.fromkeys(spelled[text] for text in order))
     classes = pd.Categorical([spelled.get(text) for text in texts], categories, ordered=True)
     numbers = np.array([centres.get(text, np.nan) for text in texts])
-    note = f"'{name}' holds ordered bands; where a number is needed, it is the band's centre."
-    return Variable(name, numbers, classes, categorical=True, notes=(note,))
+    notes = (note("ordered_bands", name=name),)
+    return Variable(name, numbers, classes, categorical=True, notes=notes)
 
 
 def _with_levels(variable: Variable) -> Variable:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bidsfibe.atlases.dictionaries import abcd, adni
 from bidsfibe.atlases.dictionaries.spelled_out import describe_hcp
 from bidsfibe.features import HEAD_SIZE
-from bidsfibe.phrases import counted
+from bidsfibe.notes import note
 from bidsfibe.study.consortia import (
     Export,
     brain_measures,
@@ -22,18 +22,19 @@ from bidsfibe.study.joining.ids import squeezed
 from bidsfibe.tables.cells import is_missing
 from bidsfibe.tables.sheet import Sheet
 
-_INCLUSION = {
+_ABCD_INCLUSION = {
     "T1-weighted": ("mr_y_qc__incl__smri__t1_indicator", "imgincl_t1w_include"),
     "T2-weighted": ("mr_y_qc__incl__smri__t2_indicator", "imgincl_t2w_include"),
     "diffusion": ("mr_y_qc__incl__dmri_indicator", "imgincl_dmri_include"),
 }
-_EXCLUDED = ("0", "0.0", "no", "false")
+_ABCD_EXCLUDED = ("0", "0.0", "no", "false")
 _Visit = tuple[str, str]
 _SCREENING = ("sc", "scmri")
 _BASELINE = "bl"
 _HIPPOCAMPUS_ONLY = "hippocampus only"
-_RANKS = {"pass": 3, "partial": 2, _HIPPOCAMPUS_ONLY: 0}
-_UNRATED = 1
+# Of two scans at one visit, the higher rank is kept.
+_ADNI_RANKS = {"pass": 3, "partial": 2, _HIPPOCAMPUS_ONLY: 0}
+_ADNI_UNRATED = 1
 _LEFT_CEREBELLUM = re.compile(r"FS_L_(Cerebellum_Cort_[A-Za-z]+)(?:\.+\d+)?")  # R numbers repeats
 _ANATOMICAL_ISSUE = re.compile(r"\b[ab]\b")
 
@@ -55,6 +56,7 @@ def apply_conventions(
 
 
 def _apply_abcd(export: Export) -> None:
+    """ABCD recommends each scan for inclusion or not, in a table apart from the measures."""
     export.features = [_without_excluded(export, sheet) for sheet in export.features]
 
 
@@ -62,36 +64,32 @@ def _without_excluded(export: Export, sheet: Sheet) -> Sheet:
     columns = defaultdict(list)
     for column, (*_, measure) in brain_measures(sheet, abcd.describe).items():
         columns[_modality(sheet.names[column], measure)].append(column)
-    if not columns or not (visits := _visits(sheet)):
+    if not columns or not (visits := _abcd_visits(sheet)):
         return sheet
     blanks: list[list[int]] = [[] for _ in visits]
     for modality, its_columns in columns.items():
-        ratings = _ratings(export, modality)
+        ratings = _abcd_ratings(export, modality)
         if ratings.keys().isdisjoint(visits):
             export.notes.append(
-                f"ABCD's {modality} scans were all used. To leave out those that it does not "
-                f"recommend, give the table with {_INCLUSION[modality][0]} (in release 5, "
-                f"{_INCLUSION[modality][1]}) as --phenotype, with the same id and visit columns."
+                note("abcd_unrated", modality=modality, names=_ABCD_INCLUSION[modality])
             )
             continue
-        rows = [row for row, visit in enumerate(visits) if ratings.get(visit) in _EXCLUDED]
+        rows = [row for row, visit in enumerate(visits) if ratings.get(visit) in _ABCD_EXCLUDED]
         for row in rows:
             blanks[row] += its_columns
         if rows:
-            export.notes.append(
-                f"Left out {counted(len(rows), f'{modality} scan')} that ABCD does not recommend."
-            )
+            export.notes.append(note("abcd_not_recommended", modality=modality, n_scans=len(rows)))
     n_measures = sum(map(len, columns.values()))
     return with_rows(with_blanks(sheet, blanks), [len(row) < n_measures for row in blanks])
 
 
-def _ratings(export: Export, modality: str) -> dict[_Visit, str]:
+def _abcd_ratings(export: Export, modality: str) -> dict[_Visit, str]:
     """Return whether each visit's scan is recommended, from any table that says."""
     return {
         visit: rating
         for sheet in (*export.features, *export.phenotypes)
-        if (ratings := export.rating(sheet, *_INCLUSION[modality]))
-        for visit, rating in zip(_visits(sheet), ratings, strict=False)
+        if (ratings := export.rating(sheet, *_ABCD_INCLUSION[modality]))
+        for visit, rating in zip(_abcd_visits(sheet), ratings, strict=False)
         if rating
     }
 
@@ -102,7 +100,7 @@ def _modality(column: str, measure: str) -> str:
     return "T2-weighted" if "t2w" in measure else "T1-weighted"
 
 
-def _visits(sheet: Sheet) -> list[_Visit]:
+def _abcd_visits(sheet: Sheet) -> list[_Visit]:
     """Return each row's participant and session, which is "" in a table without sessions."""
     who = find_column(sheet, "participant_id", "src_subject_id", "subjectkey")
     when = find_column(sheet, "session_id", "eventname")
@@ -113,6 +111,7 @@ def _visits(sheet: Sheet) -> list[_Visit]:
 
 
 def _apply_adni(export: Export) -> None:
+    """ADNI's tables join by RID and visit code, and UCSF rates each scan and each lobe."""
     scans = [sheet for sheet in export.features if brain_measures(sheet, adni.describe)]
     if not scans:
         return
@@ -123,8 +122,8 @@ def _apply_adni(export: Export) -> None:
         return
     # VISCODE2 means the same in all phases, but can only be joined to another VISCODE2.
     visit = ("VISCODE2", "VISCODE") if all(s.find("VISCODE2") for s in scans) else ("VISCODE",)
-    export.features = [_one_row_a_visit(export, _keyed(s, visit)) for s in export.features]
-    export.phenotypes = [_keyed(sheet, visit) for sheet in export.phenotypes]
+    export.features = [_one_row_a_visit(export, _with_adni_ids(s, visit)) for s in export.features]
+    export.phenotypes = [_with_adni_ids(sheet, visit) for sheet in export.phenotypes]
 
 
 def _without_failed(export: Export, sheet: Sheet) -> Sheet:
@@ -144,16 +143,13 @@ def _without_failed(export: Export, sheet: Sheet) -> Sheet:
                 blanks[row] += columns
     kept = [rating != "fail" for rating in overall]
     if n_failed := kept.count(False):
-        export.notes.append(f"Left out {counted(n_failed, 'scan')} with OVERALLQC Fail.")
+        export.notes.append(note("adni_failed_scans", n_scans=n_failed))
     if n_partial := sum(bool(row) and is_kept for row, is_kept in zip(blanks, kept, strict=True)):
-        export.notes.append(
-            f"In {counted(n_partial, 'scan')}, the regions that failed ADNI's quality control "
-            "were taken as missing."
-        )
+        export.notes.append(note("adni_failed_regions", n_scans=n_partial))
     return with_rows(with_blanks(sheet, blanks), kept)
 
 
-def _keyed(sheet: Sheet, visit_names: tuple[str, ...]) -> Sheet:
+def _with_adni_ids(sheet: Sheet, visit_names: tuple[str, ...]) -> Sheet:
     """Add the participant and the session. Screening stands in for a baseline that has no row."""
     if (who := find_column(sheet, "RID")) is None:
         return sheet
@@ -178,35 +174,31 @@ def _one_row_a_visit(export: Export, sheet: Sheet) -> Sheet:
         return export.rating(sheet, name) or [""] * len(sheet.lines)
 
     visits = list(zip(cells("participant_id"), cells("session_id"), strict=True))
-    merits = [
-        (_RANKS.get(rating, _UNRATED), kind.startswith("non"), image.zfill(20), run)
+    ranks = [
+        (_ADNI_RANKS.get(rating, _ADNI_UNRATED), kind.startswith("non"), image.zfill(20), run)
         for rating, kind, image, run in zip(
             *map(cells, ("OVERALLQC", "IMAGETYPE", "IMAGEUID", "RUNDATE")), strict=True
         )
     ]
-    best = dict(sorted(zip(visits, merits, strict=True)))
+    best = dict(sorted(zip(visits, ranks, strict=True)))
     kept = [
-        is_missing(visit[1]) or merit == best[visit]
-        for visit, merit in zip(visits, merits, strict=True)
+        is_missing(visit[1]) or rank == best[visit]
+        for visit, rank in zip(visits, ranks, strict=True)
     ]
     if n_repeats := kept.count(False):
-        export.notes.append(
-            f"Left out {counted(n_repeats, 'scan')} whose ADNI visit has a better or later one."
-        )
+        export.notes.append(note("adni_repeated_scans", n_scans=n_repeats))
     return with_rows(sheet, kept)
 
 
 def _apply_hcp(export: Export) -> None:
+    """HCP's expanded FreeSurfer table misnames a region, and its main table flags some scans."""
     if not any(brain_measures(sheet, describe_hcp) for sheet in export.features):
         return
     export.features = list(map(_with_right_cerebellum, export.features))
     for sheet in (*export.features, *export.phenotypes):
         issues = export.rating(sheet, "QC_Issue") or ()
         if flagged := sum(bool(_ANATOMICAL_ISSUE.search(issue)) for issue in issues):
-            export.notes.append(
-                f"HCP flags the anatomy or segmentation of {counted(flagged, 'participant')} "
-                "(QC_Issue A or B). They were kept."
-            )
+            export.notes.append(note("hcp_flagged", n_people=flagged))
 
 
 def _with_right_cerebellum(sheet: Sheet) -> Sheet:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 from bidsfibe.atlases.dictionaries import ukb
+from bidsfibe.notes import note
 from bidsfibe.study.consortia import Export, brain_measures, find_column, with_column
 from bidsfibe.tables.cells import is_missing, whole
 from bidsfibe.tables.sheet import SEPARATOR, Sheet
@@ -31,10 +32,7 @@ def apply(export: Export) -> None:
         [by_scan.get(sheet.origin) or _visit_rows(sheet, visits) for sheet in sheets]
         for sheets in (export.features, export.phenotypes)
     )
-    export.notes.append(
-        "UK Biobank's instances were read as sessions. A name such as ukb21003 gives a field at "
-        "each scan's own visit."
-    )
+    export.notes.append(note("ukb_sessions"))
     export.notes += filter(None, map(_flair_note, export.features))
 
 
@@ -81,8 +79,6 @@ def _reshaped(
     """
     who = find_column(sheet, "participant_id", *EID_NAMES)
     if who is None or sheet.find("session_id"):
-        return sheet
-    if not needed:
         return sheet
     # Splitting a line is slow, so the first visit keeps its line, under new names for its columns.
     first_visit = next(iter(needed))
@@ -134,8 +130,5 @@ def _flair_note(sheet: Sheet) -> str | None:
     for column, found in enumerate(map(ukb.parse_field, sheet.names)):
         flags = set(sheet.text(column)) if found and found.field == _USED_FLAIR else set()
         if len({whole(flag) for flag in flags if not is_missing(flag)}) > 1:
-            return (
-                "FreeSurfer used a FLAIR image for only some scans, which shifts their measures. "
-                f"Add {sheet.names[column]} to --confounds, or choose rows with --where."
-            )
+            return note("ukb_flair", name=sheet.names[column])
     return None

@@ -11,6 +11,7 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, feature_name
+from bidsfibe.notes import note
 from bidsfibe.study.columns.declarations import Doubt
 from bidsfibe.study.joining.ids import Scan, loose_key, nothing_joins, respell, same_session
 from bidsfibe.tables.cells import fold
@@ -22,7 +23,8 @@ COVARIATE = "covariate"
 MAX_VALUES = 10**9
 _EARLY_SESSION = re.compile(r"ses-(?:(screen|enrol|sc(?:mri)?$)|(baseline|bl$))", re.IGNORECASE)
 _TOLERANCE = 1e-5
-_OTHER_UNIT = 5  # times the highest value of one table, below which another's must start
+# Two tables have other units if one starts this many times above the other's highest value.
+_OTHER_UNIT = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ def standard_name(feature: Feature) -> str:
 
 def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
     """Join tables by scan, in the order of their ids. Also return notes."""
-    placed, notes = _place(parts)
+    placed, notes = _respelled_scans(parts)
     scans = sorted(
         dict.fromkeys(scan for some in placed for scan in some),
         key=lambda scan: (loose_key(scan.participant), scan.participant, _session_order(scan)),
@@ -69,10 +71,10 @@ def combine(parts: list[Measures]) -> tuple[Measures, list[str]]:
             fault, doubts = part.faults.get(feature.name), part.doubts.get(feature.name, [])
             column = _Column(feature, values, part.origin, fault, doubts)
             alike = known.setdefault(key, [])
-            if not any(other.absorb(column) for other in _worth_trying(alike, column)):
+            if not any(other.absorb(column) for other in _possible_repeats(alike, column)):
                 alike.append(column)
                 columns.append(column)
-    notes += _tell_apart(columns)
+    notes += _rename_duplicates(columns)
     is_whole = len(parts) == 1 and len(columns) == len(aligned)
     merged = aligned if is_whole else np.array([column.values for column in columns])
     values = merged.reshape(-1, len(scans)).T
@@ -160,7 +162,7 @@ class _Column:
         return None
 
 
-def _worth_trying(alike: list[_Column], new: _Column) -> list[_Column]:
+def _possible_repeats(alike: list[_Column], new: _Column) -> list[_Column]:
     """Pass over other measures of the same scans, of which hundreds of files may each hold one."""
     if len(alike) < 2 or new.feature.atlas == GLOBAL:
         return alike
@@ -183,7 +185,7 @@ def _session_order(scan: Scan) -> tuple[int, str]:
     return (early.lastindex or 0) if early else 3, loose_key(scan.session)
 
 
-def _place(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
+def _respelled_scans(parts: list[Measures]) -> tuple[list[list[Scan]], list[str]]:
     """Spell each table's scans in one way, and give shared anatomy to the first session."""
     participants: dict[str, None] = {}
     sessions: dict[str, str] = {}
@@ -203,14 +205,14 @@ def _share_anatomy(placed: list[list[Scan]]) -> list[str]:
     for scan in sorted({scan for scans in placed for scan in scans}, key=_session_order):
         if scan.session != NOT_APPLICABLE:
             first.setdefault(scan.participant, scan)
-    notes = []
+    is_shared = False
     for scans in placed:
         own = set(scans)
         for row, scan in enumerate(scans):
             if scan.session == NOT_APPLICABLE and first.get(scan.participant, scan) not in own:
                 scans[row] = first[scan.participant]
-                notes = ["Measures without a session were counted once, at the first session."]
-    return notes
+                is_shared = True
+    return [note("measures_without_session")] if is_shared else []
 
 
 def _check_stacks(parts: list[Measures], placed: list[list[Scan]], keys: list[list[str]]) -> None:
@@ -225,7 +227,7 @@ def _check_stacks(parts: list[Measures], placed: list[list[Scan]], keys: list[li
         seen.update(its_keys)
 
 
-def _tell_apart(columns: list[_Column]) -> list[str]:
+def _rename_duplicates(columns: list[_Column]) -> list[str]:
     """Rename columns that share a name: by what they measure, else by the file they are from."""
     renamed: dict[int, None] = {}
     for rename in (
@@ -243,4 +245,4 @@ def _tell_apart(columns: list[_Column]) -> list[str]:
     if not renamed:
         return []
     example = columns[next(iter(renamed))].feature.name
-    return [f"{len(renamed)} columns that shared a name were renamed, as in '{example}'."]
+    return [note("renamed_columns", n_columns=len(renamed), example=example)]

@@ -24,7 +24,7 @@ _MANY = 10  # values; with fewer, `patient` or `family` is a diagnosis or a fami
 def people_of(scans: list[Scan], tables: Iterable[Phenotypes]) -> tuple[list[Scan], str | None]:
     """Where the ids name scans, give each scan to its person. Also return the person column.
 
-    Two runs of one session are still alike here; `told_apart` renames them.
+    Two runs of one session are still alike here; `with_distinct_sessions` renames them.
     """
     people, source = [person_in(scan.participant) for scan in scans], None
     for table in tables:
@@ -50,7 +50,7 @@ def people_of(scans: list[Scan], tables: Iterable[Phenotypes]) -> tuple[list[Sca
     ], source
 
 
-def told_apart(renamed: list[Scan], scans: list[Scan]) -> list[Scan]:
+def with_distinct_sessions(renamed: list[Scan], scans: list[Scan]) -> list[Scan]:
     """Lengthen the session labels that several scans of one person share."""
     counts, seen, distinct = Counter(renamed), Counter[Scan](), []
     for new, old in zip(renamed, scans, strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from bidsfibe.arrays import Ints
 from bidsfibe.errors import BidsfibeError, DataError
 from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.notes import note
 from bidsfibe.study.columns.declarations import UNDECLARED, Declaration, Declarations, Doubt
 from bidsfibe.study.columns.variable import Variable, read_variable
 from bidsfibe.study.joining import id_columns
@@ -134,7 +135,7 @@ def look_up(
         texts, pairs = table.sheet.text(column), table.pairs
         if _is_filled_once(table, spelled, texts):
             pairs = table.person_pairs
-            notes.add(f"'{spelled}' is given at one event only, and holds for a person's others.")
+            notes.add(note("filled_at_one_event", name=spelled))
         owners += [place for place, _ in pairs]
         cells += [texts[row] for _, row in pairs]
         origins += [table.sheet.origin] * len(pairs)
