@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -252,8 +251,13 @@ def target_folder(target: str) -> str:
 def as_json(record: Any) -> dict[str, Any]:
     """Return the content of a record's JSON file."""
     inside = {name: value for name, value in vars(record).items() if name not in _OWN_FILES}
-    content = msgspec.to_builtins(inside, str_keys=True, enc_hook=methodcaller("tolist"))
+    content = msgspec.to_builtins(inside, str_keys=True, enc_hook=_builtin)
     return {"format_version": FORMAT_VERSION, **files.plain(content)}
+
+
+def _builtin(value: Any) -> Any:
+    """Convert what msgspec does not know: a `Note`, or NumPy's arrays and numbers."""
+    return str(value) if isinstance(value, str) else value.tolist()
 
 
 def from_json(kind: type[T], content: dict[str, Any]) -> T:

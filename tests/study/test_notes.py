@@ -1,6 +1,7 @@
 import numpy as np
 
-from bidsfibe.notes import Note, statements_by_topic
+from bidsfibe.notes import Note, note, statements_by_topic
+from bidsfibe.results.store import StudyResults
 from bidsfibe.study.load import load_study
 from tests.study.studies import N, features, people, settings
 
@@ -27,3 +28,8 @@ def test_a_column_is_read_once_and_listed_as_read(tmp_path):
     assert study.columns_read() == [] and study.read("absent") is None
     assert study.read("age") is study.read("age")
     assert study.columns_read() == [study.read("age")]
+
+
+def test_a_note_is_saved_as_its_sentence(tmp_path):
+    StudyResults([], notes=[note("more_table_notes", n_notes=2)]).save(tmp_path)
+    assert StudyResults.load(tmp_path).notes == ["There are 2 more notes of this kind."]
