@@ -8,12 +8,11 @@ import msgspec
 from bidsfibe.atlases.readable import readable_name
 from bidsfibe.features import Feature
 from bidsfibe.files import read_json, read_tsv, write_text
-from bidsfibe.report.charts.prediction import ScoredPredictions, decision_curve
+from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots
 from bidsfibe.report.gallery import FIGURES, Gallery, update_index
-from bidsfibe.report.gap import Gaps, gap_chart
-from bidsfibe.report.labels import class_names, shortened_outcome
-from bidsfibe.report.page import render
-from bidsfibe.report.tasks import VIEWS
+from bidsfibe.report.summary import Gaps
+from bidsfibe.report.templating import render
+from bidsfibe.report.wording import class_names
 from bidsfibe.results.records import Contrast, DiagnosticAccuracy, SurvivalResults
 from bidsfibe.tasks.target import TASKS
 
@@ -21,7 +20,7 @@ from bidsfibe.tasks.target import TASKS
 def write_applied_report(folder: Path, place: Path) -> Path:
     """`folder` is group/NAME, and `place` the folder within it that holds results.json."""
     saved = read_json(place / "results.json")
-    task, view = TASKS[saved["task"]](tuple(saved["classes"] or ())), VIEWS[saved["task"]]
+    task = TASKS[saved["task"]](tuple(saved["classes"] or ()))
     interval = saved["intervals"][task.statistic] if saved["n_scored"] else None
     predicts = interval is not None and interval[0] > task.chance
     subject = f"{saved['method'].upper()} · {saved['target']} · new cohort"
@@ -29,24 +28,13 @@ def write_applied_report(folder: Path, place: Path) -> Path:
     charts, gaps = [], None
     if saved["n_scored"]:
         scored = _scored_predictions(place, saved, predicts)
-        plots = [draw(scored).as_plot(name) for name, draw in view.charts.items()]
-        if saved["diagnostic"]:
-            accuracy = msgspec.convert(saved["diagnostic"], DiagnosticAccuracy)
-            plots.append(decision_curve(accuracy, scored.colour).as_plot("decision_curve"))
+        accuracy = msgspec.convert(saved["diagnostic"], DiagnosticAccuracy | None)
         if saved["contrasts"]:
             contrasts = msgspec.convert(saved["contrasts"], list[Contrast])
             table, slope = scored.table.assign(scored=1), saved["gap_trend"]["slope"]
             gaps = Gaps(table, saved["outcome"], saved["unit"], slope, contrasts)
-            plots.append(gap_chart(gaps).as_plot("gap"))
-        charts = list(map(gallery.add, plots))
-    content = {
-        "name": folder.name,
-        "result": saved,
-        "task": task,
-        "view": view,
-        "gaps": gaps,
-        "charts": charts,
-    }
+        charts = list(map(gallery.add, prediction_plots(task, scored, gaps, accuracy)))
+    content = {"name": folder.name, "result": saved, "task": task, "gaps": gaps, "charts": charts}
     features = [readable_name(Feature(**feature)) for feature in saved["features"]]
     page = render(
         "applied.html",
@@ -76,7 +64,6 @@ def _scored_predictions(place: Path, saved: dict[str, Any], predicts: bool) -> S
     table = table[known & is_new].assign(fold=1, repeat=1)
     followed = msgspec.convert(saved.get("survival"), SurvivalResults | None)
     score = saved["performance"][saved["statistic"]]
-    outcome = shortened_outcome(saved["outcome"], saved["target"])
-    return ScoredPredictions(
-        table, outcome, saved["unit"], names, score, saved["calibration"], predicts, followed
-    )
+    outcome = saved.get("short_outcome") or saved["outcome"]
+    about = (saved["class_labels"], score, saved["calibration"], predicts, followed)
+    return ScoredPredictions(table, outcome, saved["unit"], names, *about)

@@ -1,18 +1,47 @@
 """Write the report, its methods text and its figures, from an analysis's saved results."""
 
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from bidsfibe.files import path_part, write_text
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.report import viewer
-from bidsfibe.report.checklist import checklist
-from bidsfibe.report.figures import Figures, draw_method, draw_overviews, draw_target
-from bidsfibe.report.gallery import FIGURES, Gallery, update_index
-from bidsfibe.report.methods import describe_methods
-from bidsfibe.report.page import MANY_TARGETS, render
-from bidsfibe.results.store import StudyResults
+from bidsfibe.report.charts import selection, study
+from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots
+from bidsfibe.report.gallery import FIGURES, Gallery, Picture, update_index
+from bidsfibe.report.maps.draw import MapMaker
+from bidsfibe.report.methods import checklist, describe_methods
+from bidsfibe.report.summary import gaps_of, is_spread_thinly
+from bidsfibe.report.templating import MANY_TARGETS, render
+from bidsfibe.report.viewer import InteractiveView, documents, interactive_views
+from bidsfibe.results.records import Outcome
+from bidsfibe.results.store import MethodResults, Results, StudyResults
 from bidsfibe.settings import Settings
+
+logger = logging.getLogger(__name__)
+_UNSUPPORTED = "Unsupported: this selection is not shown to predict the target"
+
+
+@dataclass
+class Figures:
+    """Pictures by the part of the page that shows them."""
+
+    parts: dict[str, list[Picture]] = field(default_factory=dict)
+    views: list[InteractiveView] = field(default_factory=list)
+    view_failure: str = ""
+    """Why views are missing. Jobs may run in other processes, whose logs the user does not see."""
+
+    def __getitem__(self, part: str) -> list[Picture]:
+        return self.parts.get(part, [])
+
+    def __iter__(self) -> Iterator[Picture]:
+        return (picture for pictures in self.parts.values() for picture in pictures)
+
+    def anchors(self, part: str) -> dict[str, str]:
+        """Return the map of this part that shows each feature."""
+        return {name: picture.anchor for picture in self[part] for name in picture.features}
 
 
 def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
@@ -21,14 +50,25 @@ def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
     figures = draw_figures(study, folder, settings, runner)
     write_text(folder / "methods.md", describe_methods(study).as_markdown())
     write_text(folder / "report.html", report_page(study, figures, folder.name))
-    views = [(one, figures[one.target, ""].views) for one in study.targets]
-    if views := [pair for pair in views if pair[1]]:
-        page = render("brains.html", [], study=study, views=views, viewer=viewer)
-        write_text(folder / viewer.PAGE, page)
-    else:
-        (folder / viewer.PAGE).unlink(missing_ok=True)
+    _write_brains(folder / "brains.html", study, figures)
     update_index(folder, (picture for part in figures.values() for picture in part))
     return folder / "report.html"
+
+
+def _write_brains(path: Path, study: StudyResults, figures: dict[tuple[str, str], Figures]) -> None:
+    for failure in dict.fromkeys(one.view_failure for one in figures.values() if one.view_failure):
+        logger.warning(
+            "Maps are left out of %s, since nilearn's interactive view failed (%s). The report "
+            "is complete. Another version of nilearn may help.",
+            path.name,
+            failure,
+        )
+    views = {one.target: own for one in study.targets if (own := figures[one.target, ""].views)}
+    if views:
+        shared = documents([view for own in views.values() for view in own])
+        write_text(path, render("brains.html", [], views=views, documents=shared))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def draw_figures(
@@ -41,14 +81,14 @@ def draw_figures(
     for results in study.targets:
         target, place = results.target, f"{FIGURES}/{results.folder_name}"
         gallery = Gallery(folder, place, target, png)
-        jobs[target, ""] = partial(draw_target, results, gallery, settings)
+        jobs[target, ""] = partial(_draw_target, results, gallery, settings)
         for method in results.methods:
             name, subject = method.method, f"{method.description.label} · {target}"
             gallery = Gallery(folder, f"{place}/{path_part(name)}", subject, png)
-            jobs[target, name] = partial(draw_method, results, name, gallery, settings)
+            jobs[target, name] = partial(_draw_method, results, name, gallery, settings)
     if many:
         gallery = Gallery(folder, subject="all targets")
-        jobs["", ""] = partial(draw_overviews, study.targets, gallery)
+        jobs["", ""] = partial(_draw_overviews, study.targets, gallery)
     drawn = runner.run("Drawing the report", list(jobs.values()), resumable=False)
     return dict(zip(jobs, drawn, strict=True))
 
@@ -57,3 +97,65 @@ def report_page(study: StudyResults, figures: dict[tuple[str, str], Figures], na
     pictures = [picture for part in figures.values() for picture in part]
     texts = {"methods": describe_methods(study), "checklist": checklist(study)}
     return render("report.html", pictures, name=name, study=study, figures=figures, **texts)
+
+
+def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) -> Figures:
+    """Draw the first maps, and what is common to the target's methods."""
+    maker, figures = MapMaker(results, settings), Figures()
+    maps = {}
+    if results.verdict.outcome is Outcome.PREDICTS:
+        maps["confirmed"] = maker.confirmed()
+        if is_spread_thinly(results):
+            maps["correlations"] = maker.correlations()
+    figures.parts = {part: [one.save(gallery, True) for one in maps[part]] for part in maps}
+    figures.parts["comparison"] = [gallery.add(study.comparison_chart(results))]
+    if maps.get("correlations") == [] and (plot := selection.correlation_chart(results)):
+        figures.parts["unplaced"] = [gallery.add(plot)]
+    if len(results.confirmed):
+        figures.parts["effects"] = [gallery.add(selection.confirmed_chart(results))]
+    if gallery.report_folder and (first := next((part for part in maps if maps[part]), None)):
+        for picture, brain_map in zip(figures[first], maps[first], strict=True):
+            try:
+                figures.views += interactive_views(picture, brain_map)
+            except Exception as error:  # Whatever changes in nilearn, the report must be written.
+                figures.view_failure = f"{type(error).__name__}: {error}"
+    return figures
+
+
+def _draw_method(
+    results: Results, name: str, gallery: Gallery, settings: Settings | None
+) -> Figures:
+    method = results.method(name)
+    scored, gaps = ScoredPredictions.of(results, method), gaps_of(results, method)
+    plots = prediction_plots(results.task, scored, gaps, method.diagnostic)
+    if method.permutation.n:
+        plots.append(study.permutation_null(results, method).as_plot("permutation_null"))
+    if method.sites:
+        plots.append(study.site_chart(results, method))
+    parts = {"performance": list(map(gallery.add, plots))}
+    # A search's own figures are many and seldom printed.
+    with_values = gallery.png
+    gallery = replace(gallery, png=bool(settings and settings.all_figures))
+    parts["search"] = list(map(gallery.add, selection.search_charts(method.search)))
+    if method.description.suffices and method.selected:
+        parts |= _draw_selection(MapMaker(results, settings), method, gallery, with_values)
+    return Figures(parts)
+
+
+def _draw_selection(
+    maker: MapMaker, method: MethodResults, gallery: Gallery, with_values: bool
+) -> dict[str, list[Picture]]:
+    predicts = method.verdict.predicts
+    gallery = gallery if predicts else replace(gallery, stamp=_UNSUPPORTED)
+    frequency = selection.frequency_chart(maker.results, method)
+    maps = {"weights": maker.weights(method)}
+    maps["frequencies"] = maker.frequencies(method) if predicts else []
+    parts = {part: [one.save(gallery, with_values) for one in maps[part]] for part in maps}
+    return parts | {"stability": [gallery.add(frequency)] if frequency else []}
+
+
+def _draw_overviews(targets: list[Results], gallery: Gallery) -> Figures:
+    searches = (one.method for one in targets[0].methods if one.description.suffices)
+    plots = [study.confirmed_overview(targets)]
+    plots += [study.selection_overview(targets, name) for name in searches]
+    return Figures({"overviews": [gallery.add(plot) for plot in plots if plot]})

@@ -1,7 +1,7 @@
 """Figures made of filled outlines, bitmaps and text.
 
-They are kept as data, so that `svg` can name each region and reuse its outline between maps, and
-`png` can draw the same figure with matplotlib. Lengths are inches from the bottom left.
+They are kept as data, so that an SVG can name each region and reuse its outline between maps, and
+matplotlib can draw the same figure as PNG. Lengths are inches from the bottom left.
 """
 
 import hashlib
@@ -18,8 +18,19 @@ from matplotlib.transforms import Affine2D
 from PIL import Image, ImageOps
 from scipy import ndimage
 
-from bidsfibe.report.style import MUTED, SMALLEST_TEXT
 from bidsfibe.report.wording import printable
+
+INK, MUTED, FAINT, PALE = "#1d2733", "#5d6977", "#aab3bd", "#e6e9ed"
+ACCENT, CAUTION = "#1f6f8b", "#8a5a00"
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito
+FONTS = ("Arial", "Liberation Sans", "Helvetica", "DejaVu Sans")
+FULL_WIDTH, HALF_WIDTH = 7.2, 3.5  # a journal's two columns, and one
+SMALLEST_TEXT = 7.5  # points; half a figure's width on a phone makes that 10 pixels
+
+
+def letters_in(inches: float, size: float = SMALLEST_TEXT) -> int:
+    """Return how many letters fit a length in DejaVu Sans, the widest of the fonts."""
+    return int(inches * 132 / size)
 
 
 def short_hash(text: str) -> str:
@@ -55,7 +66,7 @@ class Outline:
     def path_data(self) -> str:
         """The `d` attribute of an SVG path."""
         lines = (" ".join(["%.4g"] * part.size) % tuple(part.flat) for part in self.parts)
-        return "".join(f"M{line}{'z' * self.closed}" for line in lines)
+        return "".join(f"M{line}{'z' if self.closed else ''}" for line in lines)
 
     @cached_property
     def key(self) -> str:

@@ -9,11 +9,18 @@ import nibabel as nib
 import pandas as pd
 
 from bidsfibe.files import atomic, read_tsv, write_text, write_tsv
-from bidsfibe.report import svg
 from bidsfibe.report.colours import KEY_WIDTH, ColourScale
-from bidsfibe.report.drawing import Drawing, Inset, ShapeLayer, short_hash
-from bidsfibe.report.png import write_png
-from bidsfibe.report.style import CAUTION, FULL_WIDTH, INK, letters_in
+from bidsfibe.report.drawing import (
+    CAUTION,
+    FULL_WIDTH,
+    INK,
+    Drawing,
+    Inset,
+    ShapeLayer,
+    letters_in,
+    short_hash,
+)
+from bidsfibe.report.export import inline_svg, standalone_svg, write_png
 from bidsfibe.report.wording import shorten
 
 FIGURES = "figures"
@@ -78,12 +85,12 @@ class Gallery:
         definitions: dict[str, str] = {}
         views, whole = plot.views, self._arrange(plot)
         tiles = [
-            Tile(svg.inline(v, v.label or plot.title, definitions), v.width, v.label) for v in views
+            Tile(inline_svg(v, v.label or plot.title, definitions), v.width, v.label) for v in views
         ]
         files = {}
         if folder := self.report_folder:
             files[f"{stem}.svg"] = "SVG"
-            write_text(folder / f"{stem}.svg", svg.standalone(whole))
+            write_text(folder / f"{stem}.svg", standalone_svg(whole))
             if self.png:
                 files[f"{stem}.png"] = "PNG"
                 write_png(folder / f"{stem}.png", whole)

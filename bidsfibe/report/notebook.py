@@ -3,6 +3,7 @@
 A `method` of None stands for the one that the verdict quotes.
 """
 
+import textwrap
 from os import PathLike
 from pathlib import Path
 
@@ -12,10 +13,8 @@ from bidsfibe.files import write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.build import draw_figures, report_page
 from bidsfibe.report.charts import selection, study
-from bidsfibe.report.charts.prediction import ScoredPredictions
-from bidsfibe.report.page import render
-from bidsfibe.report.summary import regions_sentence
-from bidsfibe.report.tasks import view_of
+from bidsfibe.report.charts.prediction import CHARTS, ScoredPredictions
+from bidsfibe.report.templating import render, sentences
 from bidsfibe.results.store import MethodResults, Results, StudyResults
 
 
@@ -26,7 +25,9 @@ def summary_html(results: Results, method: str | None = None) -> str:
 
 def plot_predictions(results: Results, method: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw held-out predictions against observed values, or the ROC curve."""
-    draw, *_ = view_of(results).charts.values()
+    if not results.task.charts:
+        raise ValueError(f"The task '{results.task.name}' has no chart of its predictions.")
+    draw = CHARTS[results.task.charts[0]]
     return draw(ScoredPredictions.of(results, _method(results, method))).plot(_axes(ax))
 
 
@@ -34,7 +35,7 @@ def plot_confirmed(results: Results, method: str | None = None, ax: Axes | None 
     """Draw the confirmed effects with their intervals. They are the same for every method."""
     ax = selection.confirmed_rows(results).plot(_axes(ax))
     if results.confirmed.empty:
-        text = f"No confirmed feature. {regions_sentence(results)}".replace(". ", ".\n")
+        text = f"No confirmed feature.\n{textwrap.fill(sentences().regions(results), 70)}"
         ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, parse_math=False)
     return _titled(ax, "Confirmed effects")
 
@@ -62,7 +63,7 @@ def write_html(results: Results, path: str | PathLike[str]) -> Path:
 
 
 def _method(results: Results, name: str | None) -> MethodResults:
-    return results.method(name or results.verdict.method)
+    return results.method(name) if name else results.lead
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -1,4 +1,8 @@
-"""The page beside the report, on which each target's first maps can be turned and sliced."""
+"""The page beside the report, on which each target's first maps can be turned and sliced.
+
+Two things here rest on the inside of nilearn's HTML, and tests/report/test_viewer.py checks both:
+where a surface's values are, and the tags at which a page is cut so that views share its scripts.
+"""
 
 import re
 import warnings
@@ -20,13 +24,13 @@ from bidsfibe.report.maps.panel import Panel
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.report.maps.volumes import Slices, label_values
 
-PAGE = "brains.html"
 _THRESHOLD = 1e-4  # of values that are scaled to at most 1; regions without a value are 0
 _VOXEL_MM = 2
 
 
 class InteractiveView(NamedTuple):
     plot: Plot
+    atlas_name: str
     anchor: str
     """Of the report's map that it shows."""
     side: str
@@ -50,7 +54,8 @@ def interactive_views(picture: Picture, brain_map: BrainMap) -> list[Interactive
     elif panel.marks and isinstance(layout, Subcortex | Slices):
         fits = isinstance(layout, Subcortex) or layout.anatomy.fits_template
         pieces[""] = re.split(r"(?=<script>|<img )", _volume_document(layout.volume, panel, fits))
-    return [InteractiveView(picture.plot, picture.anchor, *item) for item in pieces.items()]
+    about = (picture.plot, brain_map.atlas_name, picture.anchor)
+    return [InteractiveView(*about, *item) for item in pieces.items()]
 
 
 def documents(views: list[InteractiveView]) -> dict[str, object]:
@@ -72,8 +77,9 @@ def _surface_document(side: str, signed: bool, fades: bool) -> list[str]:
     values = np.linspace(-1, 1, mesh.n_vertices, dtype=np.float32)
     look = _look(ColourScale("", 1, ("", "") if signed else None, fades=fades))
     view = plotting.view_surf(mesh, values, threshold=_THRESHOLD, vmax=1, engine="niivue", **look)
-    pieces = _offline(view.get_standalone()).split(_as_gifti(values))
-    assert len(pieces) > 1, "nilearn encodes a surface's values differently"
+    pieces = view.get_standalone().split(_as_gifti(values))
+    if len(pieces) == 1:
+        raise LookupError("nilearn's page no longer holds a surface's values as GIFTI in base64")
     return pieces
 
 
@@ -94,7 +100,7 @@ def _volume_document(atlas: VolumeAtlas, panel: Panel, fits_template: bool) -> s
             dim=0,
             **_look(panel.scale),
         )
-    return _offline(view.get_standalone())
+    return view.get_standalone()
 
 
 @cache
@@ -115,7 +121,3 @@ def _look(scale: ColourScale) -> dict:
 def _as_gifti(values: np.ndarray) -> str:
     array = nib.gifti.GiftiDataArray(values, datatype="NIFTI_TYPE_FLOAT32")
     return b64encode(nib.GiftiImage(darrays=[array]).to_bytes()).decode()
-
-
-def _offline(document: str) -> str:
-    return re.sub(r'<link rel="icon"[^>]*>', "", document, count=1)

@@ -1,16 +1,22 @@
-"""How the report spells numbers and names."""
+"""How the report spells numbers, and names features, classes and outcomes."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
+from types import SimpleNamespace
 from typing import TypeGuard
 
-from bidsfibe.atlases.readable import readable_atlas
+import pandas as pd
+
+from bidsfibe.atlases.readable import readable_atlas, readable_name
 from bidsfibe.atlases.volumes import atlas_family
-from bidsfibe.features import GLOBAL, HEAD_SIZE
+from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.phrases import counted, listed
 from bidsfibe.results.records import Outcome
+from bidsfibe.results.store import FEATURE_COLUMNS, Results
 
 UNDEFINED = "–"
 ATLASES = {
@@ -58,6 +64,10 @@ def amounts(first: float | None, second: float | None) -> tuple[str, str]:
 
 def tick(value: float) -> str:
     return f"{round(value, 12):z,.6g}".replace("-", "−")
+
+
+def duration(value: float, unit: str | None) -> str:
+    return f"{tick(value)} {unit}" if unit else f"time {tick(value)}"
 
 
 def score(value: float | None, name: str) -> str:
@@ -138,7 +148,7 @@ def shorten_apart(texts: Sequence[str], length: int) -> list[str]:
     for same, group in groups.items():
         shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
         start = max(len(list(shared)) - length // 3, 0)
-        ends = {text: "…" * bool(start) + text[start:] for text in group}
+        ends = {text: f"…{text[start:]}" if start else text for text in group}
         fits = len({shorten(end, length) for end in ends.values()}) == len(group)
         for text, end in ends.items():
             short[text] = same if len(group) == 1 else shorten(end, length if fits else len(end))
@@ -163,15 +173,91 @@ def variables(columns: Sequence[object], most: int | None = 4) -> str:
     head_size = [name for name in totals if name.startswith(f"{GLOBAL}_{HEAD_SIZE}_")]
     others = len(totals) - len(head_size)
     words = ["intracranial volume" if name == HEAD_SIZE else name for name in own]
-    words += ["intracranial volume"] * bool(head_size)
+    if head_size:
+        words.append("intracranial volume")
     if most and len(words) > most + 1:
         words[most:] = [counted(len(words) - most, "other")]
-    return listed(
-        words
-        + [counted(others, "other whole-brain measure" if head_size else "whole-brain measure")]
-        * bool(others)
-    )
+    if others:
+        kind = "other whole-brain measure" if head_size else "whole-brain measure"
+        words.append(counted(others, kind))
+    return listed(words)
 
 
 def atlas_name(atlas: str) -> str:
     return ATLASES.get(atlas_family(atlas)) or readable_atlas(atlas) or atlas.replace("_", " ")
+
+
+@lru_cache(maxsize=32)
+def _described(results: Results) -> dict[str, tuple[Feature, str]]:
+    rows = results.lead.candidates[FEATURE_COLUMNS].to_numpy().tolist()
+    features = [Feature(*map(str, row)) for row in rows]
+    labels = list(map(readable_name, features))
+    uses = Counter(labels)  # Two atlases can name a region alike.
+    return {
+        feature.name: (feature, f"{label} ({feature.atlas})" if uses[label] > 1 else label)
+        for feature, label in zip(features, labels, strict=True)
+    }
+
+
+def feature_rows(table: pd.DataFrame, results: Results) -> list[SimpleNamespace]:
+    """Return a table's rows, each with its `described` Feature and its readable `label`."""
+    described, columns = _described(results), list(table.columns)
+    rows = [
+        SimpleNamespace(**dict(zip(columns, row, strict=True)))
+        for row in table.to_numpy(object, na_value=float("nan")).tolist()
+    ]
+    for row in rows:
+        row.feature = str(row.feature)
+        row.described, row.label = described.get(row.feature, (Feature(row.feature), row.feature))
+        if pd.notna(level := getattr(row, "level", None)):
+            row.label += f" = {level}"
+        if pd.notna(code := getattr(row, "class", None)):
+            row.label += f", for {class_names_of(results).get(str(code), code)}"
+    return rows
+
+
+def feature_label(name: object, results: Results) -> str:
+    return _described(results).get(str(name), (None, str(name)))[1]
+
+
+def class_names(target: str, classes: list | None, labels: dict[str, str]) -> dict[str, str]:
+    """Return each class code's name. A bare code such as 1, F or yes is named with its column."""
+    codes = list(map(str, classes or ()))
+    bare = all(_is_bare(code) for code in codes if code not in labels)
+    return {
+        code: printable(labels.get(code) or (f"{target} = {code}" if bare else code))
+        for code in codes
+    }
+
+
+def class_names_of(results: Results) -> dict[str, str]:
+    return class_names(results.target, list(results.task.classes), results.class_labels)
+
+
+def positive_name(results: Results) -> str | None:
+    positive = results.task.positive_class
+    return None if positive is None else class_names_of(results)[str(positive)]
+
+
+def bare_class_name(code: object, labels: dict[str, str]) -> str:
+    """Name a class where its column is named already."""
+    return labels.get(str(code)) or str(code)
+
+
+def classes_with_sizes(results: Results) -> list[str]:
+    """Sizes are given where every row has a held-out prediction to count."""
+    table, classes = results.lead.predictions, list(map(str, results.task.classes))
+    counts = table["observed"][~table.index.duplicated()].astype(str).value_counts()
+    names = {code: bare_class_name(code, results.class_labels) for code in classes}
+    if counts.sum() != results.n_rows:
+        return list(names.values())
+    return [f"{name} (n = {counts.get(code, 0):,})" for code, name in names.items()]
+
+
+def short_outcome(results: Results) -> str:
+    """Name what was predicted, for an axis or a key."""
+    return results.design.short_outcome or results.target
+
+
+def _is_bare(code: str) -> bool:
+    return len(code) <= 3 or code.casefold() in ("true", "false") or code[-1].isdigit()

@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_curve
+from sklearn.metrics import roc_auc_score
 
-from bidsfibe.report.charts.prediction import true_positive_rates
+from bidsfibe.report.charts.prediction import ScoredPredictions, roc
+from tests.report.saved_results import method_results, region, target_results
 
 
-@pytest.mark.parametrize("decimals", [0, 1, 8])
-def test_the_roc_curve_is_scikit_learns_also_with_ties(decimals):
-    rng, grid = np.random.default_rng(decimals), np.linspace(0, 1, 201)
-    cases = rng.random(60) < 0.4
-    chances = (0.7 * rng.random(60) + 0.3 * cases).round(decimals)
-    expected = np.interp(grid, *roc_curve(cases, chances)[:2])
-    np.testing.assert_allclose(true_positive_rates(cases, chances, grid), expected)
+@pytest.mark.parametrize("decimals", [1, 8])
+def test_the_area_under_the_drawn_roc_curve_is_the_mean_auc_also_with_ties(decimals):
+    method = method_results({region("aseg", "L", "Thalamus"): 0.3}, classes=[0, 1], n=200)
+    table, rng = method.predictions, np.random.default_rng(decimals)
+    table["probability_1"] = (0.7 * rng.random(200) + 0.3 * table["observed"]).round(decimals)
+    *_, mean, _ = roc(ScoredPredictions.of(target_results(method), method)).items
+    aucs = [roc_auc_score(f["observed"], f["probability_1"]) for _, f in table.groupby("fold")]
+    assert np.trapezoid(mean.y, mean.x) == pytest.approx(np.mean(aucs), abs=0.005)

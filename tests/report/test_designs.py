@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from bidsfibe import FIBE
 from bidsfibe.cli.main import main
-from bidsfibe.report import gap, notebook, summary
-from bidsfibe.report.charts.prediction import ScoredPredictions
+from bidsfibe.report import notebook, summary
+from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart
+from bidsfibe.report.templating import answers
 from bidsfibe.results.store import Results, StudyResults
 from simulations.saved_results import page_of, words
 from simulations.studies import brain_age_study
@@ -37,7 +38,7 @@ def test_brain_age_scores_the_training_group_and_compares_gaps(tmp_path, contras
         [method] = results.methods
         assert len(ScoredPredictions.of(results, method).table) == (~ill).sum()
         points = [
-            item.y for item in gap.gap_chart(gap.gaps_of(results, method)).items if len(item.y) > 2
+            item.y for item in gap_chart(summary.gaps_of(results, method)).items if len(item.y) > 2
         ]
         assert list(map(len, points)) == [(~ill).sum(), ill.sum()]
         assert points[1].mean() > points[0].mean() + 3
@@ -54,7 +55,7 @@ def test_a_change_is_called_a_change_everywhere(tmp_path):
     X = pd.DataFrame(rng.normal(size=(80, 3)).repeat(2, axis=0), ids, list("abc"))
     memory = (3 * X["b"] * np.resize([0, 1], 160) + rng.normal(size=160)).rename("memory")
     results = evaluate(QUICK, X, memory, change=(1, 2)).summary
-    assert "The outcome is the change in memory from 1 to 2" in summary.answers(results)["What"]
+    assert "The outcome is the change in memory from 1 to 2" in answers(results)["What"]
     html = page_of(results, tmp_path)
     assert "Observed change in memory" in html and "Higher with higher change in memory" in html
     assert "scan at the first session" in html

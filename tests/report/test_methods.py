@@ -2,8 +2,7 @@
 
 import re
 
-from bidsfibe.report.checklist import checklist
-from bidsfibe.report.methods import describe_methods
+from bidsfibe.report.methods import checklist, describe_methods
 from bidsfibe.results.records import MethodDescription, RankedModel
 from bidsfibe.results.store import StudyResults
 from simulations.saved_results import method_results, region, shuffles, target_results
@@ -30,10 +29,12 @@ def test_design_choices_are_told():
         "fvs",
         design={"folds": "site", "site": "centre", "confounds": ["tiv"], "prescreen": "univariate"},
         search={"model_ranking": [RankedModel("lasso", 0.4), RankedModel("ridge", 0.5)]},
-        **shuffles(199, scheme="shuffled, keeping covariates (Freedman-Lane)"),
+        **shuffles(199, of_residuals=True),
     )
     about = {"left_out": {"age < 18": 3, "no outcome": 2}, "missing": {"a": 0.1}}
     about["notes"] = ["In IQ, -9999 was a code for missing. For missing ones, give --x.", "Odd."]
+    about["statements"] = {"missing": ["In IQ, -9999 was a code for missing."]}
+    about["dropped_counts"] = {"constant": 2}
     text = methods(target_results(method, confirmed={}, **about))
     said = [
         *("one site at a time", "over centre with ComBat", "its scans were not harmonised"),
@@ -44,6 +45,7 @@ def test_design_choices_are_told():
             "each whole tract and over each of 2 segments",
             "Features were confirmed.",
             "-9999 was a code",
+            "were not candidates: 2 (constant).",
         ),
     ]
     assert [phrase for phrase in said if phrase not in text] == []
@@ -51,12 +53,18 @@ def test_design_choices_are_told():
 
 
 def test_a_sentence_names_its_targets_only_where_they_differ():
-    def target(name, loss):
-        description = MethodDescription("Own", f"It searched. The loss was {loss}. It stopped.")
-        return target_results(method_results(INSULA, "own", description=description), target=name)
+    def target(name, folds, loss):
+        description = MethodDescription("Own", f"The loss was {loss}.")
+        method = method_results(INSULA, "own", description=description, design={"folds": folds})
+        return target_results(method, target=name)
 
-    text = methods(target("a", "MSE"), target("b", "Brier"), target("c", "MSE"))
-    assert "searched. For a and c, the loss was MSE. For b, the loss was Brier. It stopped." in text
+    text = methods(target("a", 5, "MSE"), target("b", 3, "Brier"), target("c", 5, "MSE"))
+    assert "For a and c: The loss was MSE. For b: The loss was Brier." in text
+    assert re.search(
+        r"For a and c, performance [^.]* 5 outer [^.]*\. For b, performance [^.]* 3 outer [^.]*\. "
+        r"Features were standardised\. All",
+        text,
+    )
 
 
 def test_the_checklist_covers_all_27_items_and_fills_in_ours():

@@ -13,8 +13,9 @@ from PIL import Image
 
 from bidsfibe.features import Feature
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.report import summary, wording
+from bidsfibe.report import wording
 from bidsfibe.report.build import write_report
+from bidsfibe.report.templating import answers
 from bidsfibe.results import records
 from bidsfibe.results import records as journal
 from bidsfibe.results.store import StudyResults
@@ -50,7 +51,7 @@ def full(tmp_path_factory):
     selected = {INSULA: -0.3, Feature(HOSTILE): 0.6, region("tracts", "L", HOSTILE, HOSTILE): 0.1}
     selected |= {THALAMUS: 0.4, CUNEUS: 0.2} | {Feature(f"x{n}"): 0.3 for n in range(15)}
     common = {"design": {"site": HOSTILE, "confounds": [HOSTILE]}, "exploratory": True}
-    common |= shuffles(scheme="shuffled within each site") | {"sites": SITES}
+    common |= shuffles(within_sites=True) | {"sites": SITES}
     fibe = method_results(
         selected,
         published_protocol=records.PublishedScores(SCORES, SCORES, 5),
@@ -153,18 +154,18 @@ def test_what_is_no_finding_does_not_look_like_one(tmp_path):
 
 
 def test_the_lead_gives_the_error_in_the_outcomes_units():
-    answers = summary.answers(target_results(method_results({INSULA: 0.3}), unit="years"))
-    assert "age (in years), in 40 participants" in answers["What"]
-    assert "off by 6.0 years on average, against 11 by guessing" in answers["How well"]
-    assert list(answers) == ["What", "How well", "How sure"]
+    said = answers(target_results(method_results({INSULA: 0.3}), unit="years"))
+    assert "age (in years), in 40 participants" in said["What"]
+    assert "off by 6.0 years on average, against 11 by guessing" in said["How well"]
+    assert list(said) == ["What", "How well", "How sure"]
 
 
 def test_the_lead_answers_whether_it_is_just_the_scanner():
     def answer(**changes):
         results = target_results(method_results({INSULA: 0.3}, sites=SITES, **changes))
-        return summary.answers(results)["Is it just the scanner?"]
+        return answers(results)["Is it just the scanner?"]
 
-    tested = answer(**shuffles(scheme="shuffled within each site"))
+    tested = answer(**shuffles(within_sites=True))
     assert tested.startswith("No: ") and "site does predict the outcome (R² 0.30)" in tested
     assert "averages 0.68 (chance is 0), and is above chance at 1 of 2" in tested
     assert answer().startswith("Only a perm") and answer(**NO_GAIN).startswith("Knowing only")
@@ -180,7 +181,7 @@ def test_the_lead_answers_whether_imaging_adds(interval, answer):
         records.BaselineResult(name, name, {"r2": score}, {"r2": [0.1, 0.8]})
         for name, score in {"clinical": 0.68, "imaging": 0.3}.items()
     ]
-    text = summary.answers(target_results(method, baselines=baselines))["Does imaging add?"]
+    text = answers(target_results(method, baselines=baselines))["Does imaging add?"]
     assert text.startswith(answer) and "0.68 from sex and iq alone" in text and "0.30" in text
 
 

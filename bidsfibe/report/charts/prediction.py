@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from bidsfibe.phrases import counted, listed
 from bidsfibe.report import wording
-from bidsfibe.report.charts.xy import Band, ChartAxis, Curve, Note, Points, XYChart, around
-from bidsfibe.report.labels import class_names_of, short_outcome
-from bidsfibe.report.style import ACCENT, FAINT, INK, MUTED, SERIES
+from bidsfibe.report.charts.base import Band, ChartAxis, Curve, Label, Points, XYChart, around
+from bidsfibe.report.drawing import ACCENT, FAINT, INK, MUTED, SERIES
+from bidsfibe.report.gallery import Plot
+from bidsfibe.report.summary import Gaps
+from bidsfibe.report.wording import class_names_of, short_outcome
 from bidsfibe.results.records import DiagnosticAccuracy, SurvivalResults
 from bidsfibe.results.store import MethodResults, Results
+from bidsfibe.tasks.base import Task
 
 _FEW_VALUES = 12
 _MAX_FAINT = 25
@@ -31,6 +35,7 @@ class ScoredPredictions:
     unit: str | None
     classes: dict[str, str]
     """Code to name. Of two, the positive class is last."""
+    class_labels: dict[str, str]
     score: float | None
     calibration: dict[str, Any]
     predicts: bool
@@ -38,13 +43,18 @@ class ScoredPredictions:
 
     @classmethod
     def of(cls, results: Results, method: MethodResults) -> Self:
-        table, classes = method.predictions.reset_index(drop=True), class_names_of(results)
-        if "scored" in table:
-            table = table[table["scored"] == 1]
-        if classes:
-            table = table.astype({"observed": str, "predicted": str})
-        about = (method.score, method.calibration, method.verdict.predicts, method.survival)
-        return cls(table, short_outcome(results), results.unit, classes, *about)
+        table = method.predictions.reset_index(drop=True)
+        return cls(
+            table=table[table["scored"] == 1] if "scored" in table else table,
+            target=short_outcome(results),
+            unit=results.unit,
+            classes=class_names_of(results),
+            class_labels=results.class_labels,
+            score=method.score,
+            calibration=method.calibration,
+            predicts=method.verdict.predicts,
+            survival=method.survival,
+        )
 
     @property
     def colour(self) -> str:
@@ -63,7 +73,7 @@ class ScoredPredictions:
     def first_repeat(self) -> tuple[pd.DataFrame, str]:
         """Return one prediction for each row, and a note for the caption if there were more."""
         once = self.table[self.table["repeat"] == 1]
-        return once, " The first repeat is shown." * (len(once) < len(self.table))
+        return once, " The first repeat is shown." if len(once) < len(self.table) else ""
 
 
 def scatter(result: ScoredPredictions) -> XYChart:
@@ -104,7 +114,9 @@ def roc(result: ScoredPredictions) -> XYChart:
     positive, classes, legend = result.positive, result.classes, {}
     if positive is not None:
         curves = _roc_curves(folds, positive)
-        caption = f"Detecting “{classes[positive]}”." + " Faint lines are folds." * (len(folds) > 1)
+        caption = f"Detecting “{classes[positive]}”."
+        if len(folds) > 1:
+            caption += " Faint lines are folds."
     else:
         curves = np.array([_roc_curves(folds, name).mean(axis=0) for name in classes])
         caption = "Each class against the others."
@@ -120,41 +132,31 @@ def roc(result: ScoredPredictions) -> XYChart:
         f"{caption} The dashed line is guessing.",
         ChartAxis("False positive rate (1 − specificity)", _UNIT),
         ChartAxis("True positive rate (sensitivity)", _UNIT),
-        [_DIAGONAL, *lines, Note(0.97, 0.06, f"AUC {wording.number(result.score)}", "right")],
+        [_DIAGONAL, *lines, Label(0.97, 0.06, f"AUC {wording.number(result.score)}", "right")],
         legend,
     )
 
 
 def _roc_curves(folds: list[pd.DataFrame], name: str) -> np.ndarray:
     """One for each fold that has this class and another; undefined if none has."""
-    curves = [
-        np.r_[
-            0, true_positive_rates(cases, fold[f"probability_{name}"].to_numpy(), _FALSE_RATES[1:])
-        ]
-        for fold in folds
-        if 0 < (cases := (fold["observed"] == name).to_numpy()).mean() < 1
-    ]
+    from sklearn.metrics import roc_curve  # slow to import, and most reports have no ROC curve
+
+    curves = []
+    for fold in folds:
+        if 0 < (cases := fold["observed"].astype(str) == name).mean() < 1:
+            false_rate, true_rate, _ = roc_curve(cases, fold[f"probability_{name}"])
+            curves.append(np.r_[0, np.interp(_FALSE_RATES[1:], false_rate, true_rate)])
     return np.array(curves or [np.full_like(_FALSE_RATES, np.nan)])
-
-
-def true_positive_rates(cases: np.ndarray, chances: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """The ROC curve at these false positive rates, without the seconds of importing sklearn."""
-    thresholds = np.r_[np.inf, np.unique(chances)[::-1]]
-    false_rate, true_rate = (
-        (len(group) - np.searchsorted(np.sort(group), thresholds)) / len(group)
-        for group in (chances[~cases], chances[cases])
-    )
-    return np.interp(grid, false_rate, true_rate)
 
 
 def confusion(result: ScoredPredictions) -> XYChart:
     predictions, note = result.first_repeat()
     classes, n = list(result.classes), len(result.classes)
     counts = np.zeros((n, n), int)
-    codes = [pd.Index(classes).get_indexer(predictions[side]) for side in ("observed", "predicted")]
-    np.add.at(counts, (codes[0], codes[1]), 1)
+    observed, predicted = predictions[["observed", "predicted"]].astype(str).to_numpy().T
+    np.add.at(counts, tuple(map(pd.Index(classes).get_indexer, (observed, predicted))), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    names = [name.rpartition(" = ")[2] for name in result.classes.values()]
+    names = [wording.bare_class_name(code, result.class_labels) for code in classes]
     names = wording.shorten_apart(names, 12)
     chart = XYChart(
         "Confusion matrix",
@@ -168,8 +170,8 @@ def confusion(result: ScoredPredictions) -> XYChart:
         opacity = round(0.04 + 0.55 * share, 2)  # pale enough for dark text
         chart.items.append(Band(edges, row - 0.49, row + 0.49, result.colour, opacity))
         if n <= _MAX_WRITTEN_CLASSES:
-            text = f"{counts[row, column]:,}" + f" ({share:.0%})" * (n <= 3)
-            chart.items.append(Note(column, row, text))
+            text = f"{counts[row, column]:,}" + (f" ({share:.0%})" if n <= 3 else "")
+            chart.items.append(Label(column, row, text))
     return chart
 
 
@@ -200,10 +202,10 @@ def decision_curve(accuracy: DiagnosticAccuracy, colour: str) -> XYChart:
 def calibration(result: ScoredPredictions) -> XYChart:
     positive = result.positive
     subject = "the likeliest class" if positive is None else f"“{result.classes[positive]}”"
-    return calibration_of(subject, result)
+    return _calibration_of(subject, result)
 
 
-def calibration_of(subject: str, result: ScoredPredictions) -> XYChart:
+def _calibration_of(subject: str, result: ScoredPredictions) -> XYChart:
     x, y = (np.array(result.calibration[key], float) for key in ("predicted", "observed"))
     return XYChart(
         "Calibration",
@@ -213,3 +215,114 @@ def calibration_of(subject: str, result: ScoredPredictions) -> XYChart:
         ChartAxis("Observed share", _UNIT),
         [_DIAGONAL, Curve(x, y, result.colour, 1.2), Points(x, y, result.colour)],
     )
+
+
+_RISK_COLOURS = (SERIES[0], SERIES[4], SERIES[1])  # from low to high risk
+
+
+def kaplan_meier(result: ScoredPredictions) -> XYChart:
+    assert result.survival
+    curves, horizon = result.survival.curves, result.survival.horizon
+    at_risk = [[*curve.at_risk, 0][np.searchsorted(curve.times, horizon)] for curve in curves]
+    # A long tail of very few people would squeeze the part that is known well.
+    followed = (np.array(c.times)[np.array(c.at_risk) >= 0.05 * c.n] for c in curves)
+    end = max(horizon, *(times.max(initial=0) for times in followed))
+    chart = XYChart(
+        "Kaplan-Meier curves by predicted risk",
+        "Thirds of held-out risk, with 95% bands. The dashed line is the horizon, "
+        f"{wording.duration(horizon, result.unit)}, after which "
+        f"{listed(f'{n:,}' for n in at_risk)} were still followed. "
+        "Curves end once under 5% of every group remain.",
+        ChartAxis(result.axis_label, (0, 1.02 * end)),
+        ChartAxis("Share without the event", (0, 1.02)),
+        [Curve([horizon] * 2, [0, 1], FAINT, 0.8, dashed=True)],
+    )
+    for curve, colour in zip(curves, _RISK_COLOURS, strict=False):
+        n = np.searchsorted(curve.times, end, side="right")
+        times = np.append(np.repeat(curve.times[:n], 2)[1:], min(end, curve.times[-1]))
+        middle, low, high = (
+            np.repeat(y[:n], 2) for y in (curve.survival, curve.lower, curve.upper)
+        )
+        chart.items.extend([Band(times, low, high, colour, 0.15), Curve(times, middle, colour)])
+        chart.legend[f"{curve.label} (n = {curve.n:,}, {counted(curve.n_events, 'event')})"] = (
+            colour
+        )
+    return chart
+
+
+def risk_calibration(result: ScoredPredictions) -> XYChart:
+    bins = result.calibration
+    horizon = wording.duration(bins["horizon"], result.unit)
+    chart = _calibration_of(f"the event by {horizon}", result)
+    for x, *ends in zip(bins["predicted"], bins["lower"], bins["upper"], strict=True):
+        chart.items.append(Curve([x, x], np.array(ends, float), result.colour, 0.8, 0.6))
+    return chart
+
+
+_MOST_GROUPS = 12
+
+
+def gap_chart(gaps: Gaps) -> XYChart:
+    # Sorted, so that the order of the points says nothing of who they are.
+    table = gaps.table.dropna(subset="gap").sort_values("gap")
+    gap_axis = ChartAxis(f"Gap ({gaps.unit})" if gaps.unit else "Gap", around(table["gap"]))
+    if not gaps.contrasts:
+        return _along(table, table["observed"], gaps.outcome, gap_axis)
+    table, first = table.dropna(subset="contrast"), gaps.contrasts[0]
+    if first.reference is None:
+        return _along(table, table["contrast"].astype(float), first.column, gap_axis)
+    levels = [first.reference, *(one.level for one in gaps.contrasts)][:_MOST_GROUPS]
+    limits, rng = (-0.6, len(levels) - 0.4), np.random.default_rng(0)
+    chart = XYChart(
+        f"Gap by {first.column}",
+        "Each point is one scan. Bars are the groups' means, before any adjustment.",
+        ChartAxis(first.column, limits, wording.shorten_apart(levels, 14)),
+        gap_axis,
+        [Curve(limits, [0, 0], FAINT, 0.8, dashed=True)],
+    )
+    groups = table["contrast"].astype(str).str.removesuffix(".0")
+    for place, level in enumerate(levels):
+        own = table["gap"][groups == level]
+        x = place + rng.uniform(-0.25, 0.25, len(own))
+        chart.items.append(Points(x, own, SERIES[1] if place else ACCENT, 0.5))
+        chart.items.append(Curve([place - 0.35, place + 0.35], [own.mean()] * 2, INK, 1.6))
+    return chart
+
+
+def _along(table: pd.DataFrame, x: pd.Series, name: str, gap_axis: ChartAxis) -> XYChart:
+    limits, trained = around(x), (table["scored"] == 1).to_numpy()
+    chart = XYChart(
+        f"Gap along {name}",
+        "Each point is one scan. Above the dashed line, the prediction is higher than is usual.",
+        ChartAxis(name, limits),
+        gap_axis,
+        [Curve(limits, [0, 0], FAINT, 0.8, dashed=True)],
+        {} if trained.all() else {"Training group, held out": ACCENT, "Others": SERIES[1]},
+    )
+    for rows, colour in ((trained, ACCENT), (~trained, SERIES[1])):
+        chart.items.append(Points(x[rows], table["gap"][rows], colour, 0.5))
+    return chart
+
+
+CHARTS = {
+    "predicted_observed": scatter,
+    "roc": roc,
+    "confusion": confusion,
+    "calibration": calibration,
+    "kaplan_meier": kaplan_meier,
+    "risk_calibration": risk_calibration,
+}
+"""What `Task.charts` may name."""
+_FILE_NAMES = {"risk_calibration": "calibration"}
+
+
+def prediction_plots(
+    task: Task, scored: ScoredPredictions, gaps: Gaps | None, accuracy: DiagnosticAccuracy | None
+) -> list[Plot]:
+    """Return the task's own charts, and one for each of the records that is present."""
+    plots = [CHARTS[name](scored).as_plot(_FILE_NAMES.get(name, name)) for name in task.charts]
+    if gaps:
+        plots.append(gap_chart(gaps).as_plot("gap"))
+    if accuracy:
+        plots.append(decision_curve(accuracy, scored.colour).as_plot("decision_curve"))
+    return plots

@@ -6,12 +6,19 @@ import numpy as np
 
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
-from bidsfibe.report.charts.rows import ChartRow, RowChart
-from bidsfibe.report.charts.xy import ChartAxis, Curve, Points, XYChart, around
+from bidsfibe.report.charts.base import (
+    ChartAxis,
+    ChartRow,
+    Curve,
+    Points,
+    RowChart,
+    XYChart,
+    around,
+)
 from bidsfibe.report.colours import HIGHER, LOWER, UNSIGNED
+from bidsfibe.report.drawing import ACCENT, FAINT, MUTED, SERIES
 from bidsfibe.report.gallery import Plot
-from bidsfibe.report.labels import feature_rows
-from bidsfibe.report.style import ACCENT, FAINT, MUTED, SERIES
+from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.records import Search
 from bidsfibe.results.store import MethodResults, Results
 
@@ -108,12 +115,13 @@ def _loss_label(search: Search) -> str:
 def _loss_curves(search: Search) -> XYChart:
     curves = [(np.array(one.sizes), np.array(one.losses, float)) for one in search.curves]
     sizes, losses = zip(*curves, strict=True)
+    caption = (
+        "A dot marks the lowest loss. The search chose by this loss, so it falls even on noise "
+        "and is no estimate of performance."
+    )
     chart = XYChart(
         "Loss by subset size",
-        "Each line is one search. "
-        * (len(curves) > 1)
-        + "A dot marks the lowest loss. The search chose by this loss, so it falls even on noise "
-        "and is no estimate of performance.",
+        f"Each line is one search. {caption}" if len(curves) > 1 else caption,
         ChartAxis("Number of features", around(*sizes), whole=True),
         ChartAxis(_loss_label(search), around(*losses)),
         [],

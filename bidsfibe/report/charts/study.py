@@ -1,13 +1,39 @@
-"""Charts that compare methods, sites or shuffles."""
+"""Charts that compare methods, sites, shuffles or targets."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
-from bidsfibe.report.charts.rows import ChartRow, RowChart
-from bidsfibe.report.charts.xy import Band, ChartAxis, Curve, Note, XYChart, around
+from bidsfibe.report.charts.base import (
+    Band,
+    ChartAxis,
+    ChartRow,
+    Curve,
+    Label,
+    RowChart,
+    XYChart,
+    around,
+)
+from bidsfibe.report.colours import UNMARKED, ColourScale, signed_value
+from bidsfibe.report.drawing import (
+    ACCENT,
+    FAINT,
+    FULL_WIDTH,
+    INK,
+    MUTED,
+    SERIES,
+    Drawing,
+    Outline,
+    Shape,
+    ShapeLayer,
+)
 from bidsfibe.report.gallery import Plot
-from bidsfibe.report.style import ACCENT, FAINT, MUTED, SERIES
+from bidsfibe.report.templating import task_words
+from bidsfibe.report.wording import feature_rows, short_outcome
 from bidsfibe.results.store import MethodResults, Results
 
 _MAX_SITES = 60
@@ -26,8 +52,9 @@ def comparison_chart(results: Results) -> Plot:
     return Plot("comparison", "Methods and models", [drawing], caption)
 
 
-def site_chart(results: Results, method: MethodResults, score: str) -> Plot:
+def site_chart(results: Results, method: MethodResults) -> Plot:
     assert method.sites
+    score = task_words(results.task).site_score(results.task)
     sites = sorted(method.sites.scores, key=lambda site: -site.n)[:_MAX_SITES]
     rows = [ChartRow(f"{site.site} ({site.n:,})", site.performance[score]) for site in sites]
     label = results.task.scores[score].label
@@ -59,6 +86,88 @@ def permutation_null(results: Results, method: MethodResults) -> XYChart:
         beside = observed + 0.02 * np.ptp(chart.x.limits) * (-1 if side == "right" else 1)
         text = f"Real: {wording.number(observed)}"
         chart.items.extend(
-            [Curve([observed] * 2, [0, top], colour), Note(beside, 0.95 * top, text, side)]
+            [Curve([observed] * 2, [0, top], colour), Label(beside, 0.95 * top, text, side)]
         )
     return chart
+
+
+_MOST_ROWS, _LEFT, _ROW_HEIGHT = 24, 2.75, 0.15
+_DIRECTIONS = ("Lower with the column's outcome", "Higher with it")
+
+
+def confirmed_overview(targets: list[Results]) -> Plot | None:
+    tables = [results.confirmed for results in targets]
+    return _overview("confirmed", "Confirmed", targets, tables, "effect", wording.number)
+
+
+def selection_overview(targets: list[Results], name: str) -> Plot | None:
+    methods = [results.method(name) for results in targets]
+    tables = [one.selection if one.verdict.predicts else pd.DataFrame() for one in methods]
+    label = targets[0].method(name).description.label
+    return _overview(name, label, targets, tables, "relative_weight", wording.share)
+
+
+def _overview(
+    name: str,
+    label: str,
+    targets: list[Results],
+    tables: list[pd.DataFrame],
+    column: str,
+    spell: Callable[[float], str],
+) -> Plot | None:
+    cells: dict[str, dict[int, SimpleNamespace]] = {}
+    for place, (results, table) in enumerate(zip(targets, tables, strict=True)):
+        for row in feature_rows(table, results):
+            row.size = abs(getattr(row, column))
+            cells.setdefault(row.feature, {})[place] = row
+    if not cells:
+        return None
+    rows = sorted(cells.values(), key=lambda row: (-len(row), -sum(c.size for c in row.values())))
+    shown = [cell for row in rows[:_MOST_ROWS] for cell in row.values()]
+    quantity = "standardised effect" if column == "effect" else "share of all weights"
+    scale = ColourScale(quantity, max(cell.size for cell in shown) or 1.0, _DIRECTIONS, spell)
+
+    caption = "The features that most targets share, then the strongest."
+    if any(table.empty for table in tables):
+        caption += " A target with nothing to show is named in brackets."
+    if any(pd.isna(cell.direction) for cell in shown):
+        caption += " Purple has no direction."
+    names = [
+        f"({n})" if t.empty else n for n, t in zip(_column_names(targets), tables, strict=True)
+    ]
+    drawing = _draw(rows[:_MOST_ROWS], names, scale)
+    subtitle = f"{min(len(rows), _MOST_ROWS)} of {counted(len(rows), 'feature')}"
+    return Plot(f"overview_{name}", label, [drawing], caption, subtitle, scale)
+
+
+def _column_names(targets: list[Results]) -> list[str]:
+    """Name the class that a column's colours are about."""
+    names = wording.shorten_apart(list(map(short_outcome, targets)), 26)
+    pairs = zip(targets, names, strict=True)
+    return [task_words(results.task).column(results, name) for results, name in pairs]
+
+
+def _draw(rows: list[dict[int, SimpleNamespace]], names: list[str], scale: ColourScale) -> Drawing:
+    top, width = len(rows) * _ROW_HEIGHT + 0.05, min(max(4.2 / len(names), 0.14), 0.4)
+    longest = max(map(len, names))
+    drawing = Drawing(max(FULL_WIDTH, _LEFT + width * len(names)), top + 0.2 + 0.062 * longest)
+    labels = wording.shorten_apart([next(iter(row.values())).label for row in rows], 47)
+    shapes = []
+    for place, (row, label) in enumerate(zip(rows, labels, strict=True)):
+        y = top - (place + 1) * _ROW_HEIGHT
+        drawing.write(_LEFT - 0.06, y + _ROW_HEIGHT / 2, label, "right", colour=INK)
+        for column, name in enumerate(names):
+            box, colour, hover = (
+                Outline.box(_LEFT + column * width, y, width, _ROW_HEIGHT),
+                UNMARKED,
+                "",
+            )
+            if cell := row.get(column):
+                colour = scale.colour(*signed_value(cell.size, cell.direction))
+                hover = f"{cell.label}: {scale.spell(cell.size)} for {name}"
+            shapes.append(Shape(box, colour, hover))
+    drawing.add(ShapeLayer(shapes, edge="white", edge_points=0.8))
+    for column, name in enumerate(names):
+        x = _LEFT + (column + 0.5) * width + 0.03
+        drawing.write(x, top + 0.07, name, "left", colour=INK, angle=90 if longest > 8 else 50)
+    return drawing

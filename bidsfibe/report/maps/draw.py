@@ -4,47 +4,57 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import pandas as pd
 
-from bidsfibe.atlases.names import TRACTS
+from bidsfibe.atlases import geometry
 from bidsfibe.atlases.readable import readable_measure
+from bidsfibe.atlases.regions import ANNOTS
+from bidsfibe.atlases.names import TRACTS
+from bidsfibe.atlases.volumes import find_atlas
+from bidsfibe.extract.state import earlier_passes
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.files import path_part
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.colours import ColourScale, signed_value
 from bidsfibe.report.gallery import Gallery, Picture, Plot
-from bidsfibe.report.labels import feature_rows
-from bidsfibe.report.maps.bars import RegionBars
-from bidsfibe.report.maps.layouts import find_layout
-from bidsfibe.report.maps.panel import MapLayout, Mark, Panel
-from bidsfibe.report.maps.surfaces import Subcortex
+from bidsfibe.report.maps.panel import MapLayout, Mark, Panel, RegionBars
+from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.report.maps.tracts import Profiles, Tracts
-from bidsfibe.report.tasks import view_of
+from bidsfibe.report.maps.volumes import Slices
+from bidsfibe.report.templating import MOST_CORRELATION_MAPS, directions
+from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.settings import Settings
 
-MOST_CORRELATION_MAPS = 6
 _NO_ATLAS = (GLOBAL, NOT_APPLICABLE)
 
 
 class BrainMap(NamedTuple):
     name: str
     title: str
-    subtitle: str
+    atlas: str
+    detail: str
     panel: Panel
     layout: MapLayout
+
+    @property
+    def atlas_name(self) -> str:
+        return wording.capital(wording.atlas_name(self.atlas))
 
     def save(self, gallery: Gallery, with_values: bool) -> Picture:
         panel, layout = self.panel, self.layout
         caption = layout.caption
-        if panel.scale.directions and not all(mark.signed for mark in panel.marks):
-            caption += " Purple has no clear direction." * (not panel.scale.muted)
-        plot = Plot(self.name, self.title, layout.draw(panel), caption, self.subtitle, panel.scale)
+        has_unsigned = not all(mark.signed for mark in panel.marks)
+        if has_unsigned and panel.scale.directions and not panel.scale.muted:
+            caption += " Purple has no clear direction."
+        subtitle = " · ".join(filter(None, (self.atlas_name, self.detail)))
+        plot = Plot(self.name, self.title, layout.draw(panel), caption, subtitle, panel.scale)
         return gallery.add(plot, layout.export(panel) if with_values else ())
 
 
@@ -97,19 +107,18 @@ class MapMaker:
         maps: list[BrainMap] = []
         for atlas, by_region in best.items():
             marks = sorted(by_region.values(), key=lambda mark: mark.value)
-            subtitle = wording.capital(wording.atlas_name(atlas))
-            if len({row.measure for row in rows if row.atlas == atlas}) > 1:
-                subtitle += " · each region's most selected measure"
+            measures = {row.measure for row in rows if row.atlas == atlas}
+            detail = "each region's most selected measure" if len(measures) > 1 else ""
             layout = self._layout(atlas)
             if isinstance(layout, Profiles):  # A profile shows one measure, and this map has all.
                 layout = Tracts(self._tracts)
             name, panel = f"frequency_{path_part(atlas)}", Panel(marks, scale)
-            maps += _placed(BrainMap(name, "Selection frequency", subtitle, panel, layout))
+            maps += _placed(BrainMap(name, "Selection frequency", atlas, detail, panel, layout))
         return maps
 
-    @property
+    @cached_property
     def _directions(self) -> tuple[str, str] | None:
-        return view_of(self.results).directions(self.results)
+        return directions(self.results)
 
     @cached_property
     def _tracts(self) -> list[tuple[Feature, float]]:
@@ -118,7 +127,7 @@ class MapMaker:
         return [(row.described, row.r) for row in rows]
 
     def _layout(self, atlas: str) -> MapLayout:
-        return Profiles(self._tracts) if atlas == TRACTS else find_layout(atlas, self.settings)
+        return Profiles(self._tracts) if atlas == TRACTS else _find_layout(atlas, self.settings)
 
     def _regions(self, table: pd.DataFrame) -> list[SimpleNamespace]:
         rows = feature_rows(table, self.results)
@@ -133,11 +142,10 @@ class MapMaker:
             marks, layout = groups[atlas, measure], layouts[atlas]
             name = path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
             title = "regions" if measure == NOT_APPLICABLE else readable_measure(measure)
-            title = wording.capital("subcortical " * isinstance(layout, Subcortex) + title)
-            subtitle = wording.capital(wording.atlas_name(atlas))
-            subtitle += f" · {len(marks)} {verb}" if verb else ""
+            title = f"subcortical {title}" if isinstance(layout, Subcortex) else title
+            title, detail = wording.capital(title), f"{len(marks)} {verb}" if verb else ""
             panel = Panel(marks[::-1], scale)
-            maps += _placed(BrainMap(f"{kind}_{name}", title, subtitle, panel, layout))
+            maps += _placed(BrainMap(f"{kind}_{name}", title, atlas, detail, panel, layout))
         return maps
 
 
@@ -167,9 +175,8 @@ def _placed(whole: BrainMap) -> Iterator[BrainMap]:
     if held:
         yield whole._replace(panel=replace(whole.panel, marks=held))
     if others:
-        subtitle = f"{whole.subtitle.partition(' · ')[0]} · {counted(len(others), 'other region')}"
-        panel = replace(whole.panel, marks=others)
-        yield BrainMap(f"{whole.name}_other", whole.title, subtitle, panel, RegionBars())
+        panel, detail = replace(whole.panel, marks=others), counted(len(others), "other region")
+        yield BrainMap(f"{whole.name}_other", whole.title, whole.atlas, detail, panel, RegionBars())
 
 
 def _effect_hover(row: SimpleNamespace) -> str:
@@ -180,3 +187,15 @@ def _effect_hover(row: SimpleNamespace) -> str:
 def _weight_hover(row: SimpleNamespace) -> str:
     text = f"{row.label}: rank {row.rank:.0f}, weight {wording.percent(row.relative_weight, 1)}"
     return f"{text}, r = {wording.number(row.r)}" if wording.is_defined(row.r) else text
+
+
+def _find_layout(atlas: str, settings: Settings | None) -> MapLayout:
+    labels = geometry.drawn_as(atlas)
+    annots = {s: geometry.find_annot(labels, s, settings) if settings else None for s in "LR"}
+    if labels in ANNOTS or all(annots.values()):
+        return Cortex(atlas, labels, annots)
+    runs = chain([settings], earlier_passes(settings)) if settings else [Settings(Path(), Path())]
+    image = next(filter(None, (find_atlas(labels, run) for run in runs)), None)
+    if image is None:
+        return RegionBars()
+    return Subcortex(image) if labels == "aseg" else Slices(image)

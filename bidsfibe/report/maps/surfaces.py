@@ -14,11 +14,18 @@ from bidsfibe.atlases.readable import readable_region
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
 from bidsfibe.report.colours import UNMARKED
-from bidsfibe.report.drawing import Bitmap, Drawing, Outline, PlacedBitmap, Shape, ShapeLayer
+from bidsfibe.report.drawing import (
+    FULL_WIDTH,
+    Bitmap,
+    Drawing,
+    Outline,
+    PlacedBitmap,
+    Shape,
+    ShapeLayer,
+)
 from bidsfibe.report.gallery import MapFile
 from bidsfibe.report.maps.panel import Panel
 from bidsfibe.report.maps.volumes import as_nifti
-from bidsfibe.report.style import FULL_WIDTH
 
 _VIEWS = (("L", "lateral"), ("L", "medial"), ("R", "medial"), ("R", "lateral"))
 _SIDES = {"L": "Left", "R": "Right"}

@@ -11,10 +11,9 @@ from bidsfibe.atlases.readable import readable_region
 from bidsfibe.features import Feature
 from bidsfibe.report import wording
 from bidsfibe.report.colours import UNMARKED
-from bidsfibe.report.drawing import Drawing, Outline, Shape, ShapeLayer
+from bidsfibe.report.drawing import FAINT, FULL_WIDTH, INK, Drawing, Outline, Shape, ShapeLayer
 from bidsfibe.report.gallery import MapFile
 from bidsfibe.report.maps.panel import Panel
-from bidsfibe.report.style import FAINT, FULL_WIDTH, INK
 
 _COLUMNS, _MOST_NUMBERS = 4, 6
 _REACH, _LENGTH, _CELL_HEIGHT = 0.27, 1.3, 0.15  # inches

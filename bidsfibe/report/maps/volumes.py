@@ -14,10 +14,19 @@ from bidsfibe.atlases import geometry
 from bidsfibe.atlases.volumes import VolumeAtlas
 from bidsfibe.features import Feature
 from bidsfibe.report.colours import UNMARKED
-from bidsfibe.report.drawing import Bitmap, Drawing, Outline, PlacedBitmap, Shape, ShapeLayer
+from bidsfibe.report.drawing import (
+    FAINT,
+    FULL_WIDTH,
+    INK,
+    Bitmap,
+    Drawing,
+    Outline,
+    PlacedBitmap,
+    Shape,
+    ShapeLayer,
+)
 from bidsfibe.report.gallery import MapFile
 from bidsfibe.report.maps.panel import Mark, Panel
-from bidsfibe.report.style import FAINT, FULL_WIDTH, INK
 
 _N_SLICES, _SLICE_GAP_MM = 6, 6
 _GLASS_HEIGHT, _SLICE_HEIGHT = 1.68, 1.42

@@ -1,8 +1,10 @@
-"""Charts with two axes, as data: a `Drawing` for the report, or lines on a user's axes.
+"""Charts as data: a `Drawing` for the report, or lines on a user's matplotlib axes.
 
 A report has up to hundreds, and a matplotlib `Axes` takes 40 ms where a `Drawing` takes 1.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,9 +17,22 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from bidsfibe.report import wording
-from bidsfibe.report.drawing import Bitmap, Drawing, Outline, PlacedBitmap, Shape, ShapeLayer
+from bidsfibe.report.drawing import (
+    ACCENT,
+    FAINT,
+    HALF_WIDTH,
+    INK,
+    MUTED,
+    PALE,
+    Bitmap,
+    Drawing,
+    Outline,
+    PlacedBitmap,
+    Shape,
+    ShapeLayer,
+    letters_in,
+)
 from bidsfibe.report.gallery import Plot
-from bidsfibe.report.style import FAINT, HALF_WIDTH, INK, letters_in
 
 _HEIGHT, _LETTER = 2.3, 0.066  # inches, of the plotting area and of a tick label's letter
 _MOST_VECTOR_POINTS, _CLOUD_DPI = 400, 170
@@ -47,7 +62,7 @@ class Points(NamedTuple):
     opacity: float = 1.0
 
 
-class Note(NamedTuple):
+class Label(NamedTuple):
     x: float
     y: float
     text: str
@@ -81,11 +96,13 @@ def around(*values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class XYChart:
+    """A chart with two axes."""
+
     title: str
     caption: str
     x: ChartAxis
     y: ChartAxis
-    items: list[Curve | Band | Points | Note]
+    items: list[Curve | Band | Points | Label]
     legend: dict[str, str] = field(default_factory=dict)
     """Label to colour."""
 
@@ -126,7 +143,7 @@ class XYChart:
                     drawing.add(ShapeLayer([Shape(outline, colour)], opacity=opacity))
                 case Points(xs, ys, colour, opacity):
                     drawing.add(_points(inches(xs, ys), colour, opacity))
-                case Note(x, y, text, align):
+                case Label(x, y, text, align):
                     [(x, y)] = inches(x, y)
                     drawing.write(x, y, text, align, 8, INK)
         self._write_labels(drawing, left + width / 2, bottom + _HEIGHT / 2, left)
@@ -141,7 +158,7 @@ class XYChart:
                     axes.fill_between(x, low, high, color=colour, alpha=opacity, lw=0)
                 case Points(x, y, colour, opacity):
                     axes.plot(x, y, "o", c=colour, alpha=opacity, ms=4, mew=0)
-                case Note(at, height, text, align):
+                case Label(at, height, text, align):
                     axes.text(at, height, text, ha=align, va="center", parse_math=False)
         for axis, described in ((axes.xaxis, self.x), (axes.yaxis, self.y)):
             axis.set_label_text(described.label, parse_math=False)
@@ -183,3 +200,116 @@ def _points(xy: np.ndarray, colour: str, opacity: float) -> ShapeLayer | PlacedB
     covered = 1 - (1 - opacity / 2) ** ndimage.convolve(counts, dot)
     bitmap = Bitmap(np.ones((*counts.shape, 3)) * to_rgb(colour) * 255, 255 * covered)
     return PlacedBitmap(bitmap, Affine2D().scale(1 / _CLOUD_DPI).translate(*origin))
+
+
+_SHORT_LABEL = 26  # letters; longer labels go above their rows instead of beside them
+_CIRCLE = np.exp(2j * np.pi * np.arange(14) / 14).view(float).reshape(-1, 2)
+_DIAMOND = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+
+
+class ChartRow(NamedTuple):
+    label: str
+    value: float | None
+    interval: Sequence[float] | None = None
+    colour: str = ACCENT
+    rival: float | None = None
+    """A value to compare with, drawn as a diamond."""
+    hover: str = ""
+    feature: str = ""
+
+
+@dataclass(frozen=True)
+class RowChart:
+    """One labelled row for each item. It is narrow enough to be read on a phone."""
+
+    rows: list[ChartRow]
+    quantity: str
+    reference: float | None = None
+    """Drawn as a vertical line."""
+    bars: bool = False
+    """Bars from zero instead of dots."""
+    limits: tuple[float, float] | None = None
+    spell: Callable[[float], str] = wording.tick
+    heading: str = ""
+
+    def drawing(self) -> Drawing:
+        longest = max(len(row.label) for row in self.rows)
+        beside = longest <= _SHORT_LABEL
+        left, step = (0.2 + 0.062 * longest, 0.18) if beside else (0.22, 0.28)
+        bottom, inner = 0.42, step * len(self.rows)
+        drawing = Drawing(HALF_WIDTH, bottom + inner + 0.04 + 0.18 * bool(self.heading))
+        low, high = self._limits()
+
+        def x(value: float) -> float:
+            share = (min(max(value, low), high) - low) / (high - low)
+            return left + (HALF_WIDTH - left - 0.22) * share
+
+        shapes = [Shape(Outline.box(left, bottom, x(high) - left, 0.008), FAINT)]
+        for tick in MaxNLocator(4 if left > 1.2 else 5, steps=[1, 2, 2.5, 5, 10]).tick_values(
+            low, high
+        ):
+            if low - 1e-9 <= tick <= high + 1e-9:
+                shapes.append(Shape(Outline.box(x(tick) - 0.004, bottom, 0.008, inner), PALE))
+                drawing.write(x(tick), bottom - 0.1, self.spell(tick))
+        if self.reference is not None:
+            line = Outline.box(x(self.reference) - 0.004, bottom, 0.008, inner)
+            shapes.append(Shape(line, MUTED if beside else FAINT))
+        drawing.add(ShapeLayer(shapes))
+        for place, row in enumerate(self.rows):
+            y = bottom + inner - step * (place + 1) + 0.09
+            shapes += self._marks(row, x, y)
+            at = (left - 0.08, y, "right") if beside else (0.05, y + 0.115, "left")
+            drawing.write(
+                at[0], at[1], wording.shorten(row.label, letters_in(3.4)), at[2], colour=INK
+            )
+        drawing.write(
+            HALF_WIDTH / 2,
+            0.12,
+            wording.shorten(self.quantity, letters_in(3.4, 8)),
+            size=8,
+            colour=INK,
+        )
+        if self.heading:
+            heading = wording.shorten(self.heading, letters_in(3, 8))
+            drawing.write(0.05, drawing.height - 0.1, heading, "left", 8, INK, bold=True)
+        return drawing
+
+    def plot(self, axes: Axes) -> Axes:
+        """Draw the same rows on a user's matplotlib axes."""
+        places, colours = range(len(self.rows)), [row.colour for row in self.rows]
+        values = np.array([row.value for row in self.rows], float)
+        if self.bars:
+            axes.barh(places, values, 0.6, color=colours)
+        else:
+            axes.scatter(values, places, c=colours, zorder=3)
+        ends = np.array([row.interval or (None, None) for row in self.rows], float).reshape(-1, 2)
+        axes.hlines(places, ends[:, 0], ends[:, 1], colors=colours)
+        axes.plot(np.array([row.rival for row in self.rows], float), places, "D", color=INK, ms=4)
+        if self.reference is not None:
+            axes.axvline(self.reference, color=FAINT, lw=0.8)
+        axes.set_yticks(places, [row.label for row in self.rows], parse_math=False)
+        axes.set_xlabel(self.quantity, parse_math=False)
+        axes.set(ylim=(max(len(self.rows), 1) - 0.5, -0.5), xlim=self.limits)
+        return axes
+
+    def _limits(self) -> tuple[float, float]:
+        if self.limits:
+            return self.limits
+        every = [v for row in self.rows for v in (row.value, row.rival, *(row.interval or ()))]
+        return around(np.array([*every, self.reference, 0 if self.bars else None], float))
+
+    def _marks(self, row: ChartRow, x: Callable[[float], float], y: float) -> list[Shape]:
+        outlines = []
+        if row.interval:
+            low, high = map(x, row.interval)
+            outlines.append(Outline.box(low, y - 0.01, high - low, 0.02))
+        if wording.is_defined(row.value) and self.bars:
+            length = x(row.value) - x(0)
+            length = math.copysign(max(abs(length), 0.015), length)
+            outlines.append(Outline.box(x(0), y - 0.04, length, 0.08))
+        elif wording.is_defined(row.value):
+            outlines.append(Outline([0.037 * _CIRCLE + (x(row.value), y)]))
+        shapes = [Shape(outline, row.colour, row.hover, row.feature) for outline in outlines]
+        if wording.is_defined(row.rival):
+            shapes.append(Shape(Outline([0.04 * _DIAMOND + (x(row.rival), y)]), INK))
+        return shapes

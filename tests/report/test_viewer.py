@@ -1,0 +1,46 @@
+"""What brains.html needs of nilearn's HTML, and what is lost when that changes."""
+
+import json
+import re
+
+import pytest
+from nilearn import plotting
+
+from bidsfibe.report import viewer
+from tests.report.saved_results import method_results, region, report, target_results
+
+LEFT, RIGHT = (region("desikan", side, "insula", "thickness") for side in "LR")
+THALAMUS, PUTAMEN = region("aseg", "L", "Thalamus"), region("aseg", "R", "Putamen")
+
+
+def finding(target, *regions):
+    effects = dict.fromkeys(regions, 0.4)
+    return target_results(method_results(effects, "bayes"), target=target, confirmed=effects)
+
+
+def test_views_share_nilearns_scripts_and_take_our_values(tmp_path, caplog):
+    report(tmp_path, finding("a", LEFT, THALAMUS), finding("b", RIGHT, PUTAMEN))
+    assert "nilearn" not in caplog.text, "viewer.py no longer fits nilearn's page"
+    script = re.search(r"views \} = (.*);\n", (tmp_path / "brains.html").read_text())[1]
+    pieces, views = (json.loads(script)[key] for key in ("pieces", "views"))
+    for is_surface in (True, False):
+        first, second = (
+            set(views[k]) for k in views if k.endswith(("left", "right")) == is_surface
+        )
+        shared = sum(len(pieces[place]) for place in first & second)
+        assert first != second
+        assert shared > 50_000, "nilearn's tags have moved: cut its page elsewhere in viewer.py"
+
+
+class OtherPage:
+    def get_standalone(self):
+        return "<html>The values are elsewhere.</html>"
+
+
+@pytest.mark.parametrize("view", [OtherPage(), None])
+def test_a_change_in_nilearn_costs_only_the_page_of_brains(tmp_path, monkeypatch, caplog, view):
+    viewer._surface_document.cache_clear()
+    monkeypatch.setattr(plotting, "view_surf", lambda *_, **__: view)
+    html = report(tmp_path, finding("a", LEFT)).read_text()
+    assert "Confirmed regions" in html and "brains.html" not in html
+    assert not (tmp_path / "brains.html").exists() and "left out of brains.html" in caplog.text
