@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from bidsfibe.report.charts.prediction import ScoredPredictions, roc
-from tests.report.saved_results import method_results, region, target_results
+from simulations.saved_results import method_results, region, target_results
 
 
 @pytest.mark.parametrize("decimals", [1, 8])

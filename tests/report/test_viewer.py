@@ -7,7 +7,7 @@ import pytest
 from nilearn import plotting
 
 from bidsfibe.report import viewer
-from tests.report.saved_results import method_results, region, report, target_results
+from simulations.saved_results import method_results, region, report, target_results
 
 LEFT, RIGHT = (region("desikan", side, "insula", "thickness") for side in "LR")
 THALAMUS, PUTAMEN = region("aseg", "L", "Thalamus"), region("aseg", "R", "Putamen")
@@ -23,10 +23,9 @@ def test_views_share_nilearns_scripts_and_take_our_values(tmp_path, caplog):
     assert "nilearn" not in caplog.text, "viewer.py no longer fits nilearn's page"
     script = re.search(r"views \} = (.*);\n", (tmp_path / "brains.html").read_text())[1]
     pieces, views = (json.loads(script)[key] for key in ("pieces", "views"))
-    for is_surface in (True, False):
-        first, second = (
-            set(views[k]) for k in views if k.endswith(("left", "right")) == is_surface
-        )
+    surfaces = {key for key in views if key.endswith(("left", "right"))}
+    for keys in (surfaces, views.keys() - surfaces):
+        first, second = (set(views[key]) for key in keys)
         shared = sum(len(pieces[place]) for place in first & second)
         assert first != second
         assert shared > 50_000, "nilearn's tags have moved: cut its page elsewhere in viewer.py"

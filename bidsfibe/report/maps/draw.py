@@ -12,9 +12,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from bidsfibe.atlases import geometry
+from bidsfibe.atlases.names import TRACTS
 from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.regions import ANNOTS
-from bidsfibe.atlases.names import TRACTS
 from bidsfibe.atlases.volumes import find_atlas
 from bidsfibe.extract.state import earlier_passes
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
