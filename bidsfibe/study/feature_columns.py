@@ -50,7 +50,7 @@ def describe_features(
         atlases = [atlas for atlas in load_atlases(settings) if not atlas.is_bundled]
 
     def in_own_atlas(name: str, known: Feature | None = None) -> Feature | None:
-        """A user's image places any parcel, but not FreeSurfer's regions, which have their maps."""
+        """Look the name up in the user's atlases, unless it is a region that we can map already."""
         for atlas in atlases if known is None or known.atlas not in (*REGIONS, "tracts") else ():
             index = atlas.index_of(name)
             if index is None and known and known.region != NOT_APPLICABLE:

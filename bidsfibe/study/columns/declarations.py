@@ -21,7 +21,6 @@ from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 logger = logging.getLogger(__name__)
 
-
 HEADER = ("column", "role", "type", "missing", "unit", "name")
 UNSETTLED = "?"
 """Marks a cell of columns.tsv that is in doubt. It declares nothing."""
@@ -32,7 +31,7 @@ _CHOICES = {
     "type": ("number", "category"),
 }
 FORMAT_VERSION = 1
-_OURS = "bidsfibe"
+_OUR_KEY = "bidsfibe"  # in the sidecar of a saved study table
 
 
 @dataclass(frozen=True)
@@ -183,11 +182,11 @@ def _row(header: list[str], row: list[str], where: str) -> tuple[str, dict[str, 
 
 def features_sidecar(features: Iterable[Feature]) -> dict[str, Any]:
     """Give the sidecar with which a saved study table is read back as it was."""
-    return {_OURS: {"FormatVersion": FORMAT_VERSION, "Features": list(map(asdict, features))}}
+    return {_OUR_KEY: {"FormatVersion": FORMAT_VERSION, "Features": list(map(asdict, features))}}
 
 
 def read_features(table: Path) -> dict[str, Feature]:
-    if (saved := _read_sidecar(table).get(_OURS)) is None:
+    if (saved := _read_sidecar(table).get(_OUR_KEY)) is None:
         return {}
     try:
         if saved["FormatVersion"] > FORMAT_VERSION:

@@ -28,7 +28,8 @@ _LIKE_AN_ID = re.compile(
 )
 _COUNTER_NAMES = ("", "x", "index", "row", "#", "no", "no.", "nr", "level_0", "...1")
 _ADVICE = "Name the column of ids with --id-column, or call it participant_id."
-_MOST_TRIED = 50
+_MOST_TRIED = 50  # columns
+_MOSTLY = 0.8  # of the rows, which allows for a few totals and footnotes
 _FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
 
 
@@ -74,7 +75,7 @@ def rival_ids(
         moved = sum(
             one != other and other in shared for one, other in zip(ours, theirs, strict=True)
         )
-        if moved and len(shared) > 0.8 * len(set(ours)):
+        if moved and len(shared) > _MOSTLY * len(set(ours)):
             one, other = sheet.names[id_column], sheet.names[rival]
             question = (
                 f"In {sheet.origin}, '{one}' and '{other}' hold the same ids, but disagree in "
@@ -108,7 +109,9 @@ def own_id_column(sheet: Sheet, session: int | None, declarations: Declarations)
 
 
 def _person_column(sheet: Sheet, declarations: Declarations) -> int:
-    if named := _standard(sheet, declarations) or sheet.find("subjectkey"):  # the NDA's
+    if named := _participant_id_column(sheet, declarations) or sheet.find(
+        "subjectkey"
+    ):  # the NDA's
         return named[0]
     filled = (column for column, name in enumerate(sheet.names) if name or any(sheet.text(column)))
     first = next(filled, 0)
@@ -117,7 +120,7 @@ def _person_column(sheet: Sheet, declarations: Declarations) -> int:
     is_other = is_constant or declarations.of(sheet.names[first], sheet).role is not None
     if known and (is_other or not _LIKE_AN_ID.search(sheet.names[first])):
         return known[0]
-    possible = _possible(sheet)
+    possible = _possible_id_columns(sheet)
     if first not in possible:
         raise DataError(
             f"The first column of {sheet.origin}, '{sheet.names[first]}', does not hold ids. "
@@ -145,36 +148,37 @@ def _holds_ids(sheet: Sheet, column: int) -> bool:
 
 
 def _mostly(marks: list[bool]) -> bool:
-    """Allow for a few totals and footnotes."""
-    return sum(marks) >= 0.8 * len(marks)
+    return sum(marks) >= _MOSTLY * len(marks)
 
 
 def matching_id_column(
     sheet: Sheet, declarations: Declarations, participants: Collection[str]
 ) -> int:
     """Choose the ids of a phenotype table: `participant_id`, or the column that matches ours."""
-    if named := declarations.with_role("id", sheet) or _standard(sheet, declarations):
+    if named := declarations.with_role("id", sheet) or _participant_id_column(sheet, declarations):
         matches = _matches(sheet, named, participants) if len(named) > 1 else {named[0]: []}
         return max(matches, key=lambda column: len(set(matches[column]) - {None}))
-    possible = [c for c in _possible(sheet) if not declarations.of(sheet.names[c], sheet).role]
-    telling = [column for column in possible if _LIKE_AN_ID.search(sheet.names[column])]
-    if sheet.find("redcap_event_name") and 0 not in telling:  # REDCap puts ids first, by any name
-        telling.insert(0, 0)
+    possible = [
+        c for c in _possible_id_columns(sheet) if not declarations.of(sheet.names[c], sheet).role
+    ]
+    id_like = [column for column in possible if _LIKE_AN_ID.search(sheet.names[column])]
+    if sheet.find("redcap_event_name") and 0 not in id_like:  # REDCap puts ids first, by any name
+        id_like.insert(0, 0)
     others = [column for column in possible[:_MOST_TRIED] if not is_counter(sheet, column)]
-    # Ages, scores and row numbers also match ids such as 1 to 50, so a telling name comes first.
-    pools = [(telling, 1.0), (others, 1.0)]
+    # Ages, scores and row numbers also match ids such as 1 to 50, so id-like names are tried first.
+    pools = [(id_like, 1.0), (others, 1.0)]
     if all(loose_key(who).isdecimal() for who in participants):
         half = min(len(participants), len(sheet.lines)) / 2
-        pools = pools[:1] if telling else [(possible, half)]
+        pools = pools[:1] if id_like else [(possible, half)]
     for pool, enough in pools:
         matches = _matches(sheet, pool[:_MOST_TRIED], participants)
         counts = {column: len(set(found) - {None}) for column, found in matches.items()}
         if (best := max(counts.values(), default=0)) >= enough:
             break
     else:
-        return [*telling, 0][0]  # the likeliest, for the caller to show if nothing joins
+        return [*id_like, 0][0]  # the likeliest, for the caller to show if nothing joins
     rivals = sorted((c for c in counts if 2 * counts[c] > best), key=lambda c: -counts[c])
-    # What looks like row numbers is in the running only if nothing else matches as many.
+    # What looks like row numbers is considered only if no other column matches as many ids.
     if any(counts[column] == best for column in rivals if not is_counter(sheet, column)):
         rivals = [column for column in rivals if not is_counter(sheet, column)]
     for rival in rivals[1:]:
@@ -200,12 +204,12 @@ def _matches(
     return {column: list(map(ours, texts)) for column, texts in cells}
 
 
-def _standard(sheet: Sheet, declarations: Declarations) -> list[int]:
+def _participant_id_column(sheet: Sheet, declarations: Declarations) -> list[int]:
     is_undeclared = declarations.of("participant_id", sheet).role is None
     return sheet.find("participant_id")[:1] if is_undeclared else []
 
 
-def _possible(sheet: Sheet) -> list[int]:
+def _possible_id_columns(sheet: Sheet) -> list[int]:
     """Return the columns whose first rows could be ids: no fractions, and not all alike."""
     head = [line.split(SEPARATOR) for line in sheet.lines[:: max(1, len(sheet.lines) // 20)]]
     return [

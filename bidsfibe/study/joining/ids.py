@@ -11,7 +11,7 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.files import from_cell
 from bidsfibe.tables.cells import fold, is_missing, whole
 
-_NOBODY = {"no_filename", "total", "totals", "sum", "mean", "average", "median", "sd"}
+_NOT_IDS = {"no_filename", "total", "totals", "sum", "mean", "average", "median", "sd"}
 _ENTITIES = r"(?:_(?:run|acq|rec|ce|echo|task|dir|part|inv|flip|mt|space|desc)-[^\W_]+)"
 _SUFFIX = re.compile(r"(?<=.)_(?:T[12]w|FLAIR|PDw|dwi|bold|pet|asl)(?:\.nii(?:\.gz)?)?$", re.I)
 _WITH_SESSION = re.compile(rf"(.+?)[_/]ses-([^./]+?)({_ENTITIES}*)(?:\.long\..*)?", re.I)
@@ -41,7 +41,7 @@ def parse_scan(text: str, session: str = "") -> Scan | None:
         return Scan(text)
     if session.isdecimal() and _PLAIN.fullmatch(text):
         return Scan(text, f"ses-{session}")
-    if is_missing(text) or fold(text) in _NOBODY:
+    if is_missing(text) or fold(text) in _NOT_IDS:
         return None
     text = from_cell(text).removeprefix("'").rstrip("/")
     text = _SUFFIX.sub("", _FOLDERS.sub("", text))
@@ -93,7 +93,7 @@ def match(ours: Iterable[str], theirs: Iterable[str], where: str) -> dict[str, s
         candidates = _grouped(free, key)
         for found, texts in _grouped(unmatched, key).items():
             if found not in candidates or (
-                key is squeezed and _part_otherwise(*texts, *candidates[found])
+                key is squeezed and _are_split_differently(*texts, *candidates[found])
             ):
                 continue
             if len(candidates[found]) > 1 or len(set(map(_label, texts))) > 1:
@@ -161,6 +161,6 @@ def _label(text: str) -> str:
     return text[4:] if text[:4].lower() in ("sub-", "ses-") else text
 
 
-def _part_otherwise(*texts: str) -> bool:
+def _are_split_differently(*texts: str) -> bool:
     """Tell ``1_11`` from ``11_1``, though either could have become ``sub-111``."""
     return all(map(_PARTED.search, texts)) and len(set(map(loose_key, texts))) == len(texts)

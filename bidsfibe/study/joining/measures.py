@@ -163,7 +163,10 @@ class _Column:
 
 
 def _possible_repeats(alike: list[_Column], new: _Column) -> list[_Column]:
-    """Pass over other measures of the same scans, of which hundreds of files may each hold one."""
+    """Return the columns that `new` may repeat or extend, since comparing them all is slow.
+
+    Hundreds of files may each hold another measure of the same scans under one name.
+    """
     if len(alike) < 2 or new.feature.atlas == GLOBAL:
         return alike
     scans, first = new.outline
