@@ -21,6 +21,18 @@ from typing import Any, BinaryIO, TypeVar
 
 from bidsfibe.files import atomic
 
+logger = logging.getLogger(__name__)
+_HEADER = struct.Struct("<QI")  # the payload's length and checksum
+_PLAIN = {
+    "builtins": {"complex", "frozenset", "range", "set", "slice"},
+    "collections": {"Counter"},
+    "numpy": {"dtype", "ndarray"},
+    "numpy._core.multiarray": {"_reconstruct", "scalar"},
+    "numpy._core.numeric": {"_frombuffer"},
+}
+T = TypeVar("T")
+SAVE_EVERY = 20.0  # seconds
+
 
 class Checkpoints:
     """Results by the job's key. With no folder, nothing is kept."""
@@ -51,18 +63,6 @@ class Checkpoints:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-logger = logging.getLogger(__name__)
-
-_HEADER = struct.Struct("<QI")  # the payload's length and checksum
-_PLAIN = {
-    "builtins": {"complex", "frozenset", "range", "set", "slice"},
-    "collections": {"Counter"},
-    "numpy": {"dtype", "ndarray"},
-    "numpy._core.multiarray": {"_reconstruct", "scalar"},
-    "numpy._core.numeric": {"_frombuffer"},
-}
 
 
 def append(path: Path, record: Any) -> None:
@@ -107,10 +107,6 @@ class _DataUnpickler(pickle.Unpickler):
             if is_ours and (dataclasses.is_dataclass(found) or issubclass(found, tuple)):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is not plain data")
-
-
-T = TypeVar("T")
-SAVE_EVERY = 20.0  # seconds
 
 
 class _Journal:

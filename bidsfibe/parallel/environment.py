@@ -32,6 +32,9 @@ _PORTABLE_CPU = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": ""}
 _PORTABLE_FLAGS = {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
 # Where a scheduler sets no CPU affinity, only its variable tells the allocation.
 _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+logger = logging.getLogger(__name__)
+parent_event: Any = None
+"""In a worker: the event that its parent listens to, and then says it for all."""
 
 
 def prepare(scratch: Path) -> None:
@@ -111,12 +114,6 @@ def _copy_once(installed: Path, target: Path) -> None:
         except OSError:
             if not target.is_dir():  # else a job that started with this one was first
                 raise
-
-
-logger = logging.getLogger(__name__)
-
-parent_event: Any = None
-"""In a worker: the event that its parent listens to, and then says it for all."""
 
 
 @cache

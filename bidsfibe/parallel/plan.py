@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Plan: TypeAlias = Generator[list[Any], list[Any], T]
+_Position = tuple[int, ...]  # step and index at each level, which sorts in list order
 
 
 def run_inline(work: Plan[T] | partial[T]) -> T:
@@ -25,9 +26,6 @@ def run_inline(work: Plan[T] | partial[T]) -> T:
             step = work.send([run_inline(part) for part in step])
     except StopIteration as finished:
         return finished.value
-
-
-_Position = tuple[int, ...]  # step and index at each level, which sorts in list order
 
 
 @dataclass

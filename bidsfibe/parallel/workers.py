@@ -32,6 +32,10 @@ from bidsfibe.parallel.environment import ONE_THREAD, exit_quickly
 _IDLE_SECONDS = 300
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _spare_pools: dict[int, ProcessPoolExecutor] = {}  # by size; the next fit need not start one
+T = TypeVar("T")
+_MAPPED_BYTES = 2**20
+delivered: ContextVar[Mapping[str, Any] | None] = ContextVar("delivered", default=None)
+"""Values by address, where a cluster delivers them. Local workers map the file at the address."""
 
 
 class Workers(Protocol):
@@ -165,13 +169,6 @@ def one_thread() -> Any:
 def _thread_pools(n_modules: int) -> ThreadpoolController:
     # Finding the pools takes milliseconds, and only an import can add one.
     return ThreadpoolController()
-
-
-T = TypeVar("T")
-_MAPPED_BYTES = 2**20
-
-delivered: ContextVar[Mapping[str, Any] | None] = ContextVar("delivered", default=None)
-"""Values by address, where a cluster delivers them. Local workers map the file at the address."""
 
 
 class Shared(Generic[T]):

@@ -13,6 +13,8 @@ from bidsfibe.scoring.kernels.problem import Problem
 
 TIE = 1e-10
 """Losses this close, relatively, differ by rounding alone."""
+BATCH_VALUES = 2**20
+"""A batch of candidates holds about this many numbers, counting every row and output."""
 
 
 class Scorer(Protocol):
@@ -34,10 +36,6 @@ class Scorer(Protocol):
 
     def removals(self, subset: Sequence[int], candidates: Ints) -> Floats:
         """Score `subset` with each candidate, a member of it, removed in turn."""
-
-
-BATCH_VALUES = 2**20
-"""A batch of candidates holds about this many numbers, counting every row and output."""
 
 
 class FoldScorer(ABC):

@@ -102,7 +102,7 @@ class Selector(SelectorMixin, BaseEstimator):
     confirms: ClassVar[bool] = False
     """Its list is the confirmed features, which its `plan` leaves for evaluation to add."""
 
-    # Asking for weights lets `fit` refuse them. A pipeline would otherwise pass it by in silence.
+    # Request weights so that `fit` can refuse them. A pipeline would otherwise drop them silently.
     __metadata_request__fit: ClassVar = {"sample_weight": True}
 
     def fit(self, X: Any, y: Any, groups: Any = None, **params: Any) -> Self:

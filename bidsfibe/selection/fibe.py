@@ -187,7 +187,7 @@ class FIBE(Selector):
                 grown = len(walk.chosen)
                 backward(walk, scorer)
                 if len(walk.chosen) == grown:
-                    break  # The next round would retrace the misses that ended this one.
+                    break  # Nothing was removed, so another round would try the same additions.
             if set(walk.chosen) == before:
                 break
         return walk

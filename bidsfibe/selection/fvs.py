@@ -135,7 +135,7 @@ class FVS(Selector):
         problem = self.problem(training, self.folds(training))
         if not all(races(problem, [model]) for model in models):
             return training
-        # Evenly along the strata, so that every class keeps its share.
+        # Sample evenly from the rows sorted by stratum, so that every class keeps its share.
         places = np.linspace(0, len(training.y) - 1, _RANKING_ROWS).astype(np.intp)
         order = np.argsort(training.task.strata(training.y), kind="stable")
         return training.only_rows(np.sort(order[places]))

@@ -11,6 +11,11 @@ from bidsfibe.arrays import Bools, Floats, row_blocks
 
 # A spread this small beside the size of the values is rounding error.
 _ROUNDING = 1e-10
+# Wider tables are filled in blocks of neighbouring columns, so that time grows linearly.
+_BLOCK = 1000
+_ROUNDS = 2
+# The penalty per feature, chosen so that filled brain measures are right on average.
+_RIDGE = 0.3
 
 
 def observed_mean(X: Floats) -> Floats:
@@ -57,13 +62,6 @@ class Scaling:
             block *= self.gain
             block += self.level
         return scaled
-
-
-# Wider tables are filled in blocks of neighbouring columns, so that time grows linearly.
-_BLOCK = 1000
-_ROUNDS = 2
-# Per feature. On brain measures, this makes the filled values right on average.
-_RIDGE = 0.3
 
 
 def imputed(X: Floats, in_place: bool = False) -> Floats:

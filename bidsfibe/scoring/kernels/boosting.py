@@ -20,6 +20,11 @@ from bidsfibe.scoring.kernels.swaps import Swaps, SwapScorer
 from bidsfibe.scoring.kernels.trees.shallow import StageRules, Trees
 
 XGBOOST = StageRules(shrinkage=1.0, least_weight=1.0, least_gain=1e-6, midway=False)
+Learner = Callable[[Floats], np.ndarray]
+"""Given variants by weights of training rows, predicts every row's value or class code."""
+EPSILON = np.finfo(float).eps
+TUBE = 0.1
+"""The epsilon of scikit-learn's SVR."""
 
 
 class GradientScorer(SwapScorer):
@@ -69,12 +74,6 @@ def _link(means: Floats, n_classes: int) -> Floats:
 
 def _expected(scores: Floats, n_classes: int) -> Floats:
     return scores if not n_classes else expit(scores) if n_classes == 2 else softmax(scores, 0)
-
-
-Learner = Callable[[Floats], np.ndarray]
-"""Given variants by weights of training rows, predicts every row's value or class code."""
-
-EPSILON = np.finfo(float).eps
 
 
 class AdaptiveScorer(SwapScorer):
@@ -133,9 +132,8 @@ class AdaptiveScorer(SwapScorer):
             errors = abs(predicted[:, : len(y)] - y)
             errors /= errors.max(axis=1, keepdims=True).clip(EPSILON)
             alpha, running = self._stage_weight(weights, errors, running, rivals=1)
-            alphas.append(
-                alpha if alphas else alpha.clip(EPSILON)
-            )  # a poor first stage still predicts
+            # The first stage keeps some weight, so that even a poor one gives a prediction.
+            alphas.append(alpha if alphas else alpha.clip(EPSILON))
             stages.append(predicted[:, len(y) :].copy())
             weights = weights * np.exp(alpha * errors)
             if not running.any():
@@ -159,10 +157,6 @@ class AdaptiveScorer(SwapScorer):
 
 def _normalised(weights: Floats) -> Floats:
     return np.maximum(weights / weights.sum(axis=1, keepdims=True), EPSILON)
-
-
-TUBE = 0.1
-"""The epsilon of scikit-learn's SVR."""
 
 
 class AdaTreeScorer(AdaptiveScorer):

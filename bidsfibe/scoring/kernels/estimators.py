@@ -26,6 +26,9 @@ from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.kernels.penalty import ridge_fit
 from bidsfibe.scoring.kernels.problem import Problem
 
+LEAST_SLOPE = 1e-3
+"""In log odds per standard deviation. Platt's own fit would reverse a model that scored badly."""
+
 
 def fit_final(
     problem: Problem, models: list[Model], columns: Ints, subsets: Sequence[Ints] = ()
@@ -266,10 +269,6 @@ def _pairwise_decisions(estimator: SVC, X: Floats) -> Floats:
     decisions = estimator.decision_function(X)
     estimator.decision_function_shape = shape
     return decisions
-
-
-LEAST_SLOPE = 1e-3
-"""In log odds per standard deviation. Platt's own fit would reverse a model that scored badly."""
 
 
 def platt(decisions: Floats, y: Ints, weights: Floats) -> tuple[float, Floats]:

@@ -20,6 +20,9 @@ from bidsfibe.scoring.kernels.trees.splits import SplitColumns
 
 NEIGHBOURS = 5
 ROWS_AT_ONCE = 1024
+DEPTH = 5
+MIN_SHADOWS = 5
+MIN_TREES, MAX_TREES = 100, 500
 
 
 def prescreen(
@@ -99,11 +102,6 @@ def _nearest_rows(Z: np.ndarray, count: int) -> Ints:
         np.fill_diagonal(remoteness[:, rows], np.inf)
         nearest[rows] = remoteness.argpartition(count - 1, axis=1)[:, :count]
     return nearest
-
-
-DEPTH = 5
-MIN_SHADOWS = 5
-MIN_TREES, MAX_TREES = 100, 500
 
 
 @dataclass(frozen=True, eq=False)
