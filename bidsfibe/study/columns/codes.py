@@ -49,17 +49,31 @@ class _Tail(NamedTuple):
 
     values: list[float]
     """From the inside outwards."""
+    others: Floats
+    """In the same order, so that the last is next to the tail."""
     n_rows: int
-    edge: float
-    """The nearest of the other values."""
-    gap: float
-    """Between that and the tail."""
-    spread: float
-    """The range of the other values."""
-    step: float
-    """Their median distance from a neighbour."""
-    has_scale: bool
-    """Whether they are enough to show what a true value looks like."""
+
+    @property
+    def edge(self) -> float:
+        return float(self.others[-1])
+
+    @property
+    def gap(self) -> float:
+        return abs(self.values[0] - self.edge)
+
+    @property
+    def spread(self) -> float:
+        return abs(self.edge - float(self.others[0]))
+
+    @property
+    def step(self) -> float:
+        """The median distance between neighbours among the other values."""
+        return float(np.median(np.abs(np.diff(self.others))))
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the other values are enough to show what a true one looks like."""
+        return len(self.others) >= _VALUES_PER_CODE * len(self.values)
 
 
 def find_codes(
@@ -144,15 +158,7 @@ def _are_codes(
     inner: Floats, outer: list[float], counts: dict[float, int], is_measure: bool
 ) -> bool:
     """Judge the values beyond `inner`. Both are in order, from the inside outwards."""
-    tail = _Tail(
-        values=outer,
-        n_rows=sum(counts[code] for code in outer),
-        edge=float(inner[-1]),
-        gap=float(abs(outer[0] - inner[-1])),
-        spread=float(np.ptp(inner)),
-        step=float(np.median(np.abs(np.diff(inner)))),
-        has_scale=len(inner) >= _VALUES_PER_CODE * len(outer),
-    )
+    tail = _Tail(outer, inner, n_rows=sum(counts[code] for code in outer))
     if _SMALL_NEGATIVE.issuperset(outer) and inner.min() >= 0:
         return _are_negative_codes(tail, counts, is_measure)
     if not _CODE_LIKE.issuperset(outer):
