@@ -20,7 +20,7 @@ from bidsfibe.atlases.images import ICBM_SPACE
 from bidsfibe.atlases.lookup import BUNDLED_FOLDER
 from bidsfibe.atlases.regions import ASEG, DESIKAN, DESTRIEUX, WMPARC
 from bidsfibe.files import write_text
-from bidsfibe.workflows.demo_study import aparc_stats, aseg_stats
+from bidsfibe.workflows.demo import aparc_stats, aseg_stats
 from simulations import cases_regions
 from simulations.cases_tables import cat_atlas, cat_report
 from simulations.phantom import save, save_atlas

@@ -11,12 +11,13 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from bidsfibe import FIBE, FVS, Bayes, evaluate
-from bidsfibe.data.checks import prepare_data
+from bidsfibe.data.assemble import assemble
 from bidsfibe.data.encoding import aligned_confounds
-from bidsfibe.data.user_data import UserData
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.settings import Question
+from bidsfibe.study.sources import FrameColumns
 from simulations.intervals import simulate
 from simulations.studies import NULL_SCENARIOS, brain_age_study, null_study
 
@@ -25,17 +26,18 @@ TARGET_FALSE_POSITIVES, TARGET_POWER = 0.05, 0.85
 
 def default_verdict(X, y, seed, folds, confounds=None, clinical=(), **labels):
     """Judge as a default run does: three methods, and the sequential test corrected over them."""
-    columns = {name: pd.Series(values, name=name) for name, values in labels.items()}
-    confounds = aligned_confounds(confounds, X)
-    given = UserData(
-        pd.DataFrame(X), pd.Series(y, name="y"), confounds, clinical=clinical, **columns
+    given = {f"--{name}": [pd.Series(values, name=name)] for name, values in labels.items()}
+    given["--target"] = [pd.Series(y, name="y")]
+    given["--confounds"] = [column for _, column in aligned_confounds(confounds, X).items()]
+    names = tuple(column.name for column in given["--confounds"])
+    question = Question(
+        clinical=tuple(clinical), confounds=names, **{name: name for name in labels}
     )
+    data = assemble(FrameColumns(pd.DataFrame(X), question, given), "y", question)
     selectors = [method(cv=folds, random_state=seed) for method in (FIBE, FVS, Bayes)]
     resampling = Resampling(folds, permutations="auto", seed=seed)
     with Runner() as runner:
-        [(results, _)] = run_analyses(
-            [Analysis(prepare_data(given), selectors)], resampling, runner
-        )
+        [(results, _)] = run_analyses([Analysis(data, selectors)], resampling, runner)
     return results
 
 

@@ -27,8 +27,8 @@ from bidsfibe.extract.contract import Extraction, Record
 from bidsfibe.extract.tables import format_table, table_path
 from bidsfibe.files import write_json, write_text
 from bidsfibe.settings import Settings
-from bidsfibe.study.build import build_analyses
 from bidsfibe.study.load import load_study
+from bidsfibe.workflows.check import assemble_targets
 
 Peer = Callable[[Path], object]
 Written = tuple[list[Path], Peer]
@@ -139,7 +139,7 @@ def ours(folder: Path, paths: list[Path]) -> float:
     settings = Settings(folder, folder / "out", features_table=own)
     study = load_study(settings)
     loaded = process_time()
-    build_analyses(study, settings)
+    assemble_targets(study, settings)
     return loaded
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 NOT_APPLICABLE = "n/a"
 GLOBAL = "global"
 """The atlas of whole-brain totals and head size, which are covariates and not candidates."""
+CLINICAL = "clinical"
+"""The source of the columns that --clinical, --keep and --confounds name."""
 HEAD_SIZE = "tiv"
 """The name under which options such as --confounds find head size."""
 

@@ -175,3 +175,8 @@ def not_fetched(path: Path) -> DataError:
         f"{path} is a link or pointer whose content is missing: DataLad, git-annex or Git LFS has "
         "not fetched it. Fetch it, as with `datalad get`."
     )
+
+
+def builtin(value: Any) -> Any:
+    """Give msgspec a plain form of NumPy's values, and of subclasses of `str`."""
+    return str(value) if isinstance(value, str) else value.tolist()

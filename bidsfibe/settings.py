@@ -2,12 +2,40 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 CONFIG_FORMAT = 1  # of config.toml
 
 
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What is asked of each target, in names alone. `data.assemble` turns it into data."""
+
+    task: str | None = None
+    positive_class: Any = None
+    event: str | None = None
+    horizon: float | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    clinical: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    train_on: tuple[str, ...] = ()
+    contrast: str | None = None
+    change: tuple[str, ...] = ()  # two sessions
+    change_of: str = "outcome"
+    confounds: tuple[str, ...] = ()
+    site: str | None = None
+    harmonize: bool = True
+    adapt_on: tuple[str, ...] = ()
+    groups: str | None = None
+    folds: Any = 5  # a number, "site", or from Python a splitter
+
+
 @dataclass(frozen=True)
-class Settings:
+class Settings(Question):
+    """The command's question, and where its files are and how it is answered."""
+
     bids_dir: Path
     output_dir: Path
     level: str = "group"
@@ -27,14 +55,6 @@ class Settings:
     check: bool = False
 
     target: tuple[str, ...] = ()
-    task: str | None = None
-    positive_class: str | None = None
-    event: str | None = None
-    horizon: float | None = None
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    clinical: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
 
     method: tuple[str, ...] = ("fibe", "fvs", "bayes")
     model: tuple[str, ...] = ()
@@ -56,17 +76,6 @@ class Settings:
     prescreen: str | None = None
     prescreen_size: int = 1000
 
-    where: tuple[str, ...] = ()
-    train_on: tuple[str, ...] = ()
-    contrast: str | None = None
-    change: tuple[str, ...] = ()  # two sessions
-    change_of: str = "outcome"
-    confounds: tuple[str, ...] = ()
-    site: str | None = None
-    harmonize: bool = True
-    adapt_on: tuple[str, ...] = ()
-    groups: str | None = None
-    folds: int | str = 5  # or "site"
     repeats: int = 1
     holdout: float | None = None
     permutations: int | str = "auto"

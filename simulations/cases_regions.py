@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bidsfibe.atlases.regions import DESIKAN
-from bidsfibe.workflows.demo_study import aseg_stats
+from bidsfibe.workflows.demo import aseg_stats
 from simulations import phantom
 from simulations.cases_tables import freesurfer_subject, surface, write
 from simulations.phantom import CUBE_VOLUME, LAS, LEFT, RIGHT

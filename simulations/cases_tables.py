@@ -3,7 +3,7 @@
 import math
 
 from bidsfibe.atlases.regions import DESIKAN, DESTRIEUX
-from bidsfibe.workflows.demo_study import aparc_stats, aseg_stats, profiles_csv
+from bidsfibe.workflows.demo import aparc_stats, aseg_stats, profiles_csv
 
 DKT = [region for region in DESIKAN if region not in ("bankssts", "frontalpole", "temporalpole")]
 

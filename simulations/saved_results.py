@@ -14,7 +14,7 @@ from bidsfibe.results import records
 from bidsfibe.results.store import FEATURE_COLUMNS, MethodResults, Results, StudyResults
 from bidsfibe.results.verdict import judge
 from bidsfibe.settings import Settings
-from bidsfibe.tasks.target import TASKS
+from bidsfibe.tasks.base import TASKS
 
 N = 40
 IDS = [f"sub-private{number:03}" for number in range(N)]
@@ -33,29 +33,21 @@ def shuffles(n=99, p=0.01, **changes):
 
 
 def method_results(selected, name="fibe", classes=None, others=None, n=N, **changes):
-    """`selected` maps features to their r, most important first; `others` to their frequency."""
+    """`selected` maps features to their r, most important first; `others` to their frequency.
+
+    Return the method's results, and what they say of the target.
+    """
     task = TASKS["classification" if classes else "regression"](tuple(classes or ()))
     gain = records.Gain(0.2, [0.1, 0.3])
-    guessing = dict.fromkeys(task.scores) | {task.statistic: task.chance, "mae": 11.2}
     method = MethodResults(
-        target="",
-        task=task.name,
         method=name,
         models=["ridge"],
-        classes=classes,
-        positive_class=task.positive_class,
-        n_participants=n,
-        n_rows=n,
-        n_features=len(selected) + len(others or [0]),
-        exploratory=False,
         selected=[feature.name for feature in selected],
         statistic=task.statistic,
         performance=dict.fromkeys(task.scores, 0.71) | ({} if classes else {"mae": 6.04}),
         intervals={score: [0.62, 0.83] for score in task.scores},
-        baselines={"dummy": guessing, "all_features": dict.fromkeys(task.scores, 0.66)},
         gains={"dummy": gain, "all_features": gain, "covariates": None},
         permutation=records.PermutationTest(0, None, None, [], "shuffled between participants"),
-        design=records.StudyDesign(5, 1, None, False, [], [], None, None, 1000, False, 0),
         parameters={"standardize": True, "keep": [], "max_features": 50},
         search=records.Search("mae", False, [], [], [], {"ridge": {"alpha": 10.0}}),
         folds=[records.FoldResult(1, 1, 8, 3, [], 0.7)],
@@ -72,12 +64,26 @@ def method_results(selected, name="fibe", classes=None, others=None, n=N, **chan
         predictions=_predictions(classes, n),
         candidates=_candidates(selected, others or {Feature("never chosen"): 0}),
     )
-    return replace(method, **{k: _merged(getattr(method, k), v) for k, v in changes.items()})
+    about = {
+        "task": task,
+        "design": records.StudyDesign(5, 1, None, False, [], [], None, None, 1000, False, 0),
+        "n_participants": n,
+        "n_rows": n,
+        "n_features": len(selected) + len(others or [0]),
+        "exploratory": False,
+    }
+    about = {name: _merged(value, changes.pop(name, value)) for name, value in about.items()}
+    return replace(method, **{k: _merged(getattr(method, k), v) for k, v in changes.items()}), about
 
 
 def target_results(*methods, target="age", confirmed=None, share=0.9, **changes):
     """`confirmed` maps features to their effects. An empty mapping is a thinly spread signal."""
-    first, methods = methods[0], [replace(method, target=target) for method in methods]
+    (first, about), methods = methods[0], [method for method, _ in methods]
+    task = about["task"]
+    baselines = {
+        "dummy": dict.fromkeys(task.scores) | {task.statistic: task.chance, "mae": 11.2},
+        "all_features": dict.fromkeys(task.scores, 0.66),
+    }
     entries = [
         records.ComparedPipeline(one.method, one.method, "ridge", 3, one.performance, one.interval)
         for one in methods
@@ -86,11 +92,12 @@ def target_results(*methods, target="age", confirmed=None, share=0.9, **changes)
     test = records.PairedTest("a", "b", 0.0, 0.5, None)
     results = Results(
         target=target,
+        **about,
         methods=methods,
         comparison=records.Comparison(first.statistic, entries, [test], shared),
         baselines=[
             records.BaselineResult(name, name.title(), scores, {first.statistic: [-0.1, 0.4]})
-            for name, scores in first.baselines.items()
+            for name, scores in baselines.items()
         ],
         **{"left_out": {}, "dropped": {}, "missing": {}, "notes": []},
     )

@@ -1,36 +1,165 @@
 """Change between two sessions, of the outcome, the features or both."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from bidsfibe.arrays import Bools, Floats
 from bidsfibe.data import screen
+from bidsfibe.data.columns import Columns
 from bidsfibe.data.conditions import spelling_key
-from bidsfibe.data.data import PARTICIPANT
-from bidsfibe.data.encoding import as_text, encode_table
-from bidsfibe.data.user_data import UserData
-from bidsfibe.errors import DataError, UsageError, require_choice
+from bidsfibe.data.encoding import encode_table
+from bidsfibe.errors import BidsfibeError, DataError, UsageError, require_choice
+from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
-from bidsfibe.results.records import ChangeDesign
+from bidsfibe.settings import Question
+from bidsfibe.tables.column import Column, as_text
 
 CHANGE_OF = ("outcome", "features", "both")
 _DECIMALS = 12  # so that equal changes are equal
 _FEW_ROWS = 3  # could lie side by side by chance
+_DATES = ("acq_time", "scan_date", "examdate", "date")
+_PER_YEAR = {"months": 12, "weeks": 52.18, "days": 365.25}
+
+
+@dataclass(frozen=True)
+class ChangeDesign:
+    """What --change did to the columns. A saved model does the same to a new cohort."""
+
+    change_of: str
+    is_difference: bool = False
+    """The outcome is the later value less the earlier one, and not the later value itself."""
+    earlier: str | None = None
+    """The name of the predictor that holds the earlier value."""
+    per_year: bool = False
+    unchanged: list[str] = field(default_factory=list)
+    """Where features are differenced, the kept and clinical columns, which are not."""
+
+    def short_outcome(self, target: str) -> str:
+        """Name a difference without its sessions. Any other outcome is short already."""
+        return note("outcome_change_short", target=target) if self.is_difference else ""
 
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """Two sessions, and what is known of each participant at them, with or without a scan."""
+    """Two sessions, and for each scan what is known of its participant at them."""
 
+    ids: pd.Index
     first: str
     last: str
-    change_of: str
-    outcomes: pd.DataFrame
-    """By participant: the target at the first session, and at the last."""
-    years: pd.Series | None = None
-    """By participant: the time between the two, where it is known."""
+    earlier: Column | None
+    later: Column | None
+    """With `earlier`, the target, which the later session may have without a scan."""
+    years: Floats | None
+    """The time between the two, NaN where it is unknown."""
+
+    @classmethod
+    def of(cls, source: Columns, target: str, question: Question) -> Self:
+        require_choice("change_of", question.change_of, CHANGE_OF)
+        if question.event is not None:
+            raise UsageError("Give --change or --event, not both.")
+        first, last = sessions = source.sessions(question.change)
+        if spelling_key(first) == spelling_key(last):
+            raise UsageError(f"--change needs two different sessions, not '{first}' twice.")
+        person, people = pd.factorize(source.ids.get_level_values(0))
+        both = source.at_sessions(target, people, sessions)
+        earlier, later = (both and both.take(person + start) for start in (0, len(people)))
+        years = None
+        if question.change_of != "outcome":
+            years = _years_between(source, people, sessions)
+        return cls(
+            source.ids, first, last, earlier, later, None if years is None else years[person]
+        )
+
+    @property
+    def is_first(self) -> Bools:
+        """Mark the scans to predict from. Without sessions, each participant has one."""
+        if self.ids.nlevels == 1:
+            return np.ones(len(self.ids), dtype=bool)
+        return _is_session(self.ids, self.first)
+
+    def design(self, change_of: str, X: pd.DataFrame, predictors: list[Any]) -> ChangeDesign:
+        """Decide what to subtract. `predictors` are the kept, clinical and confound columns."""
+        assert self.earlier and self.later
+        name = self.later.name
+        # Asking for the earlier value as a predictor asks for the later value given it.
+        earlier = f"{name} at {self.first}" if name in predictors else None
+        design = ChangeDesign(change_of, not earlier and change_of != "features", earlier)
+        needed = {self.last: self.later}
+        if change_of != "features":
+            needed = {self.first: self.earlier} | needed
+        for session, column in needed.items():
+            if column.labels[self.is_first].isna().all():
+                raise DataError(f"--change: nobody has a value of '{name}' at '{session}'.")
+        if change_of == "outcome" or self.years is None:
+            return design
+        has_both = (self._at_last(X) - X)[self.is_first].notna().any(axis=1).sum()
+        return replace(design, per_year=bool(2 * (self.years[self.is_first] > 0).sum() > has_both))
+
+    def outcome(self, design: ChangeDesign) -> Column | None:
+        if self.earlier is None or self.later is None or not design.is_difference:
+            return self.later
+        self.later.refuse_stray()
+        if self.earlier.numbers is None or self.later.numbers is None:
+            raise UsageError(
+                f"--change subtracts values, but '{self.later.name}' holds classes. To predict the "
+                "class from the change in the brain, add --change-of features."
+            )
+        change = (self.later.numbers - self.earlier.numbers).round(_DECIMALS)
+        return Column(self.later.name, change, notes=self.later.notes, unit=self.later.unit)
+
+    def outcome_words(self, design: ChangeDesign, target: str) -> str:
+        kind = "outcome_change" if design.is_difference else "outcome_later"
+        return note(kind, target=target, first=self.first, last=self.last)
+
+    def features(self, design: ChangeDesign, X: pd.DataFrame) -> pd.DataFrame:
+        if design.change_of == "outcome":
+            return X
+        change = self._at_last(X) - X
+        if design.per_year and self.years is None:
+            raise DataError(
+                "The model predicts from change per year. Give each session's age, or its date in "
+                "a column acq_time."
+            )
+        return change.div(self.years, axis=0) if design.per_year else change
+
+    def later_conditions(self, where: pd.DataFrame, site: pd.Series | None) -> pd.DataFrame:
+        """Return the conditions on the later scan, which is part of a changed feature."""
+        # A column that only the first session has is no condition on the later scan.
+        met = where.loc[:, at_session(where, self.last).any().to_numpy(bool)]
+        later = self._at_last(met, True).add_suffix(f" at {self.last}")
+        if site is not None:
+            later_site = self._at_last(site)
+            later["the same site at both sessions"] = later_site.isna() | (later_site == site)
+        return later
+
+    def copies_of_earlier(self, table: pd.DataFrame) -> list[Any]:
+        """The earlier value's noise is part of the change, so any copy would seem to predict."""
+        assert self.earlier and self.earlier.numbers is not None
+        known, encoded = self.is_first & ~np.isnan(self.earlier.numbers), encode_table(table)
+        faults = screen.faults(self.earlier.numbers[known], True, encoded.as_codes()[known])
+        return [encoded.names[at] for at, fault in faults.items() if fault == screen.COPY]
+
+    def refuse_conditions_on_earlier(self, conditions: pd.DataFrame) -> None:
+        """Refuse a condition that keeps a range of the earlier values, whatever column it names."""
+        assert self.earlier and self.earlier.numbers is not None
+        name, rows = self.earlier.name, self.is_first & ~np.isnan(self.earlier.numbers)
+        order = np.argsort(self.earlier.numbers[rows], kind="stable")
+        for text, met in conditions.items():
+            marks = met.to_numpy(bool)[rows][order]
+            if min(marks.sum(), (~marks).sum()) >= _FEW_ROWS and np.diff(marks).sum() <= 2:
+                raise UsageError(
+                    f"'{text}' picks participants by their earlier '{name}'. Then any measure of "
+                    "its level seems to predict its change (regression to the mean). Add --keep "
+                    f"{name} to predict the later value given the earlier one."
+                )
+
+    def _at_last(self, table: Any, absent: Any = np.nan) -> Any:
+        people = self.ids.get_level_values(0)
+        return at_session(table, self.last).reindex(people, fill_value=absent).set_axis(self.ids)
 
 
 def at_session(table: Any, session: str) -> Any:
@@ -40,135 +169,13 @@ def at_session(table: Any, session: str) -> Any:
             "--change needs sessions: give a session column or, in Python, index the rows by "
             "participant and session."
         )
-    found = table[is_session(table.index, session)].droplevel(1).rename_axis(PARTICIPANT)
+    found = table[_is_session(table.index, session)].droplevel(1)
     if found.index.has_duplicates:
         raise DataError(f"--change: somebody has two rows for the session '{session}'.")
     return found
 
 
-def with_change(given: UserData, visits: Visits) -> UserData:
-    """Return one row a participant, from the scan at the first session."""
-    if given.event is not None:
-        raise UsageError("Give --change or --event, not both.")
-    require_choice("change_of", visits.change_of, CHANGE_OF)
-    if spelling_key(visits.first) == spelling_key(visits.last):
-        raise UsageError(f"--change needs two different sessions, not '{visits.first}' twice.")
-    later_scans = at_session(given.X, visits.last) if visits.change_of != "outcome" else None
-    if later_scans is not None:
-        given = replace(given, where=_usable_at_both(given, visits.last))
-    # Scans without a session are the one scan that each participant has.
-    if given.X.index.nlevels == 2:
-        given = given.take(np.flatnonzero(is_session(given.X.index, visits.first)))
-    given, people = (
-        replace(given, change=ChangeDesign(visits.change_of)),
-        given.X.index.get_level_values(0),
-    )
-    outcomes = visits.outcomes.reindex(people).set_axis(given.X.index)
-    for session, (_, values) in zip((visits.first, visits.last), outcomes.items(), strict=True):
-        if values.isna().all() and (session == visits.last or visits.change_of != "features"):
-            raise DataError(f"--change: nobody has a value of '{given.y.name}' at '{session}'.")
-    if later_scans is not None:
-        given = _with_changed_features(given, later_scans.reindex(people), visits)
-    return _with_outcome(given, outcomes, visits)
-
-
-def _with_outcome(given: UserData, outcomes: pd.DataFrame, visits: Visits) -> UserData:
-    name, earlier, later = given.y.name, outcomes.iloc[:, 0], outcomes.iloc[:, 1]
-    if name in (*given.keep, *given.clinical, *given.confounds):
-        # Asking for the earlier value as a predictor asks for the later value given it.
-        renamed = {name: f"{name} at {visits.first}"}
-
-        def with_earlier(table: pd.DataFrame) -> pd.DataFrame:
-            return (
-                table.assign(**{name: earlier}).rename(columns=renamed) if name in table else table
-            )
-
-        return replace(
-            given,
-            X=with_earlier(given.X),
-            confounds=with_earlier(given.confounds),
-            keep=[renamed.get(one, one) for one in given.keep],
-            clinical=[renamed.get(one, one) for one in given.clinical],
-            y=later.rename(name),
-            change=_design(given, earlier=renamed[name]),
-            outcome=f"{name} at {visits.last}",
-        )
-    if visits.change_of == "features":
-        return replace(given, y=later.rename(name), outcome=f"{name} at {visits.last}")
-    if not all(map(pd.api.types.is_numeric_dtype, (earlier, later))):
-        raise UsageError(
-            f"--change subtracts values, but '{name}' holds classes. To predict the class from "
-            "the change in the brain, add --change-of features."
-        )
-    _refuse_conditions_on(earlier, given)
-    # The earlier value's noise is part of the change, so any copy of it would seem to predict.
-    known, table = earlier.notna().to_numpy(), encode_table(given.X)
-    faults = screen.faults(earlier[known].to_numpy(float), True, table.as_codes()[known])
-    copies = [table.names[at] for at, fault in faults.items() if fault == screen.COPY]
-    if kept := [str(one) for one in copies if one in given.keep]:
-        raise UsageError(f"--keep: {quoted(kept)} repeats '{name}'. Name that column instead.")
-    return replace(
-        given,
-        X=given.X.drop(columns=copies),
-        clinical=[one for one in given.clinical if one not in copies],
-        dropped={
-            **given.dropped,
-            **dict.fromkeys(copies, f"a copy of the target at {visits.first}"),
-        },
-        y=(later - earlier).round(_DECIMALS).rename(name),
-        task=given.task or "regression",
-        class_labels={},
-        change=_design(given, is_difference=True),
-        outcome=f"the change in {name} from {visits.first} to {visits.last}",
-    )
-
-
-def _refuse_conditions_on(earlier: pd.Series, given: UserData) -> None:
-    """Refuse a condition that keeps a range of the earlier values, whatever column it names."""
-    order = np.argsort(earlier.to_numpy(float), kind="stable")[: earlier.count()]
-    tables = [table for table in (given.where, given.train_on) if table is not None]
-    for text, met in (column for table in tables for column in table.items()):
-        marks = met.to_numpy(bool)[order]
-        if min(marks.sum(), (~marks).sum()) >= _FEW_ROWS and np.diff(marks).sum() <= 2:
-            raise UsageError(
-                f"'{text}' picks participants by their earlier '{given.y.name}'. Then any measure "
-                "of its level seems to predict its change (regression to the mean). Add --keep "
-                f"{given.y.name} to predict the later value given the earlier one."
-            )
-
-
-def _usable_at_both(given: UserData, last: str) -> pd.DataFrame:
-    """Add the conditions on the later scan, which is part of a changed feature."""
-    people, where = given.X.index.get_level_values(0), pd.DataFrame(given.where, given.X.index)
-    # A column that only the first session has is no condition on the later scan.
-    later = at_session(where, last).loc[:, lambda met: met.any()].add_suffix(f" at {last}")
-    where = pd.concat([where, later.reindex(people, fill_value=True).set_axis(where.index)], axis=1)
-    if given.site is not None:
-        later_site = at_session(given.site, last).reindex(people).set_axis(where.index)
-        where["the same site at both sessions"] = later_site.isna() | (later_site == given.site)
-    return where
-
-
-def _with_changed_features(given: UserData, later: pd.DataFrame, visits: Visits) -> UserData:
-    others = {*given.keep, *given.clinical}
-    names = [name for name in given.X.select_dtypes("number") if name not in others]
-    change = later[names].set_axis(given.X.index) - given.X[names]
-    note = f"Each feature is its change from {visits.first} to {visits.last}"
-    years = None if visits.years is None else visits.years.reindex(later.index).to_numpy(float)
-    design = _design(given, unchanged=sorted(map(str, others)))
-    if years is not None and 2 * (years > 0).sum() > change.notna().any(axis=1).sum():
-        design = replace(design, per_year=True)
-        change, note = change.div(np.where(years > 0, years, np.nan), axis=0), f"{note}, per year"
-    X = pd.concat([change, given.X.drop(columns=names)], axis=1)
-    return replace(given, X=X, covariates=None, change=design, notes=[*given.notes, f"{note}."])
-
-
-def _design(given: UserData, **found: Any) -> ChangeDesign:
-    assert given.change is not None
-    return replace(given.change, **found)
-
-
-def is_session(index: pd.Index, session: str) -> np.ndarray:
+def _is_session(index: pd.Index, session: str) -> Bools:
     sessions = as_text(index.get_level_values(1))
     present = sorted(set(sessions.dropna()))
     if not (alike := [one for one in present if spelling_key(one) == spelling_key(session)]):
@@ -176,3 +183,22 @@ def is_session(index: pd.Index, session: str) -> np.ndarray:
             f"--change: nobody has the session '{session}'. There are {quoted(present)}."
         )
     return sessions.isin(alike).to_numpy()
+
+
+def _years_between(source: Columns, people: pd.Index, sessions: list[str]) -> Floats | None:
+    """Return the time between the sessions, from dates or else from ages."""
+    for name in (*_DATES, "age"):
+        with suppress(BidsfibeError):  # nobody asked for the column, so it must stop nothing
+            if (found := source.at_sessions(name, people, sessions)) is None:
+                continue
+            if name == "age" and found.numbers is not None:
+                times = found.numbers / _PER_YEAR.get(found.unit or "", 1)
+            else:
+                dates = pd.to_datetime(
+                    np.asarray(found.labels), "coerce", format="ISO8601", utc=True
+                )
+                times = np.asarray((dates - dates.min()).days, float) / _PER_YEAR["days"]
+            years = times[len(people) :] - times[: len(people)]
+            if (years > 0).any():
+                return np.where(years > 0, years, np.nan)
+    return None

@@ -1,4 +1,4 @@
-"""From a user's columns to `AnalysisData`: the checks of the command line and of Python alike."""
+"""Refuse what cannot be evaluated, and drop the columns that cannot be used."""
 
 import logging
 from dataclasses import replace
@@ -7,71 +7,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Ints
-from bidsfibe.data import rows, screen
-from bidsfibe.data.data import AnalysisData, Role, Sites, count_participants
-from bidsfibe.data.encoding import EncodedTable, encode_labels, encode_table
+from bidsfibe.data import screen
+from bidsfibe.data.columns import count_participants
+from bidsfibe.data.data import AnalysisData, Role
+from bidsfibe.data.encoding import Levels
 from bidsfibe.data.repeat_scans import join_repeat_scans
-from bidsfibe.data.user_data import UserData
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.phrases import counted
-from bidsfibe.tasks.base import Task
-from bidsfibe.tasks.survival import Survival, encode_follow_up, survival_task
-from bidsfibe.tasks.target import encode_target
+from bidsfibe.notes import note
+from bidsfibe.phrases import counted, quoted, shortened
+from bidsfibe.tables.column import as_text
 
 logger = logging.getLogger(__name__)
 
 MIN_PARTICIPANTS = 20
 MIN_CLASS = 5
 MAX_CONTRAST_LEVELS = 20
+_MOST_SHOWN = 20
 
 
-def prepare_data(given: UserData, folds: Any = 5) -> AnalysisData:
-    """Leave out the rows and columns that cannot be used, and refuse what cannot be evaluated."""
-    name = str(given.y.name)
-    _refuse_target_in_other_roles(given)
-    table, roles = _one_table(given)
-    imaging = table.take(np.flatnonzero(roles == Role.IMAGING)).values
-    kept, left_out = rows.usable_rows(_gaps(given, imaging), imaging, given.X.index)
-    ids, left_out = given.X.index[kept], pd.concat([left_out, given.left_out])
-    _require_participants(name, count_participants(ids), left_out)
-
-    y, task = _target(given, kept)
-    groups = None if given.groups is None else given.groups.iloc[kept]
-    data = AnalysisData(
-        ids=ids,
-        target=name,
-        task=task,
-        y=y,
-        table=table.take_rows(kept),
-        roles=roles,
-        site=None if given.site is None else _sites(given.site.iloc[kept]),
-        groups=rows.related_rows(ids, groups),
-        harmonize=given.harmonize,
-        adapt=None
-        if given.adapt is None
-        else given.adapt.iloc[kept].to_numpy(bool, na_value=False),
-        demographics=pd.DataFrame(given.demographics, given.X.index).iloc[kept],
-        class_labels=dict(given.class_labels),
-        features=dict(given.features),
-        left_out=left_out,
-        dropped=dict(given.dropped),
-        outcome=given.outcome,
-        change=given.change,
-        contrast=None if given.contrast is None else given.contrast.iloc[kept],
-    )
-    data = _with_repeat_scans_joined(data)
-    if (given.train_on is not None or given.contrast is not None) and not task.is_additive:
-        raise UsageError(
-            f"--train-on and --contrast need a continuous target, and '{name}' is none."
-        )
+def checked(data: AnalysisData, train_on: pd.DataFrame, folds: Any, unit: str) -> AnalysisData:
+    """Return the data to train on. `unit` is what `data.groups` keeps together, in a word."""
+    if data.site:
+        _refuse_ids_as_sites(data)
+    data, notes = _with_repeat_scans_joined(replace(data, notes=[])), data.notes
+    if train_on.shape[1] or data.contrast is not None:
+        data.task.check_gaps(data.target)
     if data.contrast is not None:
         check_contrast(data.contrast)
-    if given.train_on is not None:
-        data = _training_rows(data, given.train_on.iloc[kept])
-    _require_enough_for_folds(data, folds, "participant" if groups is None else "group")
+    if train_on.shape[1]:
+        data = _training_rows(data, train_on)
+    _require_enough_for_folds(data, folds, unit)
     data = _without_faulty_columns(data)
-    return replace(data, notes=[*given.notes, *_notes(data), *data.notes])
+    return replace(data, notes=[*notes, *_notes(data), *data.notes])
 
 
 def check_contrast(values: pd.Series) -> None:
@@ -95,11 +62,9 @@ def _training_rows(data: AnalysisData, conditions: pd.DataFrame) -> AnalysisData
         raise DataError(f"'{data.target}' is constant in the rows of --train-on.")
     others = None if trains.all() else data.take(np.flatnonzero(~trains))
     outside = (data.y < data.y[trains].min()) | (data.y > data.y[trains].max())
-    note = (
-        f"In {counted(outside.sum(), 'scan')}, '{data.target}' lies outside its range in the "
-        "training rows. Their gaps hold only if the brain's trend goes on as a straight line."
-    )
-    notes = data.notes + [note] * bool(outside.sum() > 0.1 * (~trains).sum())
+    notes = list(data.notes)
+    if outside.sum() > 0.1 * (~trains).sum():
+        notes.append(note("outside_training_range", n=outside.sum(), target=data.target))
     data = data.take(np.flatnonzero(trains))
     return replace(data, others=others, train_on=list(conditions), notes=notes)
 
@@ -111,43 +76,27 @@ def _with_repeat_scans_joined(data: AnalysisData) -> AnalysisData:
     if (parts == 1).all():
         return data
     # A note names no participant, so the log does.
-    brains = [
-        data.ids[groups == code].get_level_values(0) for code in np.flatnonzero(parts > 1)[:20]
-    ]
-    shown = "; ".join(" = ".join(map(str, ids.unique()[:5])) for ids in brains)
-    logger.info(
-        "%s: taken for one brain: %s%s.",
-        data.target,
-        shown,
-        " and more" * int((parts > 1).sum() > 20),
-    )
-    note = (
-        f"{(parts > 1)[groups].sum():,} scans under different ids are so alike that they are taken "
-        f"for {counted((parts > 1).sum(), 'brain')}, scanned again or copied. The scans of each "
-        "stay together in every split and shuffle."
-    )
-    return replace(data, groups=groups, notes=[note])
+    merged = np.flatnonzero(parts > 1)
+    people = (data.ids[groups == code].get_level_values(0).unique()[:5] for code in merged[:20])
+    shown = "; ".join(" = ".join(map(str, ids)) for ids in people)
+    logger.info("%s: taken for one brain, %d in all: %s.", data.target, len(merged), shown)
+    joined = note("repeat_scans", n_scans=(parts > 1)[groups].sum(), n_brains=len(merged))
+    return replace(data, groups=groups, notes=[joined])
 
 
-def _target(given: UserData, kept: Ints) -> tuple[np.ndarray, Task]:
-    if given.event is None:
-        if given.task == Survival.name or given.horizon is not None:
-            raise UsageError("A time to event needs --event, the column that is 0 where censored.")
-        y = given.y.iloc[kept]
-        return encode_target(y, given.task, given.positive_class, given.class_labels)
-    if given.task not in (None, Survival.name):
-        raise UsageError(f"--event makes the task survival, so leave out --task {given.task}.")
-    times = encode_follow_up(given.y, given.event, given.positive_class)[kept]
-    return times, survival_task(times, str(given.event.name), given.positive_class, given.horizon)
-
-
-def _refuse_target_in_other_roles(given: UserData) -> None:
-    others = [("confound", column) for _, column in given.confounds.items()]
-    others += [("kept column", given.X[name]) for name in given.keep]
-    others += [("site", given.site), ("group", given.groups)]
-    _refuse_in_roles("target", given.y, [*others, ("column of events", given.event)])
-    if given.event is not None:
-        _refuse_in_roles("event", given.event, others)
+def refuse_outcome_in_other_roles(
+    outcomes: pd.DataFrame,
+    predictors: dict[Role, pd.DataFrame],
+    site: pd.Series | None,
+    groups: pd.Series | None,
+) -> None:
+    others: list[tuple[str, Any]] = [("site", site), ("group", groups)]
+    others += [("confound", one) for _, one in predictors[Role.CONFOUND].items()]
+    others += [("kept column", one) for _, one in predictors[Role.KEPT].items()]
+    target, *events = (column for _, column in outcomes.items())
+    _refuse_in_roles("target", target, [*others, *(("column of events", one) for one in events)])
+    for column in events:
+        _refuse_in_roles("event", column, others)
 
 
 def _refuse_in_roles(what: str, ours: pd.Series, others: list[tuple[str, Any]]) -> None:
@@ -159,55 +108,22 @@ def _refuse_in_roles(what: str, ours: pd.Series, others: list[tuple[str, Any]]) 
                 raise UsageError(f"'{column.name}' is the {what}, so it cannot also be a {role}.")
 
 
-def _one_table(given: UserData) -> tuple[EncodedTable, np.ndarray]:
-    """Return all columns in the order of their roles, and those roles."""
-    X, needs_baseline = given.X, not len(given.keep) and not given.confounds.shape[1]
-    clinical = [name for name in given.clinical if name not in given.keep]
-    others = [*given.keep, *clinical]
-    parts = {
-        Role.IMAGING: X.drop(columns=others) if others else X,
-        Role.KEPT: X[list(given.keep)],
-        Role.CLINICAL: X[clinical],
-        Role.CONFOUND: given.confounds,
-    }
-    if needs_baseline and given.covariates is not None:
-        parts[Role.COVARIATE] = given.covariates
-    roles = np.repeat(list(parts), [part.shape[1] for part in parts.values()])
-    return EncodedTable.side_by_side([encode_table(part) for part in parts.values()]), roles
-
-
-def _gaps(given: UserData, imaging: np.ndarray) -> dict[str, np.ndarray]:
-    """Mark the rows that lack something, under the reason for leaving them out."""
-    gaps = rows.unmet(given.where)
-    gaps[f"no value for '{given.outcome or given.y.name}'"] = given.y.isna().to_numpy()
-    gaps |= rows.missing_values(given.confounds, given.site, given.groups)
-    wanted = ~np.any(list(gaps.values()), axis=0)
-    # Imputed, such a column would be weaker than it is, and the brain would seem to add to it.
-    for name in (*given.keep, *given.clinical):
-        missing = given.X[name].isna().to_numpy()
-        if 2 * (missing & wanted).sum() <= wanted.sum():  # else it is dropped as mostly empty
-            gaps[f"no value for the clinical column '{name}'"] = missing
-    if given.event is not None:
-        gaps[f"no value for '{given.event.name}'"] = given.event.isna().to_numpy()
-    if imaging.size:
-        gaps["no value for any candidate"] = np.isnan(imaging).all(axis=1)
-    return gaps
-
-
-def _sites(site: pd.Series) -> Sites:
-    codes, names = encode_labels(site, "site")
+def _refuse_ids_as_sites(data: AnalysisData) -> None:
+    assert data.site
     # Results list the sites by name, so a column of ids must not pass for them.
-    people = [count_participants(ids) for ids in site.index.groupby(codes).values()]
+    people = [count_participants(ids) for ids in data.ids.groupby(data.site.codes).values()]
     if 2 * people.count(1) > max(len(people), 10):
         raise DataError(
-            f"--site: most values of '{site.name}' belong to one participant each, so it is no "
-            "site. To keep related participants together, use --groups."
+            f"--site: most values of '{data.site.column}' belong to one participant each, so it is "
+            "no site. To keep related participants together, use --groups."
         )
-    return Sites(str(site.name), names, codes)
 
 
-def _require_participants(target: str, count: int, left_out: pd.Series) -> None:
-    if count < MIN_PARTICIPANTS:
+def require_rows(target: str | None, ids: pd.Index, left_out: pd.Series) -> None:
+    """Refuse too few participants to evaluate a target or, without one, to predict."""
+    if target is None and ids.empty:
+        raise DataError(f"Nobody can be predicted: {'; '.join(left_out.unique())}.")
+    if target is not None and (count := count_participants(ids)) < MIN_PARTICIPANTS:
         why = "; ".join(f"{reason} ({n})" for reason, n in left_out.value_counts().items())
         raise DataError(
             f"Too few participants for '{target}': {count}, where a nested evaluation needs "
@@ -223,26 +139,14 @@ def _require_enough_for_folds(data: AnalysisData, folds: Any, unit: str) -> None
             f"{need}. To leave out one of a few sites at a time, use --site COLUMN --folds site."
         )
     sizes = pd.Series(data.units).groupby(data.task.strata(data.y)).nunique()
-    small = {name: sizes[at] for at, name in enumerate(data.task.classes) if sizes[at] < need}
-    if small:
-        shown = ", ".join(f"'{name}' has {size}" for name, size in list(small.items())[:5])
-        raise DataError(
-            f"Each class of '{data.target}' needs at least {need} {unit}s, one for every fold, "
-            f"but {shown}{' and so on' * (len(small) > 5)}. Merge such classes, or set them to n/a "
-            "to leave them out. For a score, use --task regression."
-        )
+    data.task.check_strata(sizes, need, data.target, unit)
 
 
 def _without_faulty_columns(data: AnalysisData) -> AnalysisData:
     names, dropped, roles = data.table.names, dict(data.dropped), data.roles.copy()
-    outcomes = [data.y] if data.task.classes else data.task.observed_table(data.y).to_numpy(float).T
     codes, faults = data.table.as_codes(), dict[int, str]()
-    for outcome in outcomes:  # A time and its event each have copies of their own.
-        faults |= screen.faults(outcome, not data.task.classes, codes)
-    confounds = data.names(Role.CONFOUND)
-    for at in np.flatnonzero(roles == Role.IMAGING).tolist() if confounds else ():
-        if names[at] in confounds:
-            faults[at] = "is a confound"
+    for outcome, is_ordered in data.task.originals(data.y):
+        faults |= screen.faults(outcome, is_ordered, codes)
     for at, fault in sorted(faults.items()):
         role = {Role.CONFOUND: "confound", Role.KEPT: "kept column"}.get(roles[at])
         if role and fault == screen.COPY:
@@ -250,9 +154,9 @@ def _without_faulty_columns(data: AnalysisData) -> AnalysisData:
                 f"'{names[at]}' is a copy of the target '{data.target}', so it cannot be a {role}."
             )
         if roles[at] == Role.KEPT:
-            raise DataError(f"--keep: '{names[at]}' is {fault} for '{data.target}'.")
+            raise DataError(f"--keep: '{names[at]}' is {note(fault)} for '{data.target}'.")
         if roles[at] in (Role.IMAGING, Role.CLINICAL):
-            dropped[names[at]] = fault
+            dropped[names[at]] = note(fault)
         if roles[at] != Role.CONFOUND:
             roles[at] = Role.UNUSED
     if not np.isin(roles, (Role.IMAGING, Role.CLINICAL)).any():
@@ -271,16 +175,37 @@ def _without_faulty_columns(data: AnalysisData) -> AnalysisData:
 
 
 def _notes(data: AnalysisData) -> list[str]:
-    notes = []
-    if meanings := [f"{name} is {label}" for name, label in data.class_labels.items() if label]:
-        notes.append(f"In '{data.target}', {'; '.join(meanings)}.")
+    notes: list[str] = []
+    if labels := {name: label for name, label in data.class_labels.items() if label}:
+        notes.append(note("class_meanings", target=data.target, labels=labels))
     if data.n_participants < len(data.y):
-        notes.append(
-            f"{len(data.y)} scans are from {data.n_participants} participants. A participant's "
-            "sessions stay together in every split."
-        )
+        notes.append(note("several_scans", n_scans=len(data.y), n_participants=data.n_participants))
     if sparse := int((np.isnan(data.X.as_codes()).mean(axis=1) > 0.5).sum()):
-        notes.append(
-            f"In {counted(sparse, 'scan')}, over half of the candidates are missing, and imputed."
-        )
+        notes.append(note("sparse_scans", n=sparse))
     return notes
+
+
+def refuse_other_categories(table: pd.DataFrame, levels: Levels) -> None:
+    """Refuse a category that training lacked, and text where training had numbers."""
+    faults = []
+    for name in table.columns.intersection(list(levels)):
+        found = sorted(set(as_text(table[name]).dropna()))
+        if not set(found) <= set(levels[name]):
+            known = quoted(levels[name], _MOST_SHOWN)
+            found.sort(key=levels[name].__contains__)
+            faults.append(f"'{name}' holds {quoted(found, 10)}, but training had only {known}")
+    for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
+        text = column[pd.to_numeric(column.astype(object), errors="coerce").isna()].dropna()
+        if name not in levels and len(text):
+            found = list(map(str, text.unique()))
+            faults.append(f"'{name}' holds {quoted(found)}, but training had numbers")
+    refuse_unlike_training(
+        faults, "Recode these columns to match, or leave out the people with other values."
+    )
+
+
+def refuse_unlike_training(faults: list[str], remedy: str) -> None:
+    if faults:
+        lines = [shortened([f"  {fault}." for fault in faults], _MOST_SHOWN, "\n")]
+        heading = "The new cohort is unlike the one that the model was trained on:"
+        raise DataError("\n".join([heading, *lines, remedy]))

@@ -1,64 +1,142 @@
-"""What an analysis reads of a user's tables, whether they are files or come from Python."""
+"""What an analysis may ask of a user's tables, whether they are files or come from Python."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Floats
-from bidsfibe.errors import DataError
+from bidsfibe.arrays import Bools, Floats, Ints, take_columns
+from bidsfibe.errors import DataError, UsageError
+from bidsfibe.features import Feature
+from bidsfibe.notes import note
+from bidsfibe.phrases import quoted
+from bidsfibe.tables.cells import SITE_NAME, category_key
+from bidsfibe.tables.column import Column, as_text
 
-MAX_CATEGORIES = 200
-"""Of a predictor, each of whose categories becomes a column of the model."""
+PARTICIPANT = "participant_id"
+"""In the index of the rows, this level tells which are one person's."""
+_SITE_SIZE = 5  # participants, on average
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
-    name: str
-    numbers: Floats | None
-    """None for text. Bands are at their centres."""
-    classes: pd.Categorical | None = None
-    """For text and bands."""
-    categorical: bool = False
-    """Text, bands, or numbers that are labels."""
-    meanings: Mapping[str, str] = field(default_factory=dict)
-    """The sidecar's description of each category."""
-    stray: str | None = None
-    """Tells of a word among numbers. Such a column is good for nothing but labels."""
-    notes: tuple[str, ...] = ()
-    unit: str | None = None
+class Measures(NamedTuple):
+    """Every numeric column of the feature tables, with a row for each scan."""
 
-    @cached_property
-    def labels(self) -> pd.Categorical:
-        """Every value as a name, with one spelling for each category."""
-        if self.classes is not None:
-            return self.classes
-        assert self.numbers is not None
-        codes, distinct = pd.factorize(self.numbers + 0.0, sort=True)  # adding turns -0.0 into 0.0
-        names = [repr(value).removesuffix(".0") for value in distinct.tolist()]
-        return pd.Categorical.from_codes(codes, names)
+    values: Floats
+    names: list[Any]
+    features: list[Feature]
+    is_candidate: Bools
+    held_back: Mapping[Any, str]
+    """The reason for each column that looks like a candidate, and is none."""
+    faults: Mapping[str, str]
+    """The error to give if an analysis wants a column that cannot be read."""
 
-    def take(self, rows: np.ndarray) -> Self:
-        """Pick rows, where -1 gives a missing value."""
-        numbers = None if self.numbers is None else np.append(self.numbers, np.nan)[rows]
-        if (classes := self.classes) is not None:
-            classes = classes.take(rows, allow_fill=True).remove_unused_categories()
-        return replace(self, numbers=numbers, classes=classes)
+    def table(self, positions: Ints, ids: pd.Index) -> pd.DataFrame:
+        names = [self.names[at] for at in positions]
+        if self.values.flags.f_contiguous and len(positions) < len(self.names):
+            return pd.DataFrame(self.values.T[positions].T, ids, names, copy=False)
+        return pd.DataFrame(take_columns(self.values, positions), ids, names, copy=False)
 
-    def as_predictor(self) -> pd.Series:
-        """Return floats, or categories where the values have no order."""
-        self.refuse_stray()
-        as_labels = self.categorical and not self.labels.ordered
-        if as_labels and (count := len(self.labels.categories)) > MAX_CATEGORIES:
+
+class Columns(Protocol):
+    @property
+    def ids(self) -> pd.Index:
+        """One for each scan. Rows that share the level `participant_id` are one person's."""
+
+    @property
+    def measures(self) -> Measures: ...
+
+    @property
+    def family(self) -> Column | None:
+        """The column that makes participants relatives, if there is one."""
+
+    @property
+    def left_out(self) -> pd.Series:
+        """By id, the reason for each participant who has no row."""
+
+    def names(self) -> list[str]:
+        """List the columns that `find` may know."""
+
+    def has(self, name: str) -> bool: ...
+
+    def find(self, name: str, as_labels: bool = False) -> Column | None: ...
+
+    def require(self, name: Any, option: str) -> Column:
+        """Return the column that an option names, or raise an error that suggests another."""
+
+    def position_of(self, feature: Feature) -> int | None:
+        """Find a saved model's feature among the measures, by name or by what it measures."""
+
+    def sessions(self, asked: Sequence[str]) -> list[str]:
+        """Spell the sessions of --change as the tables do."""
+
+    def at_sessions(self, name: str, people: pd.Index, sessions: list[str]) -> Column | None:
+        """Return everybody's value at the first session, and then everybody's at the second."""
+
+
+def count_participants(ids: pd.Index) -> int:
+    return ids.get_level_values(PARTICIPANT).nunique() if PARTICIPANT in ids.names else len(ids)
+
+
+def unasked(source: Columns, name: str, as_labels: bool = False) -> Column | None:
+    """Find a column that no option names, whose faults must therefore stop nothing."""
+    with suppress(DataError, UsageError):
+        return source.find(name, as_labels)
+    return None
+
+
+def read_predictors(source: Columns, names: Sequence[Any], option: str) -> list[Column]:
+    columns = {}
+    for name in names:
+        column = source.require(name, option)
+        column.refuse_stray()
+        labels = list(map(str, column.labels.categories))
+        if column.numbers is None and len(labels) > max(10, column.labels.notna().sum() / 2):
             raise DataError(
-                f"'{self.name}' has {count:,} categories, and a predictor may have "
-                f"{MAX_CATEGORIES}. Merge them into fewer, or do without the column."
+                f"{option}: '{column.name}' is text that few people share ({quoted(labels, 2)}), "
+                "so it is neither a number nor a category."
             )
-        return pd.Series(self.labels if as_labels else self.numbers, name=self.name)
+        columns[column.name] = column
+    return list(columns.values())
 
-    def refuse_stray(self) -> None:
-        if self.stray:
-            raise DataError(self.stray)
+
+def as_table(columns: Sequence[Column], ids: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame({one.name: one.as_predictor().array for one in columns}, index=ids)
+
+
+def as_labels(column: Column | None, ids: pd.Index) -> pd.Series | None:
+    return column and pd.Series(as_text(column.labels).array, ids, dtype="str", name=column.name)
+
+
+def demographics(source: Columns) -> pd.DataFrame:
+    """Return age and sex, where a table has them."""
+    columns = {}
+    for names in (("age",), ("sex", "gender")):
+        with suppress(DataError, UsageError):
+            if column := next(filter(None, map(source.find, names)), None):
+                columns[column.name] = column.as_predictor().array
+    return pd.DataFrame(columns, index=source.ids)
+
+
+def unnamed_site(source: Columns, taken: Sequence[Any]) -> Column | None:
+    """Find a column of sites that no option names, since scanners alone can seem to predict."""
+    for name in filter(SITE_NAME.fullmatch, source.names()):
+        site = unasked(source, name, as_labels=True)
+        if site is None or site.name in taken:
+            continue
+        if 2 <= len(site.labels.categories) <= count_participants(source.ids) / _SITE_SIZE:
+            labels = pd.Categorical(as_text(site.labels).fillna("unknown"))
+            notes = (note("unnamed_site", column=site.name),)
+            return Column(site.name, None, labels, True, notes=notes, positions=site.positions)
+    return None
+
+
+def respelled(column: Column, spellings: Sequence[str]) -> Column:
+    """Give a column's categories the spellings that a saved model knows."""
+    known = {category_key(level): level for level in spellings}
+    labels = as_text(column.labels).map(
+        lambda label: label if label in spellings else known.get(category_key(label), label),
+        na_action="ignore",
+    )
+    return replace(column, classes=pd.Categorical(labels), categorical=True)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools
-from bidsfibe.data.data import count_participants
-from bidsfibe.data.encoding import as_text
+from bidsfibe.data.columns import Columns, count_participants
 from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.phrases import quoted
 from bidsfibe.tables.cells import ID_NAME, category_key
+from bidsfibe.tables.column import as_text
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!="}
@@ -36,12 +36,6 @@ class Condition:
 
     def holds(self, table: pd.DataFrame) -> Bools:
         """Mark the rows that meet it. A row without a value meets no condition."""
-        if self.column not in table:
-            names = list(map(str, table.columns))
-            raise UsageError(
-                f"In the condition '{self.text}', there is no column '{self.column}'."
-                f"{did_you_mean(self.column, names)} The columns are {quoted(names, 20)}."
-            )
         column = table[self.column]
         if self.relation in _ORDERINGS:
             met = _ORDERINGS[self.relation](self._numbers(column), self._number(self.values[0]))
@@ -108,15 +102,18 @@ def _is_measure(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column) and column.nunique() > 10
 
 
-def met_by_row(texts: str | Iterable[str], table: pd.DataFrame) -> pd.DataFrame:
+def conditions_met(source: Columns, texts: Iterable[str], option: str) -> pd.DataFrame:
     """Say for each row whether it meets each condition. The columns are named for a report."""
     met: dict[str, Bools] = {}
     for condition in parse_conditions(texts):
+        column = source.require(condition.column, option)
+        column.refuse_stray()
+        table = pd.DataFrame({condition.column: column.values}, source.ids)
         marks = condition.holds(table)
         is_private = _may_name_somebody(condition, table)
         text = f"a condition on {condition.column}" if is_private else condition.text
         met[text] = met.get(text, True) & marks
-    return pd.DataFrame(met, table.index)
+    return pd.DataFrame(met, source.ids, dtype=bool)
 
 
 def _may_name_somebody(condition: Condition, table: pd.DataFrame) -> bool:

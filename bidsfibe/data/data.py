@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools, Ints
+from bidsfibe.data.change import ChangeDesign
+from bidsfibe.data.columns import count_participants
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.features import Feature
-from bidsfibe.results.records import ChangeDesign
 from bidsfibe.tasks.base import Task
-
-PARTICIPANT = "participant_id"
-"""In the index of the rows, this level tells which are one person's."""
 
 
 class Role(IntEnum):
@@ -67,6 +65,8 @@ class AnalysisData:
     """What is predicted, where that is more than `target`: its change, or its later value."""
     change: ChangeDesign | None = None
 
+    observed: pd.Series | None = None
+    """In a new cohort, whose y may be NaN, the target as it was read, if a table has it."""
     demographics: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Age and sex, to describe who was studied. Nothing is fitted to them."""
     unit: str | None = None
@@ -149,7 +149,3 @@ class AnalysisData:
 
 Loader = Callable[[], AnalysisData]
 """A function that loads the data. Jobs pickle it instead of the arrays."""
-
-
-def count_participants(ids: pd.Index) -> int:
-    return ids.get_level_values(PARTICIPANT).nunique() if PARTICIPANT in ids.names else len(ids)

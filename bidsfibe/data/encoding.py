@@ -10,6 +10,7 @@ import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError, UsageError, did_you_mean
+from bidsfibe.tables.column import as_text
 
 Levels = dict[str, list[str]]
 
@@ -57,6 +58,17 @@ class EncodedTable:
             np.searchsorted(features, self.owners[columns]),
         )
 
+    def named(self, names: Sequence[Any]) -> Self:
+        """Return a copy of these features, in this order."""
+        position = {name: at for at, name in enumerate(self.names)}
+        features = np.array([position[name] for name in names], dtype=np.intp)
+        widths = np.bincount(self.owners, minlength=len(self.names))[features]
+        owners = np.repeat(np.arange(len(features)), widths)
+        within = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        columns = np.searchsorted(self.owners, features)[owners] + within
+        levels = {name: self.levels[name] for name in names if name in self.levels}
+        return type(self)(self.values[:, columns], list(names), levels, owners)
+
     def take_rows(self, rows: Ints) -> Self:
         """Keep these rows, in rising order."""
         return self if len(rows) == len(self.values) else replace(self, values=self.values[rows])
@@ -90,9 +102,9 @@ def encode_table(X: Any, levels: Levels | None = None) -> EncodedTable:
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
-    if levels is None:
-        text = frame.select_dtypes(exclude=["number", "bool"])
-        levels = {name: _levels(text[name]) for name in text}
+    given = {name: known for name, known in (levels or {}).items() if name in frame}
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    levels = {name: _levels(text[name]) for name in text if name not in given} | given
 
     categorical = frame.columns.isin(list(levels))
     widths = np.ones(frame.shape[1], dtype=np.intp)
@@ -109,15 +121,6 @@ def encode_table(X: Any, levels: Levels | None = None) -> EncodedTable:
         name = frame.columns[owners[infinite][0]]
         raise DataError(f"Column '{name}' holds infinite values. Make them missing or finite.")
     return EncodedTable(values, list(frame.columns), levels, owners)
-
-
-def as_text(labels: Any) -> pd.Series:
-    """Spell labels alike whatever their type, since one missing value turns 1 into 1.0."""
-
-    def spell(label: Any) -> str:
-        return str(int(label) if isinstance(label, float) and label.is_integer() else label)
-
-    return pd.Series(np.asarray(labels, dtype=object).ravel()).map(spell, na_action="ignore")
 
 
 def _levels(column: pd.Series) -> list[str]:

@@ -4,15 +4,15 @@ import numpy as np
 
 from bidsfibe.arrays import Bools, Floats
 
-COPY = "a copy of the target"
+COPY = "copy"
 
 
 def faults(y: np.ndarray, is_ordered: bool, values: Floats) -> dict[int, str]:
-    """Give the reason for each column that cannot be used. The target has no missing value."""
+    """Give the kind of fault of each column that has one. The target has no missing value."""
     reasons = {
         COPY: _copies(y, is_ordered, values),
         "constant": np.fmin.reduce(values) == np.fmax.reduce(values),
-        "mostly empty": 2 * np.isnan(values).sum(axis=0) > len(values),
+        "mostly_empty": 2 * np.isnan(values).sum(axis=0) > len(values),
     }
     return {int(column): why for why, marks in reasons.items() for column in np.flatnonzero(marks)}
 

@@ -38,15 +38,15 @@ class Baseline:
         return cv.without_selection(like) if self.selector is None else cv.run(self.selector)
 
 
-class Contest(NamedTuple):
+class PairedScores(NamedTuple):
     """A model with the selected features, and its rival without them."""
 
-    ours: Scored
-    rival: Scored
+    model: Scored
+    baseline: Scored
 
     @property
     def gain(self) -> Gain:
-        return self.ours.gain_over(self.rival)
+        return self.model.gain_over(self.baseline)
 
 
 def _only(*roles: Role) -> Change:
@@ -118,11 +118,11 @@ def all_features_gain(
     return (yield from add_to(cv, like.with_model("ridge"), everything, CLINICAL, rival)).gain
 
 
-def contest(
+def paired_with(
     cv: CrossValidation, selector: Selector, trial: Trial, baseline: Baseline, rival: Scored
-) -> Plan[Contest]:
+) -> Plan[PairedScores]:
     if not baseline.is_added_to:
-        return Contest(trial.scored, rival)
+        return PairedScores(trial.scored, rival)
     return (yield from add_to(cv, selector, trial.selections, baseline, rival))
 
 
@@ -132,7 +132,7 @@ def add_to(
     selections: list[Selection],
     baseline: Baseline,
     rival: Scored,
-) -> Plan[Contest]:
+) -> Plan[PairedScores]:
     """Add the selected features to a baseline's columns, whose ridge has the score `rival`."""
     both = yield from cv.refit_beside(baseline.change, selector, selections)
     if not all(model.is_linear for made in selections for model in made.models):
@@ -141,4 +141,4 @@ def add_to(
         columns = list(range(len(alone.load().X.names)))
         own = yield from alone.refit(selector, [Selection(columns, s.models) for s in selections])
         rival = max(rival, own.scored, key=lambda scored: scored.statistic)
-    return Contest(both.scored, rival)
+    return PairedScores(both.scored, rival)

@@ -10,12 +10,13 @@ import numpy as np
 
 from bidsfibe.data.data import AnalysisData, Loader
 from bidsfibe.evaluation.inference.intervals import Scored, probe_rows, score
-from bidsfibe.evaluation.inference.scores import HeldOut
-from bidsfibe.evaluation.pipeline import Pipeline, Predictions
+from bidsfibe.evaluation.pipeline import Pipeline
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
+from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.search import Selection
+from bidsfibe.tasks.base import HeldOut
 
 Change = Callable[[AnalysisData], AnalysisData]
 
@@ -100,7 +101,7 @@ class CrossValidation:
         data = self.load()
         parts = list(zip(predictions, [len(split.test) for split in self.splits], strict=True))
         tested = [Predictions(one.outputs[:n], one.predicted[:n]) for one, n in parts]
-        held_out = HeldOut.gather(data.task, data.y, self.splits, tested)
+        held_out = HeldOut.gather(data.task, data.y, [one.test for one in self.splits], tested)
         if not self.bootstrap:
             return Scored(held_out, {data.task.statistic: held_out.statistic()})
         n_train = fmean(len(split.train) for split in self.splits)

@@ -2,42 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Ints
 from bidsfibe.data.data import AnalysisData, Loader
-from bidsfibe.evaluation.preprocessing.adaptation import held_out_inputs
+from bidsfibe.evaluation.preprocessing.sites import held_out_inputs
 from bidsfibe.evaluation.preprocessing.steps import Inputs, Prepared, Preprocessing, prepare
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.models.catalogue import Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.scoring.kernels.estimators import predict_final
+from bidsfibe.scoring.kernels.final_model import FinalModel, Predictions
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
-
-
-class Predictions(NamedTuple):
-    outputs: Floats
-    """One column of predicted values, or one of probabilities for each class."""
-    predicted: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class FinalModel:
-    estimator: Any
-    n_classes: int
-    y_offset: float
-    y_scale: float
-
-    def predict(self, X: Floats) -> Predictions:
-        outputs, predicted = predict_final(self.estimator, X, self.n_classes)
-        if self.n_classes:
-            return Predictions(outputs, predicted)
-        outputs = outputs * self.y_scale + self.y_offset
-        return Predictions(outputs, outputs[:, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +50,9 @@ def fit_model(
     offset = training.y_offset + training.task.output_offset(
         training.y, lambda: estimator.predict(chosen.X)
     )
-    return FinalModel(estimator, training.n_classes, offset, training.y_scale), models
+    return FinalModel(
+        estimator, n_classes=training.task.n_classes, y_offset=offset, y_scale=training.y_scale
+    ), models
 
 
 class FoldRun(NamedTuple):

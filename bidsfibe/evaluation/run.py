@@ -1,6 +1,5 @@
 """The nested evaluation from start to end, for any number of targets and methods."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from bidsfibe.evaluation.baselines import (
     ALL_FEATURES,
     DUMMY,
     Baseline,
-    Contest,
+    PairedScores,
     all_features_gain,
-    contest,
+    paired_with,
     run_baselines,
 )
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
@@ -27,24 +26,20 @@ from bidsfibe.evaluation.inference.confirmation import (
 )
 from bidsfibe.evaluation.inference.permutation import ShuffledTarget, corrected_p_values, permute
 from bidsfibe.evaluation.inference.shuffles import Shuffler, shared_positions
-from bidsfibe.evaluation.preprocessing.sites import treat_sites_alike
+from bidsfibe.evaluation.preprocessing.sites import decide_harmonization
 from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.evaluation.summaries.brain_age import predict_others
 from bidsfibe.evaluation.summaries.candidates import describe_candidates
 from bidsfibe.evaluation.summaries.target import MethodRun, TargetRun, summarise
 from bidsfibe.models.catalogue import resolve_models
-from bidsfibe.parallel.plan import Plan, run_inline
+from bidsfibe.parallel.plan import Plan, each, named, run_inline
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.results.records import Outcome
+from bidsfibe.results.records import Gain, Outcome
 from bidsfibe.results.store import Results
 from bidsfibe.results.verdict import judge
-from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.posterior.claims import Confirmed
 from bidsfibe.selection.search import Selection
-
-_NOTHING = partial(type(None))
-"""A job that stands for a step which does not apply."""
 
 
 class Analysis(NamedTuple):
@@ -53,20 +48,19 @@ class Analysis(NamedTuple):
     """One for each method, the same methods for every target of a run."""
 
 
-class Findings(NamedTuple):
+class Finding(NamedTuple):
     results: Results
-    models: list[TrainedModel]
-    """One for each method."""
+    run: TargetRun
 
 
 def run_analyses(
     analyses: list[Analysis], resampling: Resampling, runner: Runner, compare_models: bool = False
-) -> list[Findings]:
+) -> list[Finding]:
     plans = []
     for data, selectors in analyses:
         splits = resampling.splits(data)
         resampling.check_splits(data, splits)
-        shared = runner.share(treat_sites_alike(data, splits))
+        shared = runner.share(decide_harmonization(data, splits))
         cv = CrossValidation(shared.get, splits, resampling.seed)
         checked = [selector.checked(data.task) for selector in selectors]
         plans.append(_run_target(cv, checked, resampling, compare_models))
@@ -97,53 +91,56 @@ def run_analyses(
     scored = runner.run("Confirming features", [_score_confirmed(runs[at]) for at in predicted])
     found = dict(zip(predicted, scored, strict=True))
     return [
-        _with_models(run, add_confirmation(results, run.cv.load, found.get(at)))
+        Finding(add_confirmation(results, run.cv.load, found.get(at)), run)
         for at, (run, results) in enumerate(zip(runs, judged, strict=True))
     ]
 
 
-def _score_confirmed(run: TargetRun) -> Plan[tuple[Confirmed, Contest]]:
-    return score_confirmed(run.cv, run.methods[0].selector, run.baselines, run.confirmation)
+def _score_confirmed(run: TargetRun) -> Plan[tuple[Confirmed, PairedScores]]:
+    return score_confirmed(run.cv, run.like, run.baselines, run.confirmation)
 
 
 def _run_target(
     cv: CrossValidation, selectors: list[Selector], resampling: Resampling, compare_models: bool
 ) -> Plan[TargetRun]:
-    data = cv.load()
-    tested, *finals, baselines, site_alone, confirmation = yield [
-        cv.run_all(selectors),
-        *(cv.pipeline(selector).select(np.arange(len(data.y))) for selector in selectors),
-        run_baselines(cv, selectors[0]),
-        diagnostics.site_alone(cv, resampling, selectors[0]),
-        run_confirmation(cv) if any(one.confirms for one in selectors) else _NOTHING,
-    ]
+    data, (like, *_) = cv.load(), selectors
+    first = yield from named(
+        trials=cv.run_all(selectors),
+        finals=each(cv.pipeline(one).select(np.arange(len(data.y))) for one in selectors),
+        baselines=run_baselines(cv, like),
+        site_alone=diagnostics.site_alone(cv, resampling, like),
+        confirmation=run_confirmation(cv) if any(one.confirms for one in selectors) else None,
+    )
+    baselines = first.baselines
     completed = [
-        with_confirmed(selector, trial, final, confirmation)
-        for selector, trial, final in zip(selectors, tested, finals, strict=True)
+        with_confirmed(selector, trial, final, first.confirmation)
+        for selector, trial, final in zip(selectors, first.trials, first.finals, strict=True)
     ]
     trials = [trial for trial, _ in completed]
-    *methods, by_model, gain = yield [
-        *(
+    second = yield from named(
+        methods=each(
             _follow_up(cv, resampling, selector, trial, final, baselines)
             for selector, (trial, final) in zip(selectors, completed, strict=True)
         ),
-        model_entries(cv, selectors, trials) if compare_models else partial(list),
-        all_features_gain(cv, selectors[0], baselines),
-    ]
+        by_model=model_entries(cv, selectors, trials) if compare_models else None,
+        gain=all_features_gain(cv, like, baselines),
+    )
+    methods = second.methods
     entries = [
-        Entry(None, resolve_models("ridge", data.task.name)[0].name, baselines[ALL_FEATURES]),
+        Entry(None, resolve_models("ridge", data.task.family)[0].name, baselines[ALL_FEATURES]),
         *(method_entry(cv, method.selector, method.trial) for method in methods),
-        *by_model,
+        *(second.by_model or ()),
     ]
     selected = {one.selector.method: one.final.renamed(data.X.names).selected for one in methods}
     return TargetRun(
         cv,
         resampling,
+        like,
         methods,
         baselines,
-        gain,
-        site_alone,
-        confirmation,
+        second.gain,
+        first.site_alone,
+        first.confirmation,
         compare(cv, entries, selected),
     )
 
@@ -157,25 +154,23 @@ def _follow_up(
     baselines: dict[Baseline, Trial],
 ) -> Plan[MethodRun]:
     """Fit the model to publish, and run the checks that need the selections."""
-    fitted, described, leak, published, others, *contests = yield [
-        partial(cv.pipeline(selector).fit, np.arange(len(cv.load().y)), final),
-        partial(describe_candidates, cv.load, final, trial.selections),
-        diagnostics.confound_leak(cv, selector, trial, baselines[DUMMY]),
-        diagnostics.published_protocol(cv, selector) if resampling.published_protocol else _NOTHING,
-        predict_others(cv, selector, trial),
-        *(contest(cv, selector, trial, one, rival.scored) for one, rival in baselines.items()),
-    ]
-    gains = {one.name: found.gain for one, found in zip(baselines, contests, strict=True)}
-    return MethodRun(selector, trial, final, fitted, described, gains, leak, published, others)
+    done = yield from named(
+        fitted=partial(cv.pipeline(selector).fit, np.arange(len(cv.load().y)), final),
+        described=partial(describe_candidates, cv.load, final, trial.selections),
+        confound_leak=diagnostics.confound_leak(cv, selector, trial, baselines[DUMMY]),
+        published_protocol=diagnostics.published_protocol(cv, selector)
+        if resampling.published_protocol
+        else None,
+        others=predict_others(cv, selector, trial),
+        gains=_gains(cv, selector, trial, baselines),
+    )
+    return MethodRun(selector, trial, final, **vars(done))
 
 
-def _with_models(run: TargetRun, results: Results) -> Findings:
-    models = [
-        TrainedModel.of(run.cv.load(), saved, one.fitted, one.trial.scored.held_out)
-        for saved, one in zip(results.methods, run.methods, strict=True)
+def _gains(
+    cv: CrossValidation, selector: Selector, trial: Trial, baselines: dict[Baseline, Trial]
+) -> Plan[dict[str, Gain]]:
+    pairs = yield [
+        paired_with(cv, selector, trial, one, rival.scored) for one, rival in baselines.items()
     ]
-    methods = [
-        replace(saved, holds_training_rows=model.holds_training_rows)
-        for saved, model in zip(results.methods, models, strict=True)
-    ]
-    return Findings(replace(results, methods=methods), models)
+    return {one.name: pair.gain for one, pair in zip(baselines, pairs, strict=True)}

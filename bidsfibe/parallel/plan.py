@@ -6,14 +6,27 @@ do heavy work, so however deeply plans nest, there is one level of parallelism.
 """
 
 import heapq
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Plan: TypeAlias = Generator[list[Any], list[Any], T]
 _Position = tuple[int, ...]  # step and index at each level, which sorts in list order
+
+
+def each(work: Iterable[Any]) -> Plan[list[Any]]:
+    """Run jobs and plans side by side, as one plan."""
+    return (yield list(work))
+
+
+def named(**work: Any) -> Plan[SimpleNamespace]:
+    """Run jobs and plans side by side, and return their results by name. None is left out."""
+    given = {name: one for name, one in work.items() if one is not None}
+    done = yield list(given.values())
+    return SimpleNamespace(**dict.fromkeys(work) | dict(zip(given, done, strict=True)))
 
 
 def run_inline(work: Plan[T] | partial[T]) -> T:

@@ -16,7 +16,7 @@ from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.phrases import counted, listed
 from bidsfibe.results.records import Outcome
-from bidsfibe.results.store import FEATURE_COLUMNS, Results
+from bidsfibe.results.store import FEATURE_COLUMNS, CohortResults, Results
 
 UNDEFINED = "–"
 ATLASES = {
@@ -220,18 +220,14 @@ def feature_label(name: object, results: Results) -> str:
     return _described(results).get(str(name), (None, str(name)))[1]
 
 
-def class_names(target: str, classes: list | None, labels: dict[str, str]) -> dict[str, str]:
+def class_names_of(results: Results | CohortResults) -> dict[str, str]:
     """Return each class code's name. A bare code such as 1, F or yes is named with its column."""
-    codes = list(map(str, classes or ()))
+    target, labels, codes = results.target, results.class_labels, [*map(str, results.task.classes)]
     bare = all(_is_bare(code) for code in codes if code not in labels)
     return {
         code: printable(labels.get(code) or (f"{target} = {code}" if bare else code))
         for code in codes
     }
-
-
-def class_names_of(results: Results) -> dict[str, str]:
-    return class_names(results.target, list(results.task.classes), results.class_labels)
 
 
 def positive_name(results: Results) -> str | None:

@@ -153,30 +153,6 @@ class FoldResult:
 
 
 @dataclass(frozen=True)
-class RiskGroupCurve:
-    """The Kaplan-Meier curve of one third of held-out risk. The lists have one entry a time."""
-
-    label: str
-    n: int
-    n_events: int
-    times: list[float]
-    survival: list[float]
-    lower: list[float]
-    upper: list[float]
-    at_risk: list[int]
-
-
-@dataclass(frozen=True)
-class SurvivalResults:
-    event: str
-    """The name of the column of events."""
-    n_events: int
-    horizon: float
-    curves: list[RiskGroupCurve]
-    """Lowest risk first."""
-
-
-@dataclass(frozen=True)
 class SiteScore:
     site: str
     n: int
@@ -209,32 +185,6 @@ class PublishedScores:
 
 
 @dataclass(frozen=True)
-class ChangeDesign:
-    """What --change did to the columns. A saved model does the same to a new cohort."""
-
-    change_of: str
-    is_difference: bool = False
-    """The outcome is the later value less the earlier one, and not the later value itself."""
-    earlier: str | None = None
-    """The name of the predictor that holds the earlier value."""
-    per_year: bool = False
-    unchanged: list[str] = field(default_factory=list)
-    """Where features are differenced, the kept and clinical columns, which are not."""
-
-
-@dataclass(frozen=True)
-class GapTrend:
-    """The line of predicted minus observed on observed, in held-out training rows."""
-
-    intercept: float
-    slope: float
-    """A true gap of 1 shows as about 1 + slope, since a weak model pulls towards the mean."""
-
-    def gap(self, predicted: Any, observed: Any) -> Any:
-        return predicted - observed - (self.intercept + self.slope * observed)
-
-
-@dataclass(frozen=True)
 class Contrast:
     """The adjusted gap of a level less that of the reference or, without one, its slope."""
 
@@ -245,18 +195,6 @@ class Contrast:
     interval: Interval
     p_value: float | None
     column: str = ""
-
-    @property
-    def text(self) -> str:
-        what = f"{self.column} {self.level} less {self.reference}"
-        what = what if self.reference else f"for each unit of {self.column}"
-        if self.interval is None:
-            return f"Gap, {what}: cannot be told apart from the target, confounds and site."
-        low, high = self.interval
-        return (
-            f"Gap, {what}: {self.difference:.3g} (95% interval {low:.3g} to {high:.3g}), "
-            f"p = {self.p_value:.2g}."
-        )
 
 
 @dataclass(frozen=True)
@@ -310,39 +248,6 @@ class Confirmation:
     share: float | None
     """That score's part of the best method's gain over the model without imaging."""
     description: MethodDescription
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float | None
-    interval: list[float] | None
-
-
-@dataclass(frozen=True)
-class DecisionCurve:
-    """Net benefit at each probability above which one would act. Treating nobody gives 0."""
-
-    thresholds: list[float]
-    model: list[float]
-    treat_all: list[float]
-
-
-@dataclass(frozen=True)
-class DiagnosticAccuracy:
-    """Of a target with two classes, from held-out probabilities."""
-
-    threshold: float
-    """The mean over folds; each fold's comes from its training rows."""
-    prevalence: float
-    """The share of positives among the scored rows, which `ppv` and `npv` hold for."""
-    sensitivity: Estimate
-    specificity: Estimate
-    ppv: Estimate
-    npv: Estimate
-    brier: Estimate
-    brier_by_chance: float
-    """Of predicting the prevalence for everyone."""
-    decision_curve: DecisionCurve
 
 
 @dataclass(frozen=True)

@@ -3,30 +3,35 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_type_hints
 
 import msgspec
 import pandas as pd
 
 from bidsfibe import __version__, files
 from bidsfibe.errors import DataError
-from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.results import records
 from bidsfibe.results.records import (
     BaselineResult,
-    DiagnosticAccuracy,
     Interval,
     ParticipantTable,
     ScoreSet,
     SubgroupScore,
 )
-from bidsfibe.tasks.base import Task
-from bidsfibe.tasks.target import TASKS
+from bidsfibe.tasks.base import GapTrend, Task
+from bidsfibe.tasks.classification import DiagnosticAccuracy
+from bidsfibe.tasks.survival import SurvivalResults
+from bidsfibe.tasks.target import stored_task
 
 FORMAT_VERSION = 1
 FEATURE_COLUMNS = ["feature", "source", "atlas", "hemisphere", "region", "measure", "unit"]
-_OWN_FILES = ("predictions", "candidates", "methods", "comparison", "confirmed", "targets")
-"""The fields that are saved beside a record's JSON file, and not in it."""
+_BESIDE = {
+    *("predictions", "candidates", "methods", "comparison", "confirmed", "targets"),
+    *("task", "other_baselines"),
+}
+"""The fields that a record's own JSON file does not hold as they are."""
+_IN_METHOD_FILES = ("n_participants", "n_rows", "n_features", "exploratory", "design")
 _IDS = ["participant_id", "session_id"]
 # A target of one of these names must not take the place of the analysis's own files.
 _TAKEN = (
@@ -41,29 +46,18 @@ T = TypeVar("T")
 class MethodResults:
     """One method on one target: results.json and its tables."""
 
-    target: str
-    task: str
     method: str
     models: list[str]
-    classes: list[Any] | None
-    positive_class: Any
-    n_participants: int
-    n_rows: int
-    n_features: int
-    exploratory: bool
     selected: list[Any]
     statistic: str
     performance: ScoreSet
     intervals: dict[str, Interval]
-    baselines: dict[str, ScoreSet | None]
-    baseline_intervals: dict[str, Interval] = field(default_factory=dict)
     gains: dict[str, records.Gain | None]
     permutation: records.PermutationTest
-    design: records.StudyDesign
     parameters: dict[str, Any]
     search: records.Search
     folds: list[records.FoldResult]
-    calibration: dict[str, Any]
+    calibration: dict[str, Any] = field(default_factory=dict)
     stability: dict[str, float | None]
     sites: records.SiteResults | None
     confound_leak: records.ConfoundLeak | None
@@ -74,19 +68,14 @@ class MethodResults:
     n_inputs: int
     """How many features the final model reads, which may be more than it selected."""
     holds_training_rows: bool = False
-    gap_trend: records.GapTrend | None = None
+    gap_trend: GapTrend | None = None
     contrasts: list[records.Contrast] = field(default_factory=list)
     diagnostic: DiagnosticAccuracy | None = None
     subgroups: list[SubgroupScore] = field(default_factory=list)
-    survival: records.SurvivalResults | None = None
+    survival: SurvivalResults | None = None
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     """Held out, indexed by the rows' ids. With --train-on, `scored` is 0 for the other rows."""
     candidates: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
-
-    @property
-    def outcome(self) -> str:
-        """What was predicted, in words."""
-        return self.design.outcome or self.target
 
     @property
     def score(self) -> float | None:
@@ -100,29 +89,23 @@ class MethodResults:
     def selection(self) -> pd.DataFrame:
         return self.candidates.dropna(subset="rank").sort_values("rank", ignore_index=True)
 
-    def save(self, folder: Path) -> None:
+    def save_tables(self, folder: Path) -> None:
         files.write_tsv(folder / "selection.tsv", self.selection)
         files.write_tsv(folder / "candidates.tsv", self.candidates)
-        files.write_tsv(
-            folder / "predictions.tsv",
-            self.predictions.reset_index(names=_IDS[: self.predictions.index.nlevels]),
-        )
-        files.write_json(folder / "results.json", as_json(self))
+        _write_predictions(folder, self.predictions)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        saved = _read_json(folder / "results.json")
+    def load(cls, folder: Path, saved: dict[str, Any], task: Task) -> Self:
+        """`saved` is the content of the folder's results.json."""
         added_later = {
             "description": {"label": saved["method"].upper()},
             "n_inputs": len(saved["selected"]),
         }
-        labels = ["contrast", *(["observed", "predicted"] if saved["classes"] else [])]
-        predictions = _read_table(folder / "predictions.tsv", [*_IDS, *labels])
-        return replace(
-            from_json(cls, added_later | saved),
-            predictions=predictions.set_index([name for name in _IDS if name in predictions]),
-            candidates=_read_features(folder / "candidates.tsv"),
+        predictions, candidates = (
+            _read_predictions(folder, task),
+            _read_features(folder / "candidates.tsv"),
         )
+        return from_json(cls, added_later | saved, predictions=predictions, candidates=candidates)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,6 +113,12 @@ class Results:
     """All methods on one target: summary.json and the files beside it."""
 
     target: str
+    task: Task
+    design: records.StudyDesign
+    n_participants: int
+    n_rows: int
+    n_features: int
+    exploratory: bool
     unit: str | None = None
     class_labels: dict[str, str] = field(default_factory=dict)
     """What each class means, where a sidecar says so."""
@@ -137,6 +126,8 @@ class Results:
     confirmation: records.Confirmation | None = None
     baselines: list[BaselineResult]
     """Those to show beside the methods, in order."""
+    other_baselines: list[BaselineResult] = field(default_factory=list)
+    """Those that only the methods' results.json list."""
     all_features_gain: records.Gain | None = None
     """What ridge on all imaging features adds to the clinical columns, where there are any."""
     left_out: dict[str, int]
@@ -155,25 +146,19 @@ class Results:
     """`FEATURE_COLUMNS`, direction, certainty, effect, effect_low, effect_high, set, and r."""
 
     @property
-    def task(self) -> Task:
-        first = self.methods[0]
-        return TASKS[first.task](tuple(first.classes or ()))
-
-    @property
     def lead(self) -> MethodResults:
-        return self.method(self.verdict.method or self.methods[0].method)
+        """The method that the verdict quotes."""
+        return self.method(self.verdict.method)
 
     @property
     def rival(self) -> BaselineResult:
         """The baseline that imaging must beat: the clinical columns, or else guessing."""
         return next(filter(None, map(self.baseline, ("clinical", "dummy"))))
 
-    design = property(lambda self: self.methods[0].design)
-    outcome = property(lambda self: self.methods[0].outcome)
-    n_participants = property(lambda self: self.methods[0].n_participants)
-    n_rows = property(lambda self: self.methods[0].n_rows)
-    n_features = property(lambda self: self.methods[0].n_features)
-    exploratory = property(lambda self: self.methods[0].exploratory)
+    @property
+    def outcome(self) -> str:
+        """What was predicted, in words."""
+        return self.design.outcome or self.target
 
     @property
     def folder_name(self) -> str:
@@ -183,31 +168,120 @@ class Results:
         return next(one for one in self.methods if one.method == name)
 
     def baseline(self, name: str) -> BaselineResult | None:
-        return next((one for one in self.baselines if one.name == name), None)
+        return next(
+            (one for one in (*self.baselines, *self.other_baselines) if one.name == name), None
+        )
+
+    def method_json(self, method: MethodResults) -> dict[str, Any]:
+        """Return a method's results.json, which repeats what describes the target."""
+        own, baselines = as_json(self), [*self.baselines, *self.other_baselines]
+        return {
+            "format_version": FORMAT_VERSION,
+            "target": self.target,
+            **_task_json(self.task),
+            **{key: own[key] for key in _IN_METHOD_FILES},
+            **as_json(method),
+            "baselines": {"covariates": None} | {one.name: one.performance for one in baselines},
+            "baseline_intervals": {one.name: one.intervals[method.statistic] for one in baselines},
+        }
 
     def save(self, folder: Path) -> None:
         for method in self.methods:
-            method.save(folder / files.path_part(method.method))
+            place = folder / files.path_part(method.method)
+            method.save_tables(place)
+            files.write_json(place / "results.json", self.method_json(method))
         files.write_json(folder / "comparison.json", as_json(self.comparison))
         if len(self.confirmed.columns):
             files.write_tsv(folder / "confirmed.tsv", self.confirmed)
+        summary = {
+            key: value for key, value in as_json(self).items() if key not in _IN_METHOD_FILES
+        }
         methods = [method.method for method in self.methods]
-        files.write_json(folder / "summary.json", as_json(self) | {"methods": methods})
+        files.write_json(folder / "summary.json", summary | {"methods": methods})
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
         """Open a target's folder, as this or any earlier release wrote it."""
         has_summary = (folder / "summary.json").is_file()
         saved = _read_json(folder / "summary.json") if has_summary else _study_entry(folder)
-        methods = [MethodResults.load(folder / files.path_part(name)) for name in saved["methods"]]
-        confirmed = folder / "confirmed.tsv"
-        results = replace(
-            from_json(cls, saved),
-            methods=methods,
+        places = [folder / files.path_part(name) for name in saved["methods"]]
+        contents = [_read_json(place / "results.json") for place in places]
+        shared, confirmed = contents[0], folder / "confirmed.tsv"
+        task = stored_task(shared["task"], shared["classes"], {})
+        results = from_json(
+            cls,
+            saved | {key: shared[key] for key in _IN_METHOD_FILES},
+            task=task,
+            methods=[
+                MethodResults.load(*pair, task) for pair in zip(places, contents, strict=True)
+            ],
             comparison=from_json(records.Comparison, _read_json(folder / "comparison.json")),
             confirmed=_read_features(confirmed) if confirmed.is_file() else pd.DataFrame(),
         )
-        return results if has_summary else _with_summary(results)
+        others = [one for one in _baselines_in(shared) if not results.baseline(one.name)]
+        if has_summary:
+            return replace(results, other_baselines=others)
+        from bidsfibe.results.verdict import target_verdict
+
+        # Before summary.json existed, only the methods had verdicts.
+        results = replace(results, baselines=others)
+        return replace(results, verdict=target_verdict(results))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CohortResults:
+    """A saved model in a new cohort: results.json and predictions.tsv."""
+
+    version: str
+    target: str
+    outcome: str
+    short_outcome: str = ""
+    unit: str | None
+    task: Task
+    method: str
+    class_labels: dict[str, str]
+    verdict: records.Verdict = field(default_factory=records.Verdict)
+    n_participants: int
+    n_rows: int
+    n_in_training: int
+    n_outside_training: int
+    n_adapted_on: int
+    left_out: dict[str, int]
+    participants: ParticipantTable
+    n_features: int
+    selected: list[str]
+    features: list[Feature]
+    n_scored: int = 0
+    performance: ScoreSet | None = None
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    interval_coverage: float | None = None
+    calibration: dict[str, Any] = field(default_factory=dict)
+    survival: SurvivalResults | None = None
+    diagnostic: DiagnosticAccuracy | None = None
+    subgroups: list[SubgroupScore] = field(default_factory=list)
+    gap_trend: GapTrend | None
+    contrasts: list[records.Contrast]
+    warnings: list[str]
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+
+    @property
+    def score(self) -> float | None:
+        return self.performance[self.task.statistic] if self.performance else None
+
+    @property
+    def interval(self) -> Interval:
+        return self.intervals.get(self.task.statistic)
+
+    def save(self, folder: Path) -> None:
+        _write_predictions(folder, self.predictions)
+        about = _task_json(self.task) | {"statistic": self.task.statistic}
+        files.write_json(folder / "results.json", as_json(self) | about)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        saved = _read_json(folder / "results.json")
+        task = stored_task(saved["task"], saved["classes"], {})
+        return from_json(cls, saved, task=task, predictions=_read_predictions(folder, task))
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,7 +302,7 @@ class StudyResults:
                 "target": results.target,
                 "folder": results.folder_name,
                 "methods": [method.method for method in results.methods],
-                "n_participants": results.methods[0].n_participants,
+                "n_participants": results.n_participants,
                 **{key: vars(results)[key] for key in ("left_out", "dropped", "missing", "notes")},
             }
             for results in self.targets
@@ -248,26 +322,57 @@ def target_folder(target: str) -> str:
     return files.path_part(f"{target} target" if target.casefold() in _TAKEN else target)
 
 
+def left_out_table(reasons: pd.Series) -> pd.DataFrame:
+    return reasons.reset_index().reindex(columns=[*_IDS, "reason"])
+
+
 def as_json(record: Any) -> dict[str, Any]:
     """Return the content of a record's JSON file."""
-    inside = {name: value for name, value in vars(record).items() if name not in _OWN_FILES}
-    content = msgspec.to_builtins(inside, str_keys=True, enc_hook=_builtin)
+    inside = {name: value for name, value in vars(record).items() if name not in _BESIDE}
+    content = msgspec.to_builtins(inside, str_keys=True, enc_hook=files.builtin)
     return {"format_version": FORMAT_VERSION, **files.plain(content)}
 
 
-def _builtin(value: Any) -> Any:
-    """Convert what msgspec does not know: a `Note`, or NumPy's arrays and numbers."""
-    return str(value) if isinstance(value, str) else value.tolist()
-
-
-def from_json(kind: type[T], content: dict[str, Any]) -> T:
-    return msgspec.convert({key: content[key] for key in content.keys() - _OWN_FILES}, kind)
+def from_json(kind: type[T], content: dict[str, Any], **beside: Any) -> T:
+    """Check a file's content against a record's types. `beside` has the fields that it lacks."""
+    types = get_type_hints(kind)
+    inside = content.keys() & types.keys() - _BESIDE
+    return kind(**{key: msgspec.convert(content[key], types[key]) for key in inside}, **beside)
 
 
 def as_saved(record: T) -> T:
     """Return a record as it would be loaded: with plain numbers, and None for undefined ones."""
-    beside = {name: value for name, value in vars(record).items() if name in _OWN_FILES}
-    return replace(from_json(type(record), as_json(record)), **beside)  # type: ignore[type-var]
+    beside = {name: value for name, value in vars(record).items() if name in _BESIDE}
+    return from_json(type(record), as_json(record), **beside)
+
+
+def _task_json(task: Task) -> dict[str, Any]:
+    return files.plain({"task": task.name, **task.class_keys})
+
+
+def _baselines_in(saved: dict[str, Any]) -> list[BaselineResult]:
+    intervals = saved.get("baseline_intervals", {})
+    return [
+        BaselineResult(
+            name,
+            name.replace("_", " ").capitalize(),
+            scores,
+            {saved["statistic"]: intervals.get(name)},
+        )
+        for name, scores in saved["baselines"].items()
+        if scores
+    ]
+
+
+def _write_predictions(folder: Path, table: pd.DataFrame) -> None:
+    files.write_tsv(
+        folder / "predictions.tsv", table.reset_index(names=_IDS[: table.index.nlevels])
+    )
+
+
+def _read_predictions(folder: Path, task: Task) -> pd.DataFrame:
+    table = _read_table(folder / "predictions.tsv", [*_IDS, "contrast", *task.label_columns])
+    return table.set_index([name for name in _IDS if name in table])
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -293,22 +398,3 @@ def _study_entry(folder: Path) -> dict[str, Any]:
     entries = _read_json(folder.resolve().parent / "study.json")["targets"]
     [entry] = (one for one in entries if one["folder"] == folder.resolve().name)
     return entry | {"baselines": []}
-
-
-def _with_summary(results: Results) -> Results:
-    """Fill in what summary.json would hold, from the methods' own results and verdicts."""
-    from bidsfibe.results.verdict import target_verdict
-
-    first = results.methods[0]
-    baselines = [
-        BaselineResult(
-            name,
-            name.replace("_", " ").capitalize(),
-            scores,
-            {first.statistic: first.baseline_intervals.get(name)},
-        )
-        for name, scores in first.baselines.items()
-        if scores
-    ]
-    results = replace(results, baselines=baselines)
-    return replace(results, verdict=target_verdict(results))

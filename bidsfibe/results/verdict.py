@@ -4,15 +4,14 @@ from dataclasses import replace
 from math import ceil, log10
 
 from bidsfibe.models.catalogue import is_linear
-from bidsfibe.phrases import counted, listed
+from bidsfibe.notes import note, statements_by_topic
 from bidsfibe.results.records import Gain, Interval, MethodVerdict, Outcome, Verdict
-from bidsfibe.results.store import MethodResults, Results
+from bidsfibe.results.store import CohortResults, MethodResults, Results
 from bidsfibe.tasks.base import Task
 
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
 """With fewer, no p-value can reach the level, so the interval decides."""
-_UNSCORED = "every test fold holds one class only, so the held-out score is undefined"
 
 
 def judge(results: Results) -> Results:
@@ -20,91 +19,126 @@ def judge(results: Results) -> Results:
     methods = [
         replace(
             method,
-            verdict=_method_verdict(method, results.task),
-            warnings=[*_warnings(method), *method.warnings],
+            verdict=_method_verdict(results, method),
+            warnings=[*_warnings(results, method), *method.warnings],
         )
         for method in results.methods
     ]
-    results = replace(results, methods=methods)
+    warnings = statements_by_topic(one for method in methods for one in method.warnings)
+    statements = {
+        topic: [*warnings.get(topic, ()), *results.statements.get(topic, ())]
+        for topic in results.statements | warnings
+    }
+    results = replace(results, methods=methods, statements=statements)
     return replace(results, verdict=target_verdict(results))
 
 
 def target_verdict(results: Results) -> Verdict:
     """Conclude from the methods' verdicts and the baselines."""
-    methods = results.methods
-    best = max(methods, key=lambda one: (one.verdict.predicts, _gain_value(one)))
+    best = max(results.methods, key=lambda one: (one.verdict.predicts, _gain_value(results, one)))
     test = best.permutation
     p_value = test.p_value_corrected if best.verdict.basis == "permutation" else None
     verdict = Verdict(
         p_value=p_value,
         p_is_bound=p_value is not None and _is_bound(p_value, test.n),
         method=best.method,
-        cautions=_cautions(results),
+        cautions=_cautions(results, best),
     )
+    if best.score is None:
+        headline = note("unscored", target=results.outcome)
+        return _with_text(verdict, headline, note("unscored_details"))
     if best.verdict.predicts:
         verdict = replace(verdict, outcome=Outcome.PREDICTS)
-    elif best.score is not None:
+    else:
         verdict = _without_finding(verdict, results, best)
-    headline, *details = _sentences(verdict, results, best)
+    task, is_gain = results.task, _baseline_predicts(results, "clinical")
+    details = note(
+        "details",
+        verdict=verdict,
+        method=best.description.label,
+        among_several=len(results.methods) > 1,
+        evidence=_evidence(results, best),
+        p=p_value and note("p_value", p=p_value, is_bound=verdict.p_is_bound),
+        n=results.n_participants,
+        label=task.statistic_label,
+        is_gain=is_gain,
+        useful=task.useful_gain if is_gain else task.useful_score,
+    )
+    headline = note(verdict.outcome, target=results.outcome, clinical=_clinical(results))
+    return _with_text(verdict, headline, details)
+
+
+def cohort_verdict(results: CohortResults) -> Verdict:
+    """A fixed model predicts a new cohort if the interval of its score lies above chance."""
+    verdict, task, target = Verdict(method=results.method), results.task, results.outcome
+    if not results.n_scored:
+        return _with_text(verdict, note("cohort_unscored", target=target), "")
+    if results.interval is not None and results.interval[0] > task.chance:
+        verdict = replace(verdict, outcome=Outcome.PREDICTS)
+    score = _score_text(task, results.score, results.interval)
+    details = note("cohort_details", target=target, n=results.n_scored, score=score)
+    return _with_text(verdict, note(f"cohort_{verdict.outcome}", target=target), details)
+
+
+def _with_text(verdict: Verdict, headline: str, details: str) -> Verdict:
+    details = " ".join(details.split())
     return replace(
-        verdict, headline=headline, details=" ".join(details), text=" ".join([headline, *details])
+        verdict, headline=str(headline), details=details, text=f"{headline} {details}".strip()
     )
 
 
-def score_text(task: Task, score: float | None, interval: Interval) -> str:
-    if score is None:
-        return f"an undefined held-out {task.statistic_label}"
-    return f"held-out {task.statistic_label} {score:z.2f}{_interval_text(interval)}"
+def _score_text(task: Task, score: float | None, interval: Interval) -> str:
+    ends = note("interval", ends=interval)
+    return note("score", label=task.statistic_label, score=score, interval=ends)
 
 
-def _gain(method: MethodResults) -> Gain:
-    """Return what imaging adds: to the clinical columns if there are any, else to guessing."""
-    return method.gains["clinical" if method.design.clinical else "dummy"] or Gain(None, None)
+def _gain(results: Results, method: MethodResults) -> Gain:
+    return method.gains[results.rival.name] or Gain(None, None)
 
 
 def _all_gains(results: Results) -> list[Gain]:
-    return [*map(_gain, results.methods), *filter(None, [results.all_features_gain])]
+    gains = [_gain(results, method) for method in results.methods]
+    return [*gains, *filter(None, [results.all_features_gain])]
 
 
-def _gain_value(method: MethodResults) -> float:
-    value = _gain(method).value
+def _gain_value(results: Results, method: MethodResults) -> float:
+    value = _gain(results, method).value
     return float("-inf") if value is None else value
 
 
-def _method_verdict(method: MethodResults, task: Task) -> MethodVerdict:
-    test, clinical = method.permutation, method.design.clinical
+def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
+    test, clinical = method.permutation, _clinical(results)
     permuted = test.n >= MIN_PERMUTATIONS or test.sequential
     p_value = test.p_value_corrected or 1.0
-    rival = _columns(clinical) + " alone" if clinical else "a model that ignores the features"
     # Shuffles keep only the clinical columns' smooth, additive effects, and trees can read more.
-    may_bend = bool(clinical) and not all(map(is_linear, method.models))
-    if not _gain_value(method) > 0:
-        doubt = f"no better than {rival}"
+    is_nonlinear = not all(map(is_linear, method.models))
+    needs_clear_gain = (clinical and is_nonlinear) or not permuted
+    if not _gain_value(results, method) > 0:
+        doubt = "no_better"
     elif permuted and p_value > LEVEL:
-        doubt = f"within what shuffled outcomes give (p = {p_value:.2g})"
-    elif (may_bend or not permuted) and not _gain(method).is_clear:
-        doubt = f"not clearly better than {rival}"
-    elif not method.n_inputs:
-        doubt = "based on no stable set of features"
+        doubt = "within_chance"
+    elif needs_clear_gain and not _gain(results, method).is_clear:
+        doubt = "not_clearly_better"
     else:
-        doubt = ""
+        doubt = "" if method.n_inputs else "unstable"
 
-    subject = "The selected features" if method.description.suffices else "All features together"
-    claim = method.outcome + (f" beyond {_columns(clinical)}" if clinical else "")
+    text: str = note(
+        "method_verdict",
+        suffices=method.description.suffices,
+        target=results.outcome,
+        clinical=clinical,
+        evidence=_evidence(results, method),
+        doubt=doubt and note(doubt, clinical=clinical, p=p_value),
+        p=permuted and note("p_value", p=p_value, is_bound=_is_bound(p_value, test.n)),
+    )
     if method.score is None:
-        text = f"No verdict on {method.outcome}: {_UNSCORED}. Use folds that mix the classes."
-    elif doubt:
-        text = f"{subject} are not shown to predict {claim}: "
-        text += f"{_evidence(method, task)}, which is {doubt}."
-    else:
-        text = f"{subject} predict {claim}: {_evidence(method, task)}"
-        text += f", {_p_text(p_value, _is_bound(p_value, test.n))}." if permuted else "."
+        text = f"{note('unscored', target=results.outcome)} {note('unscored_details')}"
     lost = method.gains["all_features"]
     return MethodVerdict(
         predicts=not doubt,
         basis="permutation" if permuted else "interval",
         worse_than_all_features=bool(lost and lost.interval and lost.interval[1] < 0),
-        text=text,
+        text=str(text),
     )
 
 
@@ -123,76 +157,26 @@ def _without_finding(verdict: Verdict, results: Results, best: MethodResults) ->
     if possible is None:
         return verdict
     # A small sample can fail to learn even a strong effect, and its interval does not show that.
-    if possible < useful and not best.exploratory:
+    if possible < useful and not results.exploratory:
         return replace(verdict, outcome=ruled_out, still_possible=possible)
 
     # Intervals narrow with the root of the sample, until one leaves out no effect or a useful one.
-    gains = (min(_gain_value(best), possible - floor), possible - floor, useful - floor)
+    gains = (min(_gain_value(results, best), possible - floor), possible - floor, useful - floor)
     estimate, highest, least = (task.effect_size(max(gain, 0.0)) for gain in gains)
     too_wide = (highest - estimate) / max(estimate, least - estimate)
-    needed = max(best.n_participants * max(too_wide**2, 2), 100)
+    needed = max(results.n_participants * max(too_wide**2, 2), 100)
     step = 10 ** int(log10(needed)) // 2
     return replace(verdict, still_possible=possible, people_needed=ceil(needed / step) * step)
 
 
-def _sentences(verdict: Verdict, results: Results, best: MethodResults) -> list[str]:
-    task, target, clinical = results.task, best.outcome, _columns(best.design.clinical)
-    if best.score is None:
-        return [f"No verdict on {target}: {_UNSCORED}.", "Use folds that mix the classes."]
-    name = task.statistic_label
-    which = "The best method, " if len(results.methods) > 1 else ""
-    found = f"{which}{best.description.label}{',' * bool(which)} has {_evidence(best, task)}"
-    if verdict.p_value is None:
-        found += ". This rests on intervals alone, since no permutation test could give a p-value."
-    else:
-        found += f", {_p_text(verdict.p_value, verdict.p_is_bound)}."
-    if verdict.outcome is Outcome.PREDICTS:
-        beyond = f" beyond {clinical}" if clinical else ""
-        return [f"Brain measures predict {target}{beyond}.", found]
-
-    people = counted(best.n_participants, "participant")
-    if verdict.outcome is Outcome.ADDS_NOTHING:
-        return [
-            f"Brain measures add nothing useful to {clinical} in predicting {target}.",
-            found,
-            f"With {people} to learn from, a gain in {name} of {task.useful_gain} is ruled out.",
-        ]
-    if verdict.outcome is Outcome.NO_EFFECT:
-        return [
-            f"These brain measures do not usefully predict {target}.",
-            found,
-            f"With {people} to learn from, a held-out {name} of {task.useful_score:.2f} is "
-            "ruled out.",
-        ]
-    question = f"add to {clinical} in predicting" if clinical else "predict"
-    sentences = [f"This study cannot tell whether brain measures {question} {target}.", found]
-    if verdict.still_possible is not None:
-        is_gain = _baseline_predicts(results, "clinical")
-        useful = task.useful_gain if is_gain else task.useful_score
-        what = f"A gain in {name}" if is_gain else f"A held-out {name}"
-        sentences.append(
-            f"{what} of up to {verdict.still_possible:.2f} is still possible."
-            if verdict.still_possible >= useful
-            else f"With {people}, a model can fail to learn even a strong effect."
-        )
-        sentences.append(f"About {verdict.people_needed:,} participants would settle it.")
-    return sentences
-
-
-def _evidence(method: MethodResults, task: Task) -> str:
-    gain = _gain(method)
+def _evidence(results: Results, method: MethodResults) -> str:
+    gain, task = _gain(results, method), results.task
     if gain.interval == [0.0, 0.0]:
-        return "no brain measure selected in any training set"
-    if not method.design.clinical or gain.value is None:
-        return score_text(task, method.score, method.interval)
-    return (
-        f"a held-out gain in {task.statistic_label} of {gain.value:z.2f}"
-        f"{_interval_text(gain.interval)}"
-    )
-
-
-def _interval_text(interval: Interval) -> str:
-    return f" (95% interval {interval[0]:z.2f} to {interval[1]:z.2f})" if interval else ""
+        return note("nothing_selected")
+    if not results.design.clinical or gain.value is None:
+        return _score_text(task, method.score, method.interval)
+    interval = note("interval", ends=gain.interval)
+    return note("gain", label=task.statistic_label, gain=gain.value, interval=interval)
 
 
 def _is_bound(p_value: float, n_shuffles: int) -> bool:
@@ -200,12 +184,8 @@ def _is_bound(p_value: float, n_shuffles: int) -> bool:
     return round(p_value * (n_shuffles + 1)) <= 1
 
 
-def _p_text(p_value: float, is_bound: bool) -> str:
-    return f"p {'≤' if is_bound else '='} {p_value:.2g}"
-
-
-def _columns(names: list[str]) -> str:
-    return listed(map(str, names)) if len(names) <= 4 else f"{len(names)} clinical columns"
+def _clinical(results: Results) -> str:
+    return note("clinical_columns", names=results.design.clinical)
 
 
 def _baseline_predicts(results: Results, name: str) -> bool:
@@ -219,50 +199,40 @@ def _all_features_predict(results: Results) -> bool:
     return gain.is_clear if gain else _baseline_predicts(results, "all_features")
 
 
-def _cautions(results: Results) -> list[str]:
-    methods, first, task = results.methods, results.methods[0], results.task
+def _cautions(results: Results, best: MethodResults) -> list[str]:
+    methods, task, has_clinical = results.methods, results.task, bool(results.design.clinical)
     predicting = [method for method in methods if method.verdict.predicts]
-    over_totals = [method.gains["covariates"] for method in predicting if not first.design.clinical]
-    said = {
-        "The selected regions add nothing clear to whole-brain measures.": (
-            over_totals and all(gain and not gain.is_clear for gain in over_totals)
-        ),
-        "Whole-brain measures alone do predict it.": (
-            not predicting
-            and not first.design.clinical
-            and _baseline_predicts(results, "covariates")
-        ),
-        "A model of all features does suggest an effect, which may be spread over many.": (
-            not predicting and _all_features_predict(results)
-        ),
-        f"The gain is too small to be useful: {task.useful_gain} in {task.statistic_label} is "
-        "ruled out.": predicting
-        and all(one.interval and one.interval[1] < task.useful_gain for one in _all_gains(results)),
-        "Confounds leak into the model.": any(
-            method.confound_leak and method.confound_leak.leaks for method in methods
-        ),
-        "Site alone predicts the target.": first.sites and first.sites.site_alone.predicts,
+    over_totals = [method.gains["covariates"] for method in predicting if not has_clinical]
+    is_small = (one.interval and one.interval[1] < task.useful_gain for one in _all_gains(results))
+    applies = {
+        "within_totals": over_totals and all(gain and not gain.is_clear for gain in over_totals),
+        "totals_predict": not (predicting or has_clinical)
+        and _baseline_predicts(results, "covariates"),
+        "spread_effect": not predicting and _all_features_predict(results),
+        "small_gain": predicting and all(is_small),
+        "confounds_leak": any(one.confound_leak and one.confound_leak.leaks for one in methods),
+        "site_predicts": best.sites and best.sites.site_alone.predicts,
     }
-    return [sentence for sentence, applies in said.items() if applies]
+    return [note(kind, task=task) for kind, holds in applies.items() if holds]
 
 
-def _warnings(method: MethodResults) -> list[str]:
+def _warnings(results: Results, method: MethodResults) -> list[str]:
     """Return the sentences that a reader must see beside a method's verdict."""
-    unscored, n_folds = sum(fold.score is None for fold in method.folds), len(method.folds)
+    n_unscored, n_folds = sum(fold.score is None for fold in method.folds), len(method.folds)
     by_site = method.sites and method.sites.site_alone.predicts
     test, leak = method.permutation, method.confound_leak
-    said = {
-        "The sample is small, so treat this result as exploratory.": method.exploratory,
-        f"The score leaves out test folds that hold one class only: {unscored} of {n_folds}.": (
-            0 < unscored < n_folds
-        ),
-        "Site alone predicts the target. Harmonising removes that part of the features, and any "
-        "real effect that goes with it.": by_site and method.design.harmonized,
-        "Site alone predicts the target, and the features are not harmonised. The p-value allows "
-        "for that, but the score includes it.": by_site and not method.design.harmonized,
-        "The model also predicts from shuffled features, so removing the confounds has leaked them "
-        "into it. Prefer a linear model.": leak and leak.leaks,
-        f"No p-value from fewer than {MIN_PERMUTATIONS} permutations can reach {LEVEL}, so the "
-        "verdict rests on the interval.": 0 < test.n < MIN_PERMUTATIONS and not test.sequential,
+    applies = {
+        "exploratory": results.exploratory,
+        "unscored_folds": 0 < n_unscored < n_folds,
+        "site_removed": by_site and results.design.harmonized,
+        "site_in_score": by_site and not results.design.harmonized,
+        "leak": leak and leak.leaks,
+        "few_permutations": 0 < test.n < MIN_PERMUTATIONS and not test.sequential,
     }
-    return [sentence for sentence, applies in said.items() if applies]
+    values = {
+        "n_unscored": n_unscored,
+        "n_folds": n_folds,
+        "least": MIN_PERMUTATIONS,
+        "level": LEVEL,
+    }
+    return [note(kind, **values) for kind, holds in applies.items() if holds]

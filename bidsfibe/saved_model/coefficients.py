@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from bidsfibe.arrays import Floats
-from bidsfibe.evaluation.pipeline import FinalModel, Predictor
+from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.steps import Inputs
 
 
@@ -19,7 +18,7 @@ def linear_formula(predictor: Predictor, site: int | None) -> Floats | None:
     """
     steps = predictor.preprocessing
     p, k = len(steps.scaling.mean), len(steps.confound_scaling.mean)
-    weights = _checked_weights(predictor.model, p)
+    weights = predictor.model.linear_weights(p)
     if weights is None:
         return None
     # Preprocessing is affine and mixes no features, so a step in all of them gives each slope.
@@ -41,7 +40,7 @@ def linear_formula(predictor: Predictor, site: int | None) -> Floats | None:
 
 
 def coefficient_table(
-    predictor: Predictor, terms: pd.DataFrame, classes: list[Any], sites: list[str]
+    predictor: Predictor, terms: pd.DataFrame, sites: list[str], classes: list[Any]
 ) -> pd.DataFrame | None:
     """Return a block of `terms` for each site, then for any other, and for each of many classes."""
     blocks = []
@@ -52,42 +51,4 @@ def coefficient_table(
             block = terms.assign(coefficient=column, site=site, **{"class": name})
             blocks.append(block[["site", "class", *terms, "coefficient"]])
     table = pd.concat(blocks, ignore_index=True)
-    return table.drop(columns=["site"] * (not sites) + ["class"] * (not classes))
-
-
-def _checked_weights(model: FinalModel, n_columns: int) -> Floats | None:
-    """Return the estimator's intercept and weights, if they do give its predictions."""
-    weights = _weights(model.estimator)
-    width = model.n_classes if model.n_classes > 2 else 1
-    if weights is None or weights.shape != (1 + n_columns, width):
-        return None
-    if not model.n_classes:
-        weights = weights * model.y_scale
-        weights[0] += model.y_offset
-    X = np.random.default_rng(0).normal(size=(4, n_columns))
-    expected = weights[0] + X @ weights[1:]
-    if model.n_classes:
-        expected = softmax(np.pad(expected, ((0, 0), (model.n_classes - width, 0))), axis=1)
-    return (
-        weights if np.allclose(model.predict(X).outputs[:, : expected.shape[1]], expected) else None
-    )
-
-
-def _weights(estimator: Any) -> Floats | None:
-    if hasattr(estimator, "coef_") and hasattr(estimator, "intercept_"):
-        slopes = np.atleast_2d(estimator.coef_).T
-        return np.vstack([np.broadcast_to(estimator.intercept_, slopes.shape[1]), slopes])
-    kind = type(estimator).__name__
-    if kind not in ("StackingClassifier", "VotingRegressor"):
-        return None
-    members = [found for one in estimator.estimators_ if (found := _weights(one)) is not None]
-    if len(members) < len(estimator.estimators_):
-        return None
-    if kind == "VotingRegressor":
-        return np.asarray(np.mean(members, axis=0))
-    layer = _weights(estimator.final_estimator_)
-    if layer is None or len(layer) != 1 + members[0].shape[1]:
-        return None
-    weights = members[0] @ layer[1:]
-    weights[0] += layer[0]
-    return weights
+    return table.drop(columns=[name for name in ("site", "class") if table[name].isna().all()])

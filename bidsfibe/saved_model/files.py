@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeVar
 from zipfile import BadZipFile
@@ -11,27 +10,27 @@ import msgspec
 import numpy as np
 
 from bidsfibe import __version__, files
+from bidsfibe.data.change import ChangeDesign
 from bidsfibe.errors import DataError, MissingInputError
-from bidsfibe.evaluation.pipeline import FinalModel, Predictor
-from bidsfibe.evaluation.preprocessing.adaptation import SiteReference
+from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.sites import SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Preprocessing
 from bidsfibe.features import NOT_APPLICABLE, Feature
-from bidsfibe.results.records import ChangeDesign, GapTrend
-from bidsfibe.saved_model.input_ranges import InputRange
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints
-from bidsfibe.saved_model.training_cohort import TrainingCohort
-from bidsfibe.saved_model.trees import rebuild_trees, with_trees_as_arrays
+from bidsfibe.saved_model.training_cohort import InputRange, TrainingCohort
+from bidsfibe.saved_model.trees import rebuild_trees, with_old_trees_unwrapped, with_plain_trees
+from bidsfibe.scoring.kernels.final_model import FinalModel
 from bidsfibe.selection.scaling import Scaling
+from bidsfibe.tasks.base import GapTrend
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CARD, _PIPELINE = "model.json", "pipeline.skops"
 # What the catalogue's models hold beyond the types that skops trusts by itself.
 _TRUSTED = (
     "sklearn.gaussian_process.kernels.RBF",
     "sklearn.utils._bunch.Bunch",
-    "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
     "xgboost.sklearn.XGBRegressor",
 )
@@ -47,14 +46,14 @@ def write_model(folder: Path, fields: dict[str, Any]) -> None:
     predictor, reference, training = map(card.pop, ("predictor", "reference", "training"))
     parts = {
         "preprocessing": asdict(predictor.preprocessing),
-        "model": vars(predictor.model),
+        "model": vars(predictor.model) | {"estimator": with_plain_trees(predictor.model.estimator)},
         "reference": reference and asdict(reference),
         "fingerprints": training.fingerprints and asdict(training.fingerprints),
     }
     with files.atomic(folder / _PIPELINE) as scratch:
         skops.io.dump(parts, scratch)
     card["training"] = {key: vars(training)[key] for key in ("ranges", "outcome", "units")}
-    card = msgspec.to_builtins(card, enc_hook=methodcaller("tolist"))
+    card = msgspec.to_builtins(card, enc_hook=files.builtin)
     files.write_json(
         folder / _CARD, {"format_version": FORMAT_VERSION, "version": __version__, **card}
     )
@@ -72,7 +71,7 @@ def read_model(folder: Path, build: Callable[..., T]) -> T:
         if format_version > FORMAT_VERSION:
             raise DataError(f"{folder} was saved by a later bidsfibe ({version}).")
         card["features"] = [Feature(**feature) for feature in card["features"]]
-        parts = _read_pipeline(folder / _PIPELINE)
+        parts = _read_pipeline(folder / _PIPELINE, format_version)
         predictor = _predictor(parts)
         card |= _from_version_1(card, predictor) if format_version == 1 else _training(card, parts)
         return build(predictor=predictor, **card)
@@ -89,10 +88,10 @@ def read_model(folder: Path, build: Callable[..., T]) -> T:
         raise DataError(f"The model in {folder} is damaged ({error}). Copy it again.") from None
 
 
-def _read_pipeline(path: Path) -> dict[str, Any]:
+def _read_pipeline(path: Path, format_version: int) -> dict[str, Any]:
     import skops.io
 
-    content = with_trees_as_arrays(path)
+    content = with_old_trees_unwrapped(path) if format_version < 3 else path.read_bytes()
     found = skops.io.get_untrusted_types(data=content)
     if foreign := sorted(set(found) - set(_TRUSTED)):
         raise DataError(f"{path} holds types that could run code, {foreign}, and was not loaded.")

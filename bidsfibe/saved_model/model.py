@@ -9,39 +9,40 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe import files
-from bidsfibe.arrays import Bools, Floats
+from bidsfibe.arrays import Bools
+from bidsfibe.data.assemble import assemble, is_clinical
+from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import (
-    EncodedTable,
     Levels,
+    aligned,
     aligned_column,
     aligned_confounds,
     as_frame,
-    as_text,
-    encode_table,
 )
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.accuracy import decision_threshold
-from bidsfibe.evaluation.inference.scores import HeldOut
-from bidsfibe.evaluation.pipeline import Fitted, Predictions, Predictor
-from bidsfibe.evaluation.preprocessing.adaptation import MIN_ADAPT_ROWS, SiteReference
+from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
+from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS, SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
-from bidsfibe.evaluation.summaries.brain_age import gap_trend
+from bidsfibe.evaluation.run import Finding
+from bidsfibe.evaluation.summaries.target import MethodRun
 from bidsfibe.features import Feature
-from bidsfibe.phrases import counted, quoted
-from bidsfibe.results.records import ChangeDesign, GapTrend
-from bidsfibe.results.store import MethodResults
+from bidsfibe.notes import note
+from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.saved_model.coefficients import coefficient_table
 from bidsfibe.saved_model.files import read_model, write_model
 from bidsfibe.saved_model.privacy import reveals_participants
+from bidsfibe.saved_model.recognition import training_scans
 from bidsfibe.saved_model.training_cohort import (
     TrainingCohort,
     numeric_columns,
-    refuse_other_categories,
 )
-from bidsfibe.tasks.base import Task
-from bidsfibe.tasks.target import TASKS
+from bidsfibe.scoring.kernels.final_model import Predictions
+from bidsfibe.settings import Question
+from bidsfibe.study.sources import FrameColumns
+from bidsfibe.tasks.base import GapTrend, Task
+from bidsfibe.tasks.target import stored_task
 
 
 class Application(NamedTuple):
@@ -114,47 +115,63 @@ class TrainedModel:
     """For a time to event: the column of events, its value for the event, and the horizon."""
 
     @classmethod
-    def of(
-        cls, data: AnalysisData, results: MethodResults, fitted: Fitted, held_out: HeldOut
-    ) -> Self:
-        (predictor, columns, _), rows, task = fitted, np.arange(len(data.y)), data.task
+    def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
+        (predictor, columns, _), rows, task = run.fitted, np.arange(len(data.y)), data.task
         X, inputs = data.X.take(np.unique(data.X.owners[columns])), Inputs.of(data, rows, columns)
-        site, y = data.site if predictor.preprocessing.combat else None, data.y[rows]
+        site, held_out = (
+            data.site if predictor.preprocessing.combat else None,
+            run.trial.scored.held_out,
+        )
         stored, sites = _with_known_sites(predictor, data)
         return cls(
             predictor=stored,
             training=TrainingCohort.of(data, rows, columns),
             target=data.target,
             task_name=task.name,
-            task_settings={name: value for name, value in vars(task).items() if name != "classes"},
+            task_settings=task.settings,
             method=results.method,
             predicts=results.verdict.predicts,
-            classes=list(task.classes),
+            classes=[*task.classes],
             features=[replace(data.describe(name), name=str(name)) for name in X.names],
             levels={str(name): known for name, known in (X.levels | data.confounds.levels).items()},
             confounds=[str(name) for name in data.confounds.names],
             site=site.column if site else None,
             sites=sites,
-            margin=task.prediction_margin(held_out.observed, held_out.outputs, held_out.n_rows),
+            margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
-            threshold=decision_threshold(y, results.design.balance)
-            if task.n_classes == 2
-            else None,
+            threshold=task.threshold(data.y, run.selector.balance),
             class_labels=data.class_labels,
             outcome=data.outcome,
             change=data.change,
-            gap_trend=gap_trend(held_out) if task.is_additive else None,
+            gap_trend=task.gap_trend(held_out),
             contrast_reference=next((one.reference for one in results.contrasts), None),
             reference=SiteReference.fit(
                 inputs._replace(X=predictor.preprocessing.harmonised(inputs)),
-                task.as_covariates(y),
+                task.as_covariates(data.y),
                 scanned_columns(data)[columns],
             ),
         )
 
     @property
     def task(self) -> Task:
-        return TASKS[self.task_name](tuple(self.classes), **self.task_settings)
+        return stored_task(self.task_name, classes=self.classes, settings=self.task_settings)
+
+    @property
+    def identifying_columns(self) -> list[str]:
+        return self.training.fingerprints.columns if self.training.fingerprints else []
+
+    def question(self, asked: Question) -> Question:
+        """Add the model's own columns to what is asked of a new cohort."""
+        others = [name for name in asked.confounds if name not in self.confounds]
+        clinical = (one.name for one in self.features if is_clinical(one, self.levels))
+        return replace(
+            asked,
+            keep=(),
+            clinical=tuple(clinical),
+            confounds=(*self.confounds, *others),
+            site=self.site if asked.site is None else asked.site,
+            change_of=self.change.change_of if self.change else asked.change_of,
+        )
 
     @property
     def coefficients(self) -> pd.DataFrame | None:
@@ -168,7 +185,7 @@ class TrainedModel:
         table = pd.DataFrame(
             [("(intercept)", None, None), *terms], columns=["term", "level", "unit"]
         )
-        return coefficient_table(self.predictor, table, self.classes, self.sites)
+        return coefficient_table(self.predictor, table, self.sites, classes=self.classes)
 
     def predict(
         self, X: Any, confounds: Any = None, site: Any = None, *, adapt_on: Any = None
@@ -187,58 +204,72 @@ class TrainedModel:
             Needed if training harmonised sites. A site that it lacked is left as it is.
         adapt_on : Series or array, optional
             The known outcomes of the rows that estimate each site's effect; missing elsewhere.
+            For a time to event: the times, with the events as a second column or in X.
 
         Returns
         -------
         DataFrame
             With the index of X: `predicted`, and `lower` and `upper` or the probabilities.
+            A row that lacks a confound, its site or all features has no prediction.
         """
-        y = None if adapt_on is None else self.encode(aligned_column(adapt_on, X, "adapt_on"))
-        predictions, *_, cautions = self.apply(X, confounds, site, y)
+        table = as_frame(X)
+        given = {"--confounds": [one for _, one in aligned_confounds(confounds, X).items()]}
+        question, target = self.question(Question()), None
+        if site is not None:
+            given["--site"] = [aligned_column(site, X, "site").rename("site")]
+            question = replace(question, site="site")
+        if adapt_on is not None:
+            target, given = self.target, given | self._adapting_columns(adapt_on, X)
+            question = replace(question, adapt_on=("adapt_on == True",))
+        if site is None and question.site is not None and question.site not in table:
+            if adapt_on is None:
+                raise DataError(f"The model was harmonised by '{self.site}': give each row's site.")
+            question = replace(question, site=None)
+
+        numbered = {key: [one.reset_index(drop=True) for one in own] for key, own in given.items()}
+        source = FrameColumns(table.rename(columns=str).reset_index(drop=True), question, numbered)
+        data = assemble(source, target, question, like=self)
+        predictions, *_, cautions = self.apply(data)
+        if len(data.left_out):
+            cautions.append(
+                note("not_predicted", n=len(data.left_out), reasons=data.left_out.unique())
+            )
         for caution in cautions:
             warnings.warn(caution, stacklevel=2)
-        return self.prediction_table(predictions).set_axis(as_frame(X).index)
+        predicted = self.prediction_table(predictions).set_axis(data.ids)
+        return predicted.reindex(source.ids).set_axis(table.index)
 
-    def apply(self, X: Any, confounds: Any, site: Any, adapt_on: Floats | None) -> Application:
-        """Check and predict new rows. `adapt_on` is as `encode` returns it."""
-        tables = (
-            self._table(X, [feature.name for feature in self.features], "features"),
-            self._table(aligned_confounds(confounds, X), self.confounds, "confounds"),
-        )
-        if site is None and self.site is not None and adapt_on is None:
-            raise DataError(f"The model was harmonised by '{self.site}': give each row's site.")
-        labels = np.full(len(tables[0].values), "n/a", dtype=object)
-        if site is not None:
-            labels = as_text(aligned_column(site, X, "site")).fillna("n/a").to_numpy(object)
+    def apply(self, data: AnalysisData, folder: Path | None = None) -> Application:
+        """Check and predict a cohort that is assembled like the model, which lies in `folder`."""
+        names = [feature.name for feature in self.features]
+        tables = (data.X.named(names), data.confounds.named(self.confounds))
+        labels = np.full(len(data.y), "n/a", dtype=object)
+        if data.site:
+            labels = np.array(data.site.names, dtype=object)[data.site.codes]
         columns = numeric_columns(tables[1]) | numeric_columns(tables[0])
-        self.training.refuse_other_units(columns, None if site is None else labels)
+        self.training.refuse_stated_units(data, self.target)
+        self.training.refuse_other_units(columns, labels if data.site else None)
+        self.training.refuse_other_outcome(data, self.target)
 
         codes = pd.Index(self.sites, dtype=object).get_indexer(labels)
         inputs = Inputs(tables[0].values, tables[1].values, codes)
         # `columns` are views of the inputs, so the checks below see the adapted values.
-        adapted = [] if adapt_on is None else self._adapt(inputs, labels, adapt_on)
+        adapted = [] if data.adapt is None else self._adapt(inputs, labels, data)
         self.training.refuse_other_levels(columns)
         outliers = self.training.outliers(columns)
         outside = np.any([np.zeros(len(labels), dtype=bool), *outliers.values()], axis=0)
 
-        cautions = []
+        cautions: list[str] = []
         if new := sorted(set(labels) - {*self.sites, *adapted}):
-            if adapt_on is not None:
-                cautions.append(
-                    f"Sites with under {MIN_ADAPT_ROWS} scans to adapt on are not harmonised: "
-                    f"{', '.join(new)}."
-                )
+            if data.adapt is not None:
+                cautions.append(note("unadapted_sites", least=MIN_ADAPT_ROWS, sites=new))
             elif self.site is not None:
-                cautions.append(
-                    f"Sites that the model has not met are not harmonised: {', '.join(new)}."
-                )
+                cautions.append(note("unmet_sites", sites=new))
         if outliers:
-            cautions.append(
-                f"The predictions for {counted(outside.sum(), 'scan')} rest on values far outside "
-                f"the training range, of {quoted(list(outliers))}."
-            )
-        predictions = self.predictor.predict(inputs)
-        return Application(predictions, outside, self._in_training(X, inputs), cautions)
+            cautions.append(note("far_outside", n=outside.sum(), columns=list(outliers)))
+        steps = self.predictor.preprocessing
+        in_training = training_scans(data, self.training.fingerprints, steps, inputs, folder)
+        return Application(self.predictor.predict(inputs), outside, in_training, cautions)
 
     def prediction_table(self, predictions: Predictions) -> pd.DataFrame:
         table = self.task.prediction_table(*predictions)
@@ -246,16 +277,6 @@ class TrainedModel:
             table["lower"] = table["predicted"] - self.margin
             table["upper"] = table["predicted"] + self.margin
         return table
-
-    def encode(self, outcomes: pd.Series) -> Floats:
-        """Return values or class codes; NaN where unknown, or of a class that training lacked."""
-        if self.classes:
-            codes = pd.Index(as_text(self.classes)).get_indexer(as_text(outcomes))
-            return np.where(codes < 0, np.nan, codes)
-        y = outcomes.to_numpy(float, na_value=np.nan)
-        if self.training.outcome and (fault := self.training.outcome.other_scale(y)):
-            raise DataError(f"The outcome '{self.target}' {fault}. Convert it to match.")
-        return y
 
     def save(self, folder: Path | str) -> None:
         """Write the model, for `load` and for ``--apply``.
@@ -286,28 +307,22 @@ class TrainedModel:
         """
         return read_model(Path(folder), cls)
 
-    def _table(self, table: Any, names: list[str], what: str) -> EncodedTable:
-        frame = as_frame(table).rename(columns=str)
-        if absent := [name for name in names if name not in frame]:
-            raise DataError(f"The model needs these {what}: {', '.join(absent)}.")
-        refuse_other_categories(frame[names], self.levels)
-        return encode_table(frame[names], self.levels)
+    def _adapting_columns(self, adapt_on: Any, X: Any) -> dict[str, list[pd.Series]]:
+        """Name the outcome's columns as training did. Any that are not given must be in X."""
+        known = aligned(adapt_on, X, "adapt_on").infer_objects()
+        names = self.task.columns(self.target).items()
+        given = {
+            option: [column.rename(name)]
+            for (option, name), (_, column) in zip(names, known.items(), strict=False)
+        }
+        return given | {"--adapt-on": [known.iloc[:, 0].notna().rename("adapt_on")]}
 
-    def _in_training(self, X: Any, inputs: Inputs) -> Bools | None:
-        frame, prints = as_frame(X).rename(columns=str), self.training.fingerprints
-        if prints is not None and set(prints.columns) <= set(frame):
-            return prints.match(encode_table(frame[prints.columns], {}).values)
-        # Without fingerprints, the whole cohort still shows by its means, unless those are all 0.
-        steps = self.predictor.preprocessing
-        offset = np.abs(steps.apply(inputs).mean(axis=0) - steps.scaling.level)
-        is_telling = (np.abs(steps.scaling.mean) * steps.scaling.gain > 1e-6).any()
-        return np.ones(len(frame), dtype=bool) if is_telling and (offset < 1e-9).all() else None
-
-    def _adapt(self, inputs: Inputs, sites: np.ndarray, y: Floats) -> list[str]:
+    def _adapt(self, inputs: Inputs, sites: np.ndarray, data: AnalysisData) -> list[str]:
         """Remove, in place, the effect of each site with enough outcomes. Return those sites."""
         if self.reference is None:
             raise UsageError("This model is from bidsfibe 0.2.0, and cannot adapt. Train it again.")
-        known = ~np.isnan(y)
+        assert data.adapt is not None
+        known = data.adapt & ~np.isnan(data.y)
         counts = pd.Series(sites[known]).value_counts()
         adapted = counts.index[counts >= MIN_ADAPT_ROWS].tolist()
         if not adapted:
@@ -319,11 +334,23 @@ class TrainedModel:
         for site in adapted:
             here = sites == site
             rows = np.flatnonzero(known & here)
-            outcomes = self.task.as_covariates(y[rows].astype(int) if self.classes else y[rows])
+            outcomes = self.task.as_covariates(self.task.as_known(data.y[rows]))
             controls = Inputs(inputs.X[rows], inputs.confounds[rows], None)
             inputs.X[here] -= self.reference.shift(controls, outcomes)
             inputs.site[here] = -1
         return adapted
+
+
+def with_models(finding: Finding) -> tuple[Results, list[TrainedModel]]:
+    """Return each method's model, and results that say which models reveal participants."""
+    results, data = finding.results, finding.run.cv.load()
+    pairs = zip(results.methods, finding.run.methods, strict=True)
+    models = [TrainedModel.of(data, saved, run) for saved, run in pairs]
+    methods = [
+        replace(saved, holds_training_rows=model.holds_training_rows)
+        for saved, model in zip(results.methods, models, strict=True)
+    ]
+    return replace(results, methods=methods), models
 
 
 def _with_known_sites(predictor: Predictor, data: AnalysisData) -> tuple[Predictor, list[str]]:

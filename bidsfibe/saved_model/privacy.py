@@ -82,9 +82,6 @@ def _parts(value: Any, width: int) -> Iterator[tuple[Any, int]]:
         yield from _parts(part, width)
 
 
-WARNING = "can reveal values of individual participants. Share it only as you would their data."
-
-
 def reveals_participants(predictor: Predictor, training: Inputs) -> bool:
     """Besides the estimator, a stored mean or slope can rest on one person alone."""
     if not training.X.shape[1]:

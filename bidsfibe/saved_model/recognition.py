@@ -1,4 +1,4 @@
-"""Recognise a model's training scans from short hashes of their measures.
+"""Recognise a model's training scans: by short hashes of their measures, and by its analysis.
 
 A hash is far shorter than the values that it is made from, so very many sets of values give the
 same one. It can confirm a scan that someone already holds, and cannot give one back.
@@ -17,7 +17,9 @@ from scipy.spatial.distance import cdist
 
 from bidsfibe import files
 from bidsfibe.arrays import Bools, Floats, Ints
-from bidsfibe.data.data import PARTICIPANT
+from bidsfibe.data.columns import PARTICIPANT
+from bidsfibe.data.data import AnalysisData
+from bidsfibe.evaluation.preprocessing.steps import Inputs, Preprocessing
 
 _MAX_COLUMNS = 32
 _FALSE_MATCH_BITS = 20  # one new scan in a million matches by chance
@@ -89,15 +91,36 @@ _FEW_PEOPLE = 5
 _MOST_COMPARED = 500
 
 
-def find_trainers(model_folder: Path, target: str, X: pd.DataFrame) -> Bools | None:
-    """Mark their scans, also later or reprocessed ones. Return None if there is no telling.
+def training_scans(
+    data: AnalysisData,
+    prints: Fingerprints | None,
+    steps: Preprocessing,
+    inputs: Inputs,
+    model_folder: Path | None,
+) -> Bools | None:
+    """Mark the rows of a new cohort that trained the model. Return None if there is no telling."""
+    X = pd.DataFrame(data.table.as_codes(), data.ids, data.table.names, copy=False)
+    X = X.loc[:, ~X.columns.duplicated() & ~data.table.categorical]
+    if prints is not None and set(prints.columns) <= set(X):
+        marks = [prints.match(X[prints.columns].to_numpy())]
+    else:  # The whole cohort still shows by its means, unless those are all 0.
+        offset = np.abs(steps.apply(inputs).mean(axis=0) - steps.scaling.level)
+        is_telling = (np.abs(steps.scaling.mean) * steps.scaling.gain > 1e-6).any()
+        marks = [np.ones(len(X), dtype=bool)] if is_telling and (offset < 1e-9).all() else []
+    if model_folder and (by_id := _in_analysis(model_folder, data.target, X)) is not None:
+        marks.append(by_id)
+    return np.any(marks, axis=0) if marks else None
+
+
+def _in_analysis(model_folder: Path, target: str, X: pd.DataFrame) -> Bools | None:
+    """While a model lies in its analysis, mark its people's later or reprocessed scans too.
 
     Ids recur between studies, so a participant must have like measures too.
     """
     analysis = (model_folder / "../../..").resolve()
     if not all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv")):
         return None
-    new = X.select_dtypes("number").set_axis(X.index.get_level_values(PARTICIPANT))
+    new = X.set_axis(X.index.get_level_values(PARTICIPANT))
     wanted = {PARTICIPANT, *new}
     old = pd.read_csv(analysis / "features.tsv", sep="\t", usecols=wanted.__contains__, dtype=str)
     telling = [name for name in new if name in old and old[name].nunique() > _FEW_VALUES]

@@ -1,22 +1,194 @@
-"""What a model keeps of its training cohort, to check new ones against. It has no ids or rows."""
+"""What a model keeps of its training cohort, to tell other units or codes in a new one."""
 
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.data.checks import refuse_unlike_training
 from bidsfibe.data.data import AnalysisData
-from bidsfibe.data.encoding import EncodedTable, Levels, as_text
+from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.errors import DataError
 from bidsfibe.evaluation.preprocessing.steps import scanned_columns
 from bidsfibe.features import NOT_APPLICABLE
-from bidsfibe.phrases import quoted
-from bidsfibe.saved_model.input_ranges import InputRange
 from bidsfibe.saved_model.recognition import Fingerprints
 
-_MOST_SHOWN = 20
+_MIN_PEOPLE = 5  # behind any number that is stored
+_MIN_FOR_TAILS = 2 * _MIN_PEOPLE
+_TAIL = 0.05
+_MAX_CODES = 5
+_BINARY_CODES = (-1, 0, 1, 2)
+_FAR = 4.0  # standard deviations beyond the range
+_SIZE_FACTOR = 8  # from the typical size; the nearest common units are 10 and 12 times apart
+_SIZE_MARGIN = 3  # beyond the range of sizes
+_SKEWED_FACTOR = 150  # between the smallest and largest sizes of a skewed column
+_TELLING_SHARE = 0.2  # of a cohort, which shows a fault of the column and not of a few rows
+_TELLING_ROWS = 3
+
+
+@dataclass(frozen=True)
+class InputRange:
+    """No field is one person's value: the ends of a range are rounded means of its tails."""
+
+    low: float
+    high: float
+    spread: float
+    sizes: list[float]
+    """The low end, middle and high end of the magnitudes other than 0; empty if those are few."""
+    codes: list[float]
+    """The only values, if they are few and each is common."""
+
+    @classmethod
+    def of(cls, column: Floats) -> Self | None:
+        values = np.sort(column[~np.isnan(column)])
+        if len(values) < _MIN_FOR_TAILS:
+            return None
+        spread = float(values.std())
+        low, high = (_rounded(end, spread) for end in _tail_means(values))
+        return cls(low, high, _rounded(spread, spread), _sizes(values), _codes(values))
+
+    @classmethod
+    def normal(cls, mean: float, spread: float) -> Self:
+        """Return the range of a normal distribution, for a model that stores only these two."""
+        low, high = mean - 2 * spread, mean + 2 * spread
+        return cls(low, high, spread, [max(low, mean / 4), mean, high] if low > 0 else [], [])
+
+    def outliers(self, column: Floats) -> Bools:
+        """Mark the values that lie far outside the range, or have another order of magnitude."""
+        is_far = self._distances(column) > _FAR
+        return is_far | self._too_large(column) | self._too_small_on_its_own(column)
+
+    def other_units(self, column: Floats) -> str | None:
+        """Say how the column's codes or scale differ from those of training, if they do."""
+        values = column[~np.isnan(column)]
+        if not values.size:
+            return None
+        return self._other_codes(values) or self._all_zero(values) or self.other_scale(values)
+
+    def other_scale(self, column: Floats) -> str | None:
+        """Say how many times larger or smaller the column is, if that points to other units."""
+        values = column[~np.isnan(column)]
+        if not (ratio := self._size_ratio(np.abs(values[values != 0]))):
+            return None
+        factor, direction = (ratio, "larger") if ratio > 1 else (1 / ratio, "smaller")
+        return self._compared(values, f"{_rounded(factor, factor):,g} times {direction}")
+
+    def other_level(self, column: Floats) -> str | None:
+        """Say how far the column lies from training, if most people are far outside its range."""
+        values = column[~np.isnan(column)]
+        if len(values) < _MIN_PEOPLE or (self._distances(values) > _FAR).mean() <= 0.5:
+            return None
+        distance = np.median(np.abs(values - (self.low + self.high) / 2)) / self.spread
+        return self._compared(values, f"{distance:,.0f} standard deviations away")
+
+    def _other_codes(self, values: Floats) -> str | None:
+        """Codes differ if many rows have an unknown one, or if a pair became another pair."""
+        if not self.codes:
+            return None
+        kinds = np.unique(values)
+        unknown = ~np.isin(values.astype(np.float32), np.array(self.codes, np.float32))
+        is_other_pair = len(self.codes) == len(kinds) == 2 and unknown.any()
+        if not is_other_pair and unknown.mean() <= _TELLING_SHARE:
+            return None
+        here = _listed(kinds) if len(kinds) <= 2 * _MAX_CODES else self._span(values)
+        return f"holds {here}, but the codes in training were {_listed(self.codes)}"
+
+    def _all_zero(self, values: Floats) -> str | None:
+        """A positive measure that is 0 for everyone was not measured."""
+        if self.low > 0 and len(values) >= _MIN_PEOPLE and not values.any():
+            return f"is 0 for everyone, but was {self.low:,.7g} to {self.high:,.7g} in training"
+        return None
+
+    def _size_ratio(self, sizes: Floats) -> float | None:
+        """Return the ratio to the sizes of training, if it points to other units."""
+        if not self.sizes or not sizes.size:
+            return None
+        small, typical, large = self.sizes
+        is_few = len(sizes) < _MIN_FOR_TAILS
+        if large > _SKEWED_FACTOR * small and not is_few:
+            # Lesion volumes span several powers of ten, and only the largest show the units.
+            ratio = _tail_means(np.sort(sizes))[1] / large
+            return None if 1 / _SKEWED_FACTOR < ratio < _SKEWED_FACTOR else ratio
+        other = self._too_large(sizes)
+        if not (is_few and self._came_near_zero()):
+            other |= self._too_small(sizes)
+        is_telling = other.all() or other.sum() >= max(_TELLING_ROWS, _TELLING_SHARE * len(sizes))
+        return _geometric_mean(sizes[other]) / typical if is_telling else None
+
+    def _distances(self, column: Floats) -> Floats:
+        beyond = np.maximum(self.low - column, column - self.high)
+        # A column that was constant in training has no weight in the model.
+        return beyond / (self.spread or np.inf)
+
+    def _too_large(self, column: Floats) -> Bools:
+        """Mark magnitudes well above both the typical and the largest of training."""
+        if not self.sizes:
+            return np.zeros(len(column), dtype=bool)
+        _, typical, large = self.sizes
+        return np.abs(column) > max(_SIZE_MARGIN * large, _SIZE_FACTOR * typical)
+
+    def _too_small(self, column: Floats) -> Bools:
+        """Mark magnitudes, other than 0, well below both the typical and the smallest."""
+        small, typical, _ = self.sizes
+        return (column != 0) & (np.abs(column) < min(small / _SIZE_MARGIN, typical / _SIZE_FACTOR))
+
+    def _too_small_on_its_own(self, column: Floats) -> Bools:
+        """Mark the small values that are suspect even if the other rows look right."""
+        if not self.sizes or self._came_near_zero():
+            return np.zeros(len(column), dtype=bool)
+        if self.low < _FAR * self.spread:  # 0 itself is no outlier, so only a tiny value is
+            return self._too_small(column) & (np.abs(column) < self.sizes[0] / _SKEWED_FACTOR)
+        return self._too_small(column)
+
+    def _came_near_zero(self) -> bool:
+        """If training did, a few small values are no surprise."""
+        small, typical, _ = self.sizes
+        return self.low <= 0 or small < typical / _SIZE_FACTOR
+
+    def _compared(self, values: Floats, difference: str) -> str:
+        trained = f"{self.low:,.7g} to {self.high:,.7g}"
+        return f"is {self._span(values)} here and was {trained} in training: {difference}"
+
+    @staticmethod
+    def _span(values: Floats) -> str:
+        low, high = np.quantile(values, [_TAIL / 2, 1 - _TAIL / 2])
+        scale = values.std() or abs(high) / 10
+        return " to ".join(dict.fromkeys(f"{_rounded(end, scale):,.7g}" for end in (low, high)))
+
+
+def _codes(values: Floats) -> list[float]:
+    """Return the distinct values, if they are few and none could identify a person."""
+    kinds, counts = np.unique(values, return_counts=True)
+    is_binary = len(kinds) == 2 and np.isin(kinds, _BINARY_CODES).all()
+    are_common = len(kinds) <= _MAX_CODES and counts.min() >= _MIN_PEOPLE
+    return kinds.tolist() if is_binary or are_common else []
+
+
+def _sizes(values: Floats) -> list[float]:
+    magnitudes = np.sort(np.abs(values[values != 0]))
+    if len(magnitudes) < _MIN_FOR_TAILS:
+        return []
+    small, large = _tail_means(magnitudes)
+    return [_rounded(size, size) for size in (small, _geometric_mean(magnitudes), large)]
+
+
+def _tail_means(ordered: Floats) -> tuple[float, float]:
+    count = max(_MIN_PEOPLE, int(_TAIL * len(ordered)))
+    return float(ordered[:count].mean()), float(ordered[-count:].mean())
+
+
+def _geometric_mean(sizes: Floats) -> float:
+    return float(np.exp(np.log(sizes).mean()))
+
+
+def _rounded(value: float, scale: float) -> float:
+    """Round to the second significant digit of `scale`."""
+    return round(float(value), 1 - int(np.floor(np.log10(scale)))) if scale else float(value)
+
+
+def _listed(values: Floats | list[float]) -> str:
+    return ", ".join(f"{value:g}" for value in values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +211,30 @@ class TrainingCohort:
         units[data.target] = data.unit or NOT_APPLICABLE
         imaging = np.flatnonzero(scanned_columns(data))
         names = [str(X.names[owner]) for owner in X.owners]
+        values = data.task.measured_values(data.y[rows])
         return cls(
             ranges={name: found for name, found in ranges.items() if found},
-            outcome=InputRange.of(data.y[rows]) if data.task.is_additive else None,
+            outcome=None if values is None else InputRange.of(values),
             units={name: unit for name, unit in units.items() if unit != NOT_APPLICABLE},
             fingerprints=Fingerprints.of(
                 X.values, names, np.intersect1d(columns, imaging), imaging
             ),
         )
+
+    def refuse_stated_units(self, data: AnalysisData, target: str) -> None:
+        stated = {name: one.unit for name, one in data.features.items()} | {target: data.unit}
+        faults = [
+            f"'{name}' is in {stated[name]}, not {unit}"
+            for name, unit in self.units.items()
+            if stated.get(name) not in (None, NOT_APPLICABLE, unit)
+        ]
+        refuse_unlike_training(
+            faults, "Convert the values, and change their stated units to match."
+        )
+
+    def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
+        if self.outcome and (fault := self.outcome.other_scale(data.y)):
+            raise DataError(f"The outcome '{target}' {fault}. Convert it to match.")
 
     def refuse_other_units(self, columns: dict[str, Floats], site: np.ndarray | None) -> None:
         faults = []
@@ -58,11 +246,11 @@ class TrainingCohort:
                 parts |= {f" at site '{at}'": columns[name][site == at] for at in sites}
             found = ((where, known.other_units(values)) for where, values in parts.items())
             faults += [f"'{name}'{where} {fault}" for where, fault in found if fault][:1]
-        _refuse(faults, "Convert or recode these columns to match.")
+        refuse_unlike_training(faults, "Convert or recode these columns to match.")
 
     def refuse_other_levels(self, columns: dict[str, Floats]) -> None:
         found = ((name, known.other_level(columns[name])) for name, known in self.ranges.items())
-        _refuse(
+        refuse_unlike_training(
             [f"'{name}' {fault}" for name, fault in found if fault],
             "Check their units and the software that measured them. If the scanner is the cause, "
             "estimate its effect from some controls with --adapt-on.",
@@ -81,28 +269,3 @@ def numeric_columns(table: EncodedTable) -> dict[str, Floats]:
         for name, start in zip(table.names, starts, strict=True)
         if name not in table.levels
     }
-
-
-def refuse_other_categories(table: pd.DataFrame, levels: Levels) -> None:
-    """Refuse a category that training lacked, and text where training had numbers."""
-    faults = []
-    for name in table.columns.intersection(list(levels)):
-        found = sorted(set(as_text(table[name]).dropna()))
-        if not set(found) <= set(levels[name]):
-            known = quoted(levels[name], _MOST_SHOWN)
-            found.sort(key=levels[name].__contains__)
-            faults.append(f"'{name}' holds {quoted(found, 10)}, but training had only {known}")
-    for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
-        text = column[pd.to_numeric(column.astype(object), errors="coerce").isna()].dropna()
-        if name not in levels and len(text):
-            found = list(map(str, text.unique()))
-            faults.append(f"'{name}' holds {quoted(found)}, but training had numbers")
-    _refuse(faults, "Recode these columns to match, or leave out the people with other values.")
-
-
-def _refuse(faults: list[str], remedy: str) -> None:
-    if faults:
-        lines = [f"  {fault}." for fault in faults[:_MOST_SHOWN]]
-        lines += [f"  And {len(faults) - len(lines):,} more."] * (len(faults) > len(lines))
-        heading = "The new cohort is unlike the one that the model was trained on:"
-        raise DataError("\n".join([heading, *lines, remedy]))

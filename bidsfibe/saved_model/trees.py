@@ -1,5 +1,6 @@
-"""Load scikit-learn's trees as arrays and rebuild them, since their layout varies by version."""
+"""Store trees as plain arrays, since their libraries' own layouts vary by version."""
 
+import copy
 import json
 from io import BytesIO
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 from bidsfibe.saved_model.privacy import parts_of
 
 _SCHEMA = "schema.json"
+_BOOSTER = "_Booster"
+_MODEL_KEY = b"L" + (5).to_bytes(8) + b"Model"  # in UBJSON
 _NODE_FIELDS = (
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
@@ -18,11 +21,26 @@ _NODE_FIELDS = (
 _TREE_MODULES = ("sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb")
 
 
-def with_trees_as_arrays(path: Path) -> bytes:
-    """Return a skops file in which each `Tree` is the dictionary of its arrays."""
+def with_plain_trees(estimator: Any) -> Any:
+    """Return a copy in which each tree is a dictionary: its arrays, or xgboost's portable model."""
+    estimator = copy.deepcopy(estimator)
+    for part in parts_of(estimator):
+        fitted = getattr(part, "__dict__", {})
+        if not isinstance(fitted.get("tree_", {}), dict):  # An ensemble may list a tree twice.
+            part.tree_ = part.tree_.__getstate__()
+        if not isinstance(fitted.get(_BOOSTER, {}), dict):
+            fitted[_BOOSTER] = {
+                "model": np.frombuffer(part.get_booster().save_raw("ubj"), np.uint8)
+            }
+    return estimator
+
+
+def with_old_trees_unwrapped(path: Path) -> bytes:
+    """Return a skops file of format 1 or 2, in which each tree is a dictionary too."""
 
     def unwrapped(node: dict[str, Any]) -> dict[str, Any]:
-        return node["content"] if node.get("__loader__") == "TreeNode" else node
+        is_tree = node.get("__loader__") == "TreeNode" or node.get("__class__") == "Booster"
+        return node["content"] if is_tree else node
 
     changed = BytesIO()
     with ZipFile(path) as old, ZipFile(changed, "w") as new:
@@ -36,6 +54,9 @@ def with_trees_as_arrays(path: Path) -> bytes:
 
 def rebuild_trees(estimator: Any) -> None:
     """Turn those dictionaries into trees of the installed version, in place."""
+    for part in parts_of(estimator):
+        if isinstance(saved := getattr(part, "__dict__", {}).get(_BOOSTER), dict):
+            setattr(part, _BOOSTER, _booster(saved))
     owners = [one for one in parts_of(estimator) if type(one).__module__.startswith(_TREE_MODULES)]
     if not owners:
         return
@@ -48,6 +69,17 @@ def rebuild_trees(estimator: Any) -> None:
         vars(owner).update(unused | vars(owner))
         if isinstance(getattr(owner, "tree_", None), dict):
             owner.tree_ = _rebuilt(owner.tree_, owner.n_features_in_, example.tree_)
+
+
+def _booster(saved: dict[str, Any]) -> Any:
+    from xgboost import Booster
+
+    if "model" in saved:
+        model = bytearray(saved["model"])
+    else:  # Formats 1 and 2 hold a memory snapshot, whose last entry is the portable model.
+        snapshot = bytearray(saved["handle"])
+        model = snapshot[snapshot.index(_MODEL_KEY) + len(_MODEL_KEY) : -1]
+    return Booster({"nthread": 1}, model_file=model)
 
 
 def _rebuilt(saved: dict[str, Any], n_features: int, example: Any) -> Any:

@@ -185,10 +185,10 @@ class Selector(SelectorMixin, BaseEstimator):
         return (yield from self._select(narrowed, self.models(task))).renamed(passed)
 
     def models(self, task: Task) -> list[Model]:
-        return resolve_models(self.model, task.name)
+        return resolve_models(self.model, task.family)
 
     def loss(self, task: Task) -> Metric:
-        return get_metric(self.metric or self._default_loss(task), task.name)
+        return get_metric(self.metric or self._default_loss(task), task.family)
 
     def published_protocol(self, rows: Rows) -> "PublishedProtocol | None":
         """Return how the method's own paper scores it, if selection sees the test rows there."""
@@ -248,8 +248,8 @@ class Selector(SelectorMixin, BaseEstimator):
         columns = prescreen(
             self.prescreen,
             training.X,
-            training.plain_y,
-            n_classes=training.n_classes,
+            training.task.as_plain(training.y),
+            n_classes=training.task.n_classes,
             size=self.prescreen_size,
             seed=self.random_state,
             balance=self.balance,
@@ -331,7 +331,7 @@ class AdaptedSelector(Selector):
         for name, value in getattr(estimator, "get_params", dict)().items():
             if name.endswith("random_state") and value is None:
                 estimator.set_params(**{name: self.random_state})
-        estimator.fit(training.X.copy(), training.plain_y.copy())
+        estimator.fit(training.X.copy(), training.task.as_plain(training.y).copy())
         return np.unique(training.owners[estimator.get_support()]).tolist()
 
 

@@ -5,21 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.models.catalogue import POSTERIOR_MEAN, Model
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.scoring.kernels.estimators import fit_final, linear_estimator, logistic_layer
+from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.posterior.claims import confirm_features
-from bidsfibe.selection.posterior.sampler import LinearFit, posterior_mean
+from bidsfibe.selection.posterior.sampler import posterior_mean
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source, Training
 from bidsfibe.tasks.base import Task
-
-# Keeps the odds finite where the training rows separate the classes.
-_LEAST_UNEXPLAINED = 0.02
 
 
 @dataclass(eq=False, repr=False)
@@ -74,7 +70,7 @@ class Bayes(Selector):
     confirms = True
 
     def models(self, task: Task) -> list[Model]:
-        return [Model(POSTERIOR_MEAN, task.name, {}, fixed=True)]
+        return [Model(POSTERIOR_MEAN, task.family, {}, fixed=True)]
 
     def fit_final(self, training: Training, selection: Selection) -> tuple[Any, list[Model]]:
         X, y, task = training.X, training.y, training.task
@@ -83,11 +79,7 @@ class Bayes(Selector):
             return fit_final(problem, selection.models, np.arange(0)), selection.models
         kept = training.columns(training.keep)
         fit = posterior_mean(X, kept, task.as_numbers(y), training.groups, self.random_state)
-        if task.n_classes:
-            return _discriminant(fit, y, self.balance), selection.models
-        # A score residual over its variance is a first Newton step to the log hazard ratio.
-        scale = 1.0 if task.is_additive else 1 / (fit.error[0] or 1.0)
-        return linear_estimator(scale * fit.coef[:, 0], scale * fit.intercept[0]), selection.models
+        return task.linear_estimator(fit, y, self.balance), selection.models
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         """Confirm nothing here: shuffles need only predictions, and evaluation adds the rest."""
@@ -108,22 +100,3 @@ class Bayes(Selector):
 def _every_feature(source: Source, models: list[Model]) -> Selection:
     training = source()
     return Selection(list(training.keep), models, inputs=list(range(training.n_features)))
-
-
-def _discriminant(fit: LinearFit, y: np.ndarray, balance: bool) -> LogisticRegression:
-    """Turn least squares on class indicators into log odds, as discriminant analysis does."""
-    coef, intercept, error = fit
-    if len(error) == 1:  # Of two classes, only the second has an indicator.
-        coef, intercept = np.column_stack([-coef, coef]), np.append(1 - intercept, intercept)
-        error = np.repeat(error, 2)
-    present, counts = np.unique(y, return_counts=True)
-    shares = counts / len(y)
-    unexplained = np.clip(error[present] / (shares * (1 - shares)), _LEAST_UNEXPLAINED, 1)
-    slopes = 1 / (shares * unexplained)
-    midpoints = shares + (1 - shares) * (1 - unexplained) / 2
-    log_prior = 0 if balance else np.log(shares)
-    layer = logistic_layer(
-        (slopes * coef[:, present]).T, slopes * (intercept[present] - midpoints) + log_prior
-    )
-    layer.classes_ = present
-    return layer

@@ -76,8 +76,8 @@ class Boruta(Selector):
             return {}, (), 0
         result = boruta_test(
             training.X,
-            training.plain_y,
-            n_classes=training.n_classes,
+            training.task.as_plain(training.y),
+            n_classes=training.task.n_classes,
             seed=self.random_state,
             balance=self.balance,
             max_iter=self.max_iter,

@@ -25,15 +25,6 @@ class Training:
     y_scale: float = 1.0
 
     @property
-    def n_classes(self) -> int:
-        return self.task.n_classes
-
-    @property
-    def plain_y(self) -> np.ndarray:
-        """The target, for a method that knows only values and classes, and not censoring."""
-        return self.y if self.n_classes else self.task.as_numbers(self.y)[:, 0]
-
-    @property
     def n_features(self) -> int:
         return int(self.owners[-1]) + 1 if len(self.owners) else 0
 
@@ -50,13 +41,10 @@ class Training:
         return np.flatnonzero(chosen[self.owners])
 
     def with_standard_target(self) -> Self:
-        if not self.task.is_additive:
+        if (standard := self.task.offset_and_scale(self.y)) is None:
             return self
-        # Every job of a shuffle comes here, and on few rows `mean` and `std` are mostly overhead.
-        offset = float(self.y.sum()) / len(self.y)
-        centred = self.y - offset
-        scale = (float(np.square(centred).sum()) / len(centred)) ** 0.5 or 1.0
-        return replace(self, y=centred / scale, y_offset=offset, y_scale=scale)
+        offset, scale = standard
+        return replace(self, y=(self.y - offset) / scale, y_offset=offset, y_scale=scale)
 
     def only_rows(self, rows: Ints) -> Self:
         groups = None if self.groups is None else self.groups[rows]
@@ -76,7 +64,7 @@ class Training:
         return Problem(
             X=self.X,
             y=self.y,
-            n_classes=self.n_classes,
+            n_classes=self.task.n_classes,
             folds=folds,
             metric=metric,
             blocks=self.blocks,

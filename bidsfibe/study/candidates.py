@@ -12,10 +12,11 @@ from bidsfibe.atlases import lookup
 from bidsfibe.atlases.columns import CONSORTIA
 from bidsfibe.atlases.names import resolve_atlas_name
 from bidsfibe.atlases.regions import ANNOTS, known_atlases, without_resolution, without_rivals
+from bidsfibe.data.conditions import parse_conditions
 from bidsfibe.errors import UsageError, did_you_mean
-from bidsfibe.features import GLOBAL, Feature
-from bidsfibe.phrases import quoted
-from bidsfibe.settings import Settings
+from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
+from bidsfibe.notes import note
+from bidsfibe.settings import Question, Settings
 from bidsfibe.study.columns.declarations import Declarations
 from bidsfibe.study.joining.measures import COVARIATE, OWN, standard_name
 from bidsfibe.tables.cells import fold
@@ -31,15 +32,36 @@ def choose_candidates(
 ) -> tuple[Bools, dict[str, str], list[str]]:
     """Return the candidates, the reason for each column that is held back, and notes."""
     declarations = Declarations(settings)
-    roles = np.array([declarations.of(feature.name).role for feature in features], dtype=object)
+    roles = [declarations.of(feature.name).role for feature in features]
+    usual, notes = _in_chosen_atlases(features, settings)
+    targets = settings.target or DEFAULT_TARGETS
+    chosen, dropped, more_notes = hold_back(features, settings, roles, usual, targets)
+    return chosen, dropped, [*notes, *more_notes]
+
+
+def hold_back(
+    features: list[Feature],
+    question: Question,
+    declared: Sequence[str | None] | None = None,
+    usual: Bools | None = None,
+    targets: Sequence[str] = (),
+) -> tuple[Bools, dict[str, str], list[str]]:
+    """Choose among the `usual` features, by their `declared` roles and by the question."""
+    roles = np.array(declared or [None] * len(features), dtype=object)
+    usual = np.ones(len(features), dtype=bool) if usual is None else usual
     totals = np.array([one.atlas == GLOBAL for one in features], dtype=bool) & (roles != "feature")
     personal = np.array([one.source == COVARIATE for one in features], dtype=bool)
     personal |= (roles == "covariate") & ~totals
-    usual, notes = _in_chosen_atlases(features, settings)
-    chosen = usual & ~totals & ~personal
-    if settings.include:
+    conditions = parse_conditions([*question.where, *question.train_on, *question.adapt_on])
+    tested = {fold(condition.column) for condition in conditions}
+    filters = np.array(
+        [one.atlas == NOT_APPLICABLE and fold(one.name) in tested for one in features], dtype=bool
+    )
+    filters &= roles != "feature"
+    chosen = usual & ~totals & ~personal & ~filters
+    if question.include:
         chosen = np.zeros(len(features), dtype=bool)
-        for pattern in settings.include:
+        for pattern in question.include:
             found = _matching(pattern, features)
             if not found.any():
                 hint = did_you_mean(pattern, (feature.name for feature in features[:5000]))
@@ -48,31 +70,30 @@ def choose_candidates(
                 found &= ~personal
             # A pattern reaches into the other atlases only if it can mean nothing else.
             chosen |= found & usual if (found & usual & ~totals).any() else found
-    dropped = {
-        features[column].name: reason
-        for which, reason in (
-            (
-                totals,
-                "whole-brain total or head size; name it with --include to make it a candidate",
-            ),
-            (personal, "not a brain measure; name it with --clinical to make it a candidate"),
-        )
-        for column in np.flatnonzero(which & ~chosen)
-    }
-    named = {
-        *map(fold, (*settings.target, *settings.confounds, *settings.clinical, *settings.keep))
-    }
-    named |= {fold(settings.site or ""), fold(settings.groups or "")}
-    named |= set() if settings.target else {*DEFAULT_TARGETS}
+    dropped: dict[str, str] = {}
+    for kind, marks in (
+        ("in_a_condition", filters),
+        ("whole_brain", totals),
+        ("not_a_brain_measure", personal),
+    ):
+        names = [features[column].name for column in np.flatnonzero(marks & ~chosen)]
+        dropped |= dict.fromkeys(names, note(kind))
+    named = (
+        *targets,
+        *question.confounds,
+        *question.clinical,
+        *question.keep,
+        question.site,
+        question.groups,
+    )
+    used = {fold(str(name)) for name in named if name is not None}
+    notes: list[str] = []
     unused = [features[column].name for column in np.flatnonzero(personal & ~chosen)]
-    if unused := [name for name in unused if fold(name) not in named]:
-        notes.append(
-            f"Not brain measures, so no candidates: {quoted(unused, 10)}. Name one with --clinical "
-            "to use it, or give it the role feature in --columns if it is a brain measure."
-        )
-    for pattern in settings.exclude:
+    if unused := [name for name in unused if fold(name) not in used]:
+        notes.append(note("not_brain_measures", names=unused))
+    for pattern in question.exclude:
         if not (found := _matching(pattern, features)).any():
-            notes.append(f"--exclude '{pattern}' matches no feature.")
+            notes.append(note("idle_exclude", pattern=pattern))
         chosen &= ~found
     return chosen, dropped, notes
 
@@ -101,9 +122,8 @@ def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Boo
         or feature.atlas in taken[feature.source]
         for feature in features
     ]
-    notes = [
-        f"From {source}, the analysis takes {', '.join(taken[source]) or 'nothing'}; "
-        f"--atlas can pick {', '.join(rest)}."
+    notes: list[str] = [
+        note("atlases_taken", source=source, taken=taken[source], others=rest)
         for source, atlases in offered.items()
         if (rest := [atlas for atlas in atlases if atlas not in taken[source]])
     ]
@@ -115,17 +135,14 @@ def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Boo
 def _idle_atlases(features: list[Feature], settings: Settings) -> list[str]:
     """With only their own tables, users may expect --atlas to choose columns, as it does not."""
     mapped = {feature.atlas for feature in features}
-    notes = []
+    notes: list[str] = []
     for text in settings.atlas:
-        if resolve_atlas_name(text):
-            notes.append(
-                f"--atlas {text} chooses no columns of a --features-table; "
-                f"--include '{resolve_atlas_name(text)}_*' does."
-            )
+        if atlas := resolve_atlas_name(text):
+            notes.append(note("idle_atlas", text=text, atlas=atlas))
         elif not lookup.is_table(text) and mapped.isdisjoint(
             image.name for image in lookup.locate(text, settings)
         ):
-            notes.append(f"No column is named like a region of --atlas {Path(text).name}.")
+            notes.append(note("unmatched_atlas", name=Path(text).name))
     return notes
 
 

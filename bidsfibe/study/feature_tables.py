@@ -29,7 +29,7 @@ from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.columns.codes import find_codes, may_hold_codes, spell_codes
 from bidsfibe.study.columns.declarations import Declaration, Declarations, Doubt, read_features
-from bidsfibe.study.columns.variable import SITE_NAME, parse_variable
+from bidsfibe.study.columns.variable import parse_variable
 from bidsfibe.study.consortia import with_rows
 from bidsfibe.study.feature_columns import describe_features, mark_covariates
 from bidsfibe.study.joining import id_columns
@@ -37,7 +37,7 @@ from bidsfibe.study.joining.ids import Scan, parse_scan
 from bidsfibe.study.joining.measures import Measures
 from bidsfibe.study.joining.phenotypes import Phenotypes
 from bidsfibe.tables.bulk import plain_numbers
-from bidsfibe.tables.cells import ID_NAME
+from bidsfibe.tables.cells import ID_NAME, SITE_NAME
 from bidsfibe.tables.numerals import BARE
 from bidsfibe.tables.read import read_sheets
 from bidsfibe.tables.sheet import SEPARATOR, Sheet

@@ -120,7 +120,7 @@ def load_study(settings: Settings) -> Study:
         not_measures={name: why for table in tables for name, why in table.not_measures.items()},
         without_features=_without_features(everyone, extracted.left_out, settings),
         unreadable=dataset.unreadable,
-        notes=notes,
+        notes=tuple(notes),
         inputs=[*_table_paths(settings, versions), *named, *dataset.paths],
     )
 

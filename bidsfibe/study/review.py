@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats, Ints
+from bidsfibe.data.conditions import parse_conditions
 from bidsfibe.errors import BidsfibeError
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
@@ -25,6 +26,10 @@ def stop_on_doubts(study: Study, settings: Settings, extra: Iterable[str] = ()) 
 
 
 def find_doubts(study: Study, settings: Settings, extra: Iterable[str] = ()) -> list[Doubt]:
+    conditions = parse_conditions([*settings.where, *settings.train_on, *settings.adapt_on])
+    extra = filter(
+        None, [*extra, settings.contrast, settings.event, *(one.column for one in conditions)]
+    )
     labels = _read(study, filter(None, (settings.site, settings.groups)), as_labels=True)
     doubts = [doubt for one in (*labels, *_read(study, extra)) for doubt in one.doubts]
     if settings.apply:  # the model knows which of its columns are categories

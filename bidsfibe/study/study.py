@@ -52,7 +52,7 @@ class Study:
     without_features: list[Scan]
     unreadable: list[str]
     """What is wrong with each table of the dataset that was passed over."""
-    notes: list[str]
+    notes: tuple[str, ...]
     inputs: list[Path]
     _cache: dict[tuple[str, bool], Variable | None] = field(default_factory=dict, init=False)
     """What `read` has returned, by its arguments."""

@@ -13,6 +13,7 @@ ID_NAME = re.compile(
     r"(participant|(src_)?subject|subj?)[ _.-]?(id|label|key)?|(patient|record|pt|e|r)?[ _]?id",
     re.I,
 )
+SITE_NAME = re.compile(r"(site|scanner|cent(er|re))[ _]?(id|code|no|num(ber)?)?", re.IGNORECASE)
 PERSON_NAME = re.compile(
     r"(participant|subject|subj?|patient|person)[ _.-]?(id|label|key|code|no|number)?"
     r"|(record|pt|r)[ _]?id",

@@ -1,17 +1,26 @@
-"""What kind of outcome is predicted, and all that depends on the kind."""
+"""What every kind of outcome must answer, and its held-out predictions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints
-from bidsfibe.models.metrics import METRICS
-from bidsfibe.results.records import SurvivalResults
+from bidsfibe.errors import DataError, UsageError
+from bidsfibe.models.metrics import METRICS, mean_of_defined
+from bidsfibe.phrases import quoted
+from bidsfibe.scoring.kernels.estimators import linear_estimator
+from bidsfibe.scoring.kernels.final_model import Predictions
+from bidsfibe.settings import Question
+from bidsfibe.tables.column import Column
 
+TASKS: "dict[str, type[Task]]" = {}
+"""Every subclass of `Task` that has a name of its own."""
+Scores = dict[str, Floats]
+"""For each score, one value a weighting; NaN where undefined."""
 _CALIBRATION_BINS = 10
 
 
@@ -29,13 +38,46 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Estimate:
+    value: float | None
+    interval: list[float] | None
+
+
+@dataclass(frozen=True)
+class GapTrend:
+    """The line of predicted minus observed on observed, in held-out training rows."""
+
+    intercept: float
+    slope: float
+    """A true gap of 1 shows as about 1 + slope, since a weak model pulls towards the mean."""
+
+    def gap(self, predicted: Any, observed: Any) -> Any:
+        return predicted - observed - (self.intercept + self.slope * observed)
+
+
+class LinearFit(NamedTuple):
+    """A linear fit to `Task.as_numbers`, with a column for each of those."""
+
+    coef: Floats
+    intercept: Floats
+    error: Floats
+    """The mean squared error to expect in new rows."""
+
+
+@dataclass(frozen=True)
 class Task(ABC):
-    """`y` is always one array, and `outputs` has one row a prediction."""
+    """A kind of outcome. The defaults suit one column of numbers.
+
+    A `table` holds the task's `columns` as `read` gives them. `y` is its encoding as one array, and
+    `outputs` has one row a prediction.
+    """
 
     classes: tuple[Any, ...] = ()
     """Of two, the positive one is last."""
 
     name: ClassVar[str]
+    family: ClassVar[str]
+    """Whose models and metrics fit `y`: regression, classification or survival."""
     scores: ClassVar[dict[str, Score]]
     statistic: ClassVar[str]
     """The headline score, with its value by chance, and the least useful score and gain."""
@@ -45,8 +87,10 @@ class Task(ABC):
     default_loss: ClassVar[str]
     charts: ClassVar[tuple[str, ...]] = ()
     """The report's charts of its predictions, by name. A notebook draws the first."""
-    is_additive: ClassVar[bool] = False
-    """Whether y is a fit plus a residual, so that it can be standardised and residuals shuffled."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            TASKS[cls.name] = cls
 
     @property
     def n_classes(self) -> int:
@@ -54,29 +98,91 @@ class Task(ABC):
 
     @property
     def positive_class(self) -> Any:
-        return self.classes[1] if self.n_classes == 2 else None
+        return None
 
     @property
     def statistic_label(self) -> str:
         return self.scores[self.statistic].label
 
-    @abstractmethod
+    @property
+    def class_keys(self) -> dict[str, Any]:
+        """What results.json says of the classes."""
+        return {"classes": list(self.classes) or None, "positive_class": self.positive_class}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a saved model stores of the task, beside its name and classes."""
+        return {name: value for name, value in vars(self).items() if name != "classes"}
+
+    # Columns and their encoding
+
+    @classmethod
+    def asked(cls, question: Question) -> Self:
+        """Return the task before it has seen any data."""
+        if question.event is not None:
+            raise UsageError(f"--event makes the task survival, so leave out --task {cls.name}.")
+        if question.horizon is not None:
+            raise UsageError("A time to event needs --event, the column that is 0 where censored.")
+        return cls()
+
+    def in_new_cohort(self, question: Question) -> Self:
+        """Return the fitted task for a new cohort, and refuse options that would change it."""
+        for option in ("event", "horizon", "positive_class"):
+            if (value := getattr(question, option)) is not None and not self.agrees(option, value):
+                raise UsageError(
+                    f"--{option.replace('_', '-')} {value} does not apply to this model of "
+                    f"{self.name}, which --apply cannot change. Leave the option out."
+                )
+        return self
+
+    def agrees(self, option: str, value: Any, labels: Mapping[str, str] | None = None) -> bool:
+        """Say whether the fitted task follows this value of an option."""
+        return False
+
+    def columns(self, target: str) -> dict[str, str]:
+        """Name the outcome's columns, by the option that names each. The target is first."""
+        return {"--target": target}
+
+    def read(self, option: str, column: Column) -> Any:
+        column.refuse_stray()
+        return column.labels if column.numbers is None else column.numbers
+
+    def fitted(self, table: pd.DataFrame, question: Question, labels: Mapping[str, str]) -> Self:
+        """Settle what the rows decide, such as the classes. `labels` say what values mean."""
+        count_values(table.iloc[:, 0])
+        return self
+
+    def encode(self, table: pd.DataFrame) -> Floats:
+        """Return one number a row, or NaN where the outcome is unknown."""
+        column = table.iloc[:, 0]
+        if not pd.api.types.is_numeric_dtype(pd.Index(column.dropna().tolist() or [0])):
+            found = quoted(sorted(map(str, column.dropna().unique())))
+            raise UsageError(
+                f"The task {self.name} needs numbers, but '{column.name}' holds {found}."
+            )
+        return column.to_numpy(float, na_value=np.nan)
+
+    def as_known(self, y: Floats) -> np.ndarray:
+        """Give an encoding without NaN the type that models expect."""
+        return y
+
+    def check_strata(self, sizes: pd.Series, least: int, target: str, unit: str) -> None:  # noqa: B027
+        """Refuse a stratum with too few participants or groups to stand in every fold."""
+
+    def check_test_rows(self, y: np.ndarray, fold: str) -> None:  # noqa: B027 (optional)
+        """Refuse a fold that cannot be scored."""
+
+    def check_gaps(self, target: str) -> None:
+        """Refuse --train-on and --contrast, unless `gap_trend` gives one."""
+        raise UsageError(
+            f"--train-on and --contrast need a continuous target, and '{target}' is none."
+        )
+
+    # Views of y
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Return the codes that every fold should hold in the same proportions."""
-
-    @abstractmethod
-    def as_numbers(self, y: np.ndarray) -> Floats:
-        """Return the columns that a linear fit to y would regress on, with shape (rows, k)."""
-
-    @abstractmethod
-    def observed_table(self, y: np.ndarray) -> pd.DataFrame: ...
-
-    @abstractmethod
-    def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame: ...
-
-    @abstractmethod
-    def calibration(self, y: np.ndarray, outputs: Floats, n_rows: int) -> dict[str, Any]:
-        """Compare held-out predictions of `n_rows` different rows with what was observed."""
+        return np.zeros(len(y), dtype=np.intp)
 
     def cases(self, y: np.ndarray) -> Bools:
         """Mark the rows whose number limits what can be learnt: here, the smallest stratum."""
@@ -84,23 +190,92 @@ class Task(ABC):
         present, sizes = np.unique(strata, return_counts=True)
         return strata == present[sizes.argmin()]
 
+    def as_numbers(self, y: np.ndarray) -> Floats:
+        """Return the columns that a linear fit to y would regress on, with shape (rows, k)."""
+        return y[:, None]
+
+    @property
+    def number_names(self) -> tuple[Any, ...]:
+        """Name the columns of `as_numbers`, where there are several."""
+        return ()
+
     def as_covariates(self, y: np.ndarray) -> Floats:
         """Like `as_numbers`, but each row's values depend on its own outcome alone."""
         return self.as_numbers(y)
 
-    def fold_statistic(self, y: np.ndarray, outputs: Floats, fold: np.ndarray) -> float:
-        """Score the predictions at the positions `fold`."""
-        return float(METRICS[self.scores[self.statistic].metric].score(y[fold], outputs[fold]))
+    def as_plain(self, y: np.ndarray) -> np.ndarray:
+        """Return the target for a method that knows only values and classes."""
+        return self.as_numbers(y)[:, 0]
+
+    def originals(self, y: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+        """List the columns of which no feature may be a copy, and whether each is ordered."""
+        return [(column, True) for column in self.observed_table(y).to_numpy(float).T]
+
+    def measured_values(self, y: np.ndarray) -> Floats | None:
+        """Return y if it is a quantity, whose range a new cohort should share."""
+        return None
+
+    def groups(self, y: np.ndarray, target: str, labels: Mapping[str, str]) -> pd.Series | None:
+        """Return the groups by which a table of participants is split."""
+        return None
+
+    def exchangeable(self, y: np.ndarray, explained: Floats) -> tuple[np.ndarray, Floats]:
+        """Split y for a shuffle, given what the covariates explain of `as_numbers`.
+
+        Return the part that moves between rows, and the values on which those rows must match.
+        """
+        return y, explained
+
+    # Models
+
+    def offset_and_scale(self, y: np.ndarray) -> tuple[float, float] | None:
+        """Return what standardises y, if models should see it standardised."""
+        return None
+
+    def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
+        """Turn a fit to `as_numbers` into an estimator of the task's outputs."""
+        return linear_estimator(fit.coef[:, 0], fit.intercept[0])
 
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return what to add to a model's outputs, given a function that predicts its rows."""
         return 0.0
 
-    def check_test_rows(self, y: np.ndarray, fold: str) -> None:  # noqa: B027 (optional)
-        """Refuse a fold that cannot be scored."""
+    def predicted(self, outputs: Floats) -> np.ndarray:
+        return outputs[:, 0]
 
-    def risk_groups(self, y: Floats, outputs: Floats, split: Ints) -> SurvivalResults | None:
+    def certain_outputs(self, predicted: np.ndarray) -> Floats:
+        """Return the outputs of a model that is sure of these predictions."""
+        return predicted[:, None]
+
+    def threshold(self, y: np.ndarray, balanced: bool) -> float | None:
+        """Return the output above which a row counts as positive, given the training outcomes."""
         return None
+
+    # Results
+
+    def observed_table(self, y: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"observed": y})
+
+    def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"predicted": predicted})
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of those two tables that hold text."""
+        return []
+
+    @abstractmethod
+    def sections(
+        self, held_out: "HeldOut", units: Ints, threshold: Any, estimate: "Estimator"
+    ) -> dict[str, Any]:
+        """Return the task's own fields of the results: `calibration`, and any others.
+
+        `units` is each row's participant or family. `threshold` may differ between predictions.
+        """
+
+    def fold_statistic(self, y: np.ndarray, outputs: Floats, fold: np.ndarray) -> float:
+        """Score the predictions at the positions `fold`."""
+        return float(METRICS[self.scores[self.statistic].metric].score(y[fold], outputs[fold]))
 
     def highest_plausible(self, intervals: dict[str, list[float] | None]) -> float | None:
         """Return the highest statistic that a model's intervals leave possible."""
@@ -111,103 +286,104 @@ class Task(ABC):
         """Put a gain in the statistic on a scale where errors shrink with the root of n."""
         return gain
 
-    def prediction_margin(self, y: np.ndarray, outputs: Floats, n_rows: int) -> float | None:
+    def prediction_margin(self, held_out: "HeldOut") -> float | None:
         """Return half the width of a 95% prediction interval, where there is one."""
         return None
 
-
-class Regression(Task):
-    name = "regression"
-    scores: ClassVar = {
-        "mae": Score("mae", "Mean absolute error"),
-        "mse": Score("mse", "Mean squared error"),
-        "r2": Score("r2", "R²"),
-        "pearson_r": Score("pearson", "Pearson r", by_fold=True, min_rows=3),
-        "spearman_rho": Score("spearman", "Spearman ρ", by_fold=True, min_rows=3),
-    }
-    statistic, chance, useful_score = "r2", 0.0, 0.05
-    default_loss = "mse"
-    charts = ("predicted_observed",)
-    is_additive = True
-
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return np.zeros(len(y), dtype=np.intp)
-
-    def as_numbers(self, y: np.ndarray) -> Floats:
-        return y[:, None]
-
-    def observed_table(self, y: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame({"observed": y})
-
-    def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame({"predicted": predicted})
-
-    def calibration(self, y: np.ndarray, outputs: Floats, n_rows: int) -> dict[str, Any]:
-        """Return the line of observed on predicted."""
-        from scipy.stats import linregress
-
-        if not np.ptp(outputs):
-            return {"slope": None, "intercept": None}
-        line = linregress(outputs[:, 0], y)
-        return {"slope": line.slope, "intercept": line.intercept}
-
-    def fold_statistic(self, y: np.ndarray, outputs: Floats, fold: np.ndarray) -> float:
-        """Use the variance of all rows, which is less noisy than the fold's own."""
-        return float(1 - METRICS["mse"].score(y[fold], outputs[fold]) / y.var())
-
-    def highest_plausible(self, intervals: dict[str, list[float] | None]) -> float | None:
-        """Allow r² too: a model that overfits or shrinks has a low R² even if it ranks well."""
-        r2, r = super().highest_plausible(intervals), intervals.get("pearson_r")
-        return max(r2, max(r[1], 0) ** 2) if r and r2 is not None else r2
-
-    def effect_size(self, gain: Any) -> Any:
-        return gain**0.5
-
-    def prediction_margin(self, y: np.ndarray, outputs: Floats, n_rows: int) -> float | None:
-        share = min(0.95 * (n_rows + 1) / n_rows, 1.0)
-        return float(np.quantile(np.abs(outputs[:, 0] - y), share, method="higher"))
+    def gap_trend(self, held_out: "HeldOut") -> GapTrend | None:
+        return None
 
 
-class Classification(Task):
-    name = "classification"
-    scores: ClassVar = {
-        "accuracy": Score("accuracy", "Accuracy", of_labels=True),
-        "balanced_accuracy": Score("balanced-accuracy", "Balanced accuracy", of_labels=True),
-        "roc_auc": Score("auc", "AUC", by_fold=True),
-        "precision": Score("precision", "Precision", of_labels=True),
-        "recall": Score("recall", "Recall", of_labels=True),
-        "f1": Score("f1", "F1", of_labels=True),
-    }
-    statistic, chance, useful_score = "roc_auc", 0.5, 0.6
-    default_loss = "brier"
-    charts = ("roc", "confusion", "calibration")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Every held-out prediction of a pipeline, split after split."""
 
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return y
+    task: Task
+    rows: Ints
+    split: Ints
+    observed: np.ndarray
+    outputs: Floats
+    predicted: np.ndarray
 
-    def as_numbers(self, y: np.ndarray) -> Floats:
-        return np.eye(self.n_classes)[y, int(self.n_classes == 2) :]
+    @classmethod
+    def gather(
+        cls, task: Task, y: np.ndarray, tests: list[Ints], predictions: list[Predictions]
+    ) -> Self:
+        rows = np.concatenate(tests)
+        return cls(
+            task=task,
+            rows=rows,
+            split=np.repeat(np.arange(len(tests)), list(map(len, tests))),
+            observed=y[rows],
+            outputs=np.concatenate([part.outputs for part in predictions]),
+            predicted=np.concatenate([part.predicted for part in predictions]),
+        )
 
-    def observed_table(self, y: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame({"observed": pd.Index(self.classes)[y]})
+    @property
+    def n_rows(self) -> int:
+        """How many different rows were predicted."""
+        return len(np.unique(self.rows))
 
-    def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame:
-        chances = {f"probability_{name}": outputs[:, at] for at, name in enumerate(self.classes)}
-        return pd.DataFrame({"predicted": pd.Index(self.classes)[predicted], **chances})
+    def only(self, marked: Bools) -> Self:
+        names = ("rows", "split", "observed", "outputs", "predicted")
+        return replace(self, **{name: getattr(self, name)[marked] for name in names})
 
-    def calibration(self, y: np.ndarray, outputs: Floats, n_rows: int) -> dict[str, Any]:
-        """Return the share observed in each bin of predicted probability."""
-        if self.n_classes == 2:
-            chance, happened = outputs[:, 1], y == 1
-        else:
-            chance, happened = outputs.max(axis=1), outputs.argmax(axis=1) == y
-        bins = probability_bins(chance, n_rows // 10)
-        n = np.bincount(bins)
-        return {
-            "predicted": np.bincount(bins, chance) / n,
-            "observed": np.bincount(bins, happened) / n,
-            "n": n,
-        }
+    def once(self) -> Self:
+        """Keep each row's first prediction, since later repeats are the same people."""
+        return self.only(~pd.Index(self.rows).duplicated())
+
+    def scores(self, weights: Floats) -> Scores:
+        """Score under each row of `weights`, which has one column a prediction."""
+        return {name: self._score(score, weights) for name, score in self.task.scores.items()}
+
+    def performance(self) -> dict[str, float]:
+        scores = self.scores(np.ones((1, len(self.rows))))
+        return {name: float(values[0]) for name, values in scores.items()}
+
+    def statistic(self) -> float:
+        score = self.task.scores[self.task.statistic]
+        return float(self._score(score, np.ones((1, len(self.rows))))[0])
+
+    def fold_statistics(self) -> Floats:
+        return np.array(
+            [self.task.fold_statistic(self.observed, self.outputs, fold) for fold in self._folds()]
+        )
+
+    def _score(self, score: Score, weights: Floats) -> Floats:
+        metric = METRICS[score.metric]
+        outputs = self.task.certain_outputs(self.predicted) if score.of_labels else self.outputs
+        if not score.by_fold:
+            return metric.score(self.observed, outputs, weights)
+        by_fold = [
+            metric.score(self.observed[fold], outputs[fold], weights[:, fold])
+            if len(fold) >= score.min_rows
+            else np.full(len(weights), np.nan)
+            for fold in self._folds()
+        ]
+        return mean_of_defined(np.stack(by_fold, axis=-1))
+
+    def _folds(self) -> list[Ints]:
+        return np.split(np.arange(len(self.split)), np.flatnonzero(np.diff(self.split)) + 1)
+
+
+Estimator = Callable[[HeldOut], Estimate]
+"""Gives the headline score of the predictions' task, with its interval."""
+
+
+def count_values(target: pd.Series) -> pd.Series:
+    """Return how many rows have each value, and refuse a target that has nothing to predict."""
+    if target.isna().any() or (pd.api.types.is_numeric_dtype(target) and np.isinf(target).any()):
+        raise DataError(
+            f"The target '{target.name}' contains NaN or infinity. Leave those rows out."
+        )
+    sizes = target.value_counts().sort_index()
+    sizes = sizes[sizes > 0]
+    if len(sizes) < 2:
+        raise DataError(
+            f"The target '{target.name}' is constant (one class or value, "
+            f"{quoted([*map(str, sizes.index)])}), so there is nothing to predict."
+        )
+    return sizes
 
 
 def probability_bins(chance: Floats, n_bins: int) -> Ints:

@@ -1,9 +1,9 @@
 """Time to an event: the task, and how a column of times and one of events become its target."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from math import ceil, floor, log10
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,40 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.models.survival import KaplanMeier, expected_events, signed_times, times_and_events
 from bidsfibe.phrases import counted, quoted
-from bidsfibe.results.records import RiskGroupCurve, SurvivalResults
+from bidsfibe.settings import Question
 from bidsfibe.tables.cells import category_key
-from bidsfibe.tasks.base import Score, Task, probability_bins
+from bidsfibe.tables.column import Column, as_text
+from bidsfibe.tasks.base import Estimator, HeldOut, LinearFit, Score, Task, probability_bins
 
 MIN_EVENTS = 10
 _HAPPENED, _CENSORED = {"1", "true", "yes", "y"}, {"0", "false", "no", "n", "censored"}
 _RISK_GROUPS = ("Low risk", "Medium risk", "High risk")
 _CURVE_POINTS = 500
 _EVENTS_IN_A_BIN = 20
+
+
+@dataclass(frozen=True)
+class RiskGroupCurve:
+    """The Kaplan-Meier curve of one third of held-out risk. The lists have one entry a time."""
+
+    label: str
+    n: int
+    n_events: int
+    times: list[float]
+    survival: list[float]
+    lower: list[float]
+    upper: list[float]
+    at_risk: list[int]
+
+
+@dataclass(frozen=True)
+class SurvivalResults:
+    event: str
+    """The name of the column of events."""
+    n_events: int
+    horizon: float
+    curves: list[RiskGroupCurve]
+    """Lowest risk first."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +62,66 @@ class Survival(Task):
     """The value of that column that means the event, where the user named one."""
     horizon: float = np.inf
 
-    name = "survival"
+    name = family = "survival"
     scores: ClassVar = {"c_index": Score("c-index", "C-index", by_fold=True)}
     statistic, chance, useful_score = "c_index", 0.5, 0.6
     default_loss = "partial-likelihood"
     charts = ("kaplan_meier", "risk_calibration")
+
+    @classmethod
+    def asked(cls, question: Question) -> Self:
+        if question.event is None:
+            raise UsageError("A time to event needs --event, the column that is 0 where censored.")
+        return cls().in_new_cohort(replace(question, horizon=None))
+
+    def in_new_cohort(self, question: Question) -> Self:
+        """A new cohort may name its column of events, and the event's value, in its own way."""
+        if question.horizon not in (None, self.horizon):
+            raise UsageError(
+                f"The model predicts the event by {self.horizon:g}. Leave out --horizon, or train "
+                f"a model with --horizon {question.horizon:g}."
+            )
+        value = (
+            self.event_value if question.positive_class is None else str(question.positive_class)
+        )
+        event = self.event if question.event is None else question.event
+        return replace(self, event=event, event_value=value)
+
+    def agrees(self, option: str, value: Any, labels: Mapping[str, str] | None = None) -> bool:
+        return option == "positive_class"
+
+    def columns(self, target: str) -> dict[str, str]:
+        return {"--target": target, "--event": self.event}
+
+    def read(self, option: str, column: Column) -> Any:
+        return as_text(column.labels).array if option == "--event" else super().read(option, column)
+
+    def fitted(self, table: pd.DataFrame, question: Question, labels: Mapping[str, str]) -> Self:
+        """Check that there are enough events, and settle the horizon."""
+        y, event, horizon = self.encode(table), str(table.columns[1]), question.horizon
+        time, happened = times_and_events(y)
+        if happened.sum() < MIN_EVENTS:
+            raise DataError(
+                f"'{event}' has {counted(happened.sum(), 'event')} in {len(y)} rows, and a time "
+                f"to event needs at least {MIN_EVENTS}. Check that 1 is the event, and 0 "
+                "censored."
+            )
+        first, last = time[happened].min(), time.max()
+        if first == last:
+            raise DataError(
+                f"Every event of '{event}' is at the last time, {last:g}. Predict classes."
+            )
+        if horizon is None:
+            horizon = min(_rounded_up(float(np.median(time[happened]))), last)
+        if not first <= horizon <= last:
+            raise UsageError(
+                f"--horizon {horizon:g} must lie between the first event, at {first:g}, and the "
+                f"last follow-up, at {last:g}. It is in the units of the target."
+            )
+        return replace(self, event=event, horizon=float(horizon))
+
+    def encode(self, table: pd.DataFrame) -> Floats:
+        return encode_follow_up(table.iloc[:, 0], table.iloc[:, 1], self.event_value)
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return self.cases(y).astype(np.intp)
@@ -63,6 +143,12 @@ class Survival(Task):
     def prediction_table(self, outputs: Floats, predicted: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"predicted": predicted, "probability_event": _chance(predicted)})
 
+    def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
+        """A score residual over its variance is a first Newton step to the log hazard ratio."""
+        scale = 1 / (fit.error[0] or 1.0)
+        scaled = LinearFit(scale * fit.coef, scale * fit.intercept, fit.error)
+        return super().linear_estimator(scaled, y, balance)
+
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return the log baseline hazard at the horizon: half an event's, if none came by then."""
         return float(np.log(expected_events(y, fitted(), self.horizon)[1] or 0.5 / len(y)))
@@ -74,9 +160,18 @@ class Survival(Task):
                 "its C-index is undefined. Use fewer or larger folds, or leave those rows out."
             )
 
-    def calibration(self, y: np.ndarray, outputs: Floats, n_rows: int) -> dict[str, Any]:
+    def sections(
+        self, held_out: HeldOut, units: Ints, threshold: Any, estimate: Estimator
+    ) -> dict[str, Any]:
+        once = held_out.once()
+        return {
+            "calibration": self.calibration(once.observed, once.outputs),
+            "survival": self.risk_groups(once.observed, once.outputs, once.split),
+        }
+
+    def calibration(self, y: np.ndarray, outputs: Floats) -> dict[str, Any]:
         """Return the Kaplan-Meier share with the event by the horizon, in bins of its chance."""
-        y, chance = y[:n_rows], _chance(outputs[:n_rows, 0])  # Later repeats are the same people.
+        chance = _chance(outputs[:, 0])
         bins = probability_bins(chance, self.cases(y).sum() // _EVENTS_IN_A_BIN)
         n, horizon = np.bincount(bins), np.array([self.horizon])
         free = np.hstack([KaplanMeier.of(y[bins == at]).at(horizon) for at in range(len(n))])
@@ -140,28 +235,6 @@ def encode_follow_up(time: pd.Series, event: pd.Series, event_value: Any = None)
             "the time of its last follow-up: without them, the risk would be overstated."
         )
     return np.where(known, signed_times(times, happened), np.nan)
-
-
-def survival_task(y: Floats, event: str, event_value: Any, horizon: float | None) -> Survival:
-    """Check that there are enough events, and settle the horizon."""
-    time, happened = times_and_events(y)
-    if happened.sum() < MIN_EVENTS:
-        raise DataError(
-            f"'{event}' has {counted(happened.sum(), 'event')} in {len(y)} rows, and a time to "
-            f"event needs at least {MIN_EVENTS}. Check that 1 is the event, and 0 censored."
-        )
-    first, last = time[happened].min(), time.max()
-    if first == last:
-        raise DataError(f"Every event of '{event}' is at the last time, {last:g}. Predict classes.")
-    if horizon is None:
-        horizon = min(_rounded_up(float(np.median(time[happened]))), last)
-    if not first <= horizon <= last:
-        raise UsageError(
-            f"--horizon {horizon:g} must lie between the first event, at {first:g}, and the last "
-            f"follow-up, at {last:g}. It is in the units of the target."
-        )
-    value = None if event_value is None else str(event_value)
-    return Survival(event=event, event_value=value, horizon=float(horizon))
 
 
 def _rounded_up(value: float) -> float:

@@ -1,77 +1,66 @@
-"""Decide what kind of target a column is, and encode it."""
+"""Decide which task a question or a column is."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsfibe.errors import DataError, UsageError, require_choice
+from bidsfibe.errors import UsageError, require_choice
 from bidsfibe.phrases import quoted
-from bidsfibe.tables.cells import category_key
-from bidsfibe.tasks.base import Classification, Regression, Task
+from bidsfibe.settings import Question
+from bidsfibe.tables.column import Column
+from bidsfibe.tasks.base import TASKS, Task
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 from bidsfibe.tasks.survival import Survival
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Regression, Classification, Survival)}
-_CONTROL = re.compile(
-    r"^(0|n|-)$|\b(controls?|ctrl|ctl|con|hc|hv|cn|nc|tdc?|healthy|normal|(neuro)?typical(ly)?"
-    r"|unaffected|neg(ative)?|absent|sham|placebo|kontrolle|gesund|no|non|not|without)\b"
-)
+
+def asked_task(question: Question) -> Task | None:
+    """Return the task that the options imply, or None if the target's values must decide."""
+    name = question.task
+    if name is None and (question.event is not None or question.horizon is not None):
+        name = Survival.name
+    if name is None:
+        return None
+    require_choice("task", name, list(TASKS))
+    return TASKS[name].asked(question)
+
+
+def stored_task(name: str, classes: list[Any] | None, settings: Mapping[str, Any]) -> Task:
+    return TASKS[name](tuple(classes or ()), **settings)
+
+
+def likely_task(target: Column) -> Task:
+    """Return the task by which to read a column. `inferred_task` then judges the rows in use."""
+    has_classes = target.categorical or len(target.labels.categories) == 2
+    if has_classes:
+        target.refuse_stray()
+    return Classification() if has_classes else Regression()
+
+
+def inferred_task(target: pd.Series) -> Task:
+    is_quantity = pd.api.types.is_numeric_dtype(target) and target.nunique() > 2
+    return Regression() if is_quantity else Classification()
 
 
 def encode_target(
-    y: pd.Series,
-    task: str | None = None,
-    positive_class: Any = None,
-    labels: Mapping[str, str] | None = None,
+    y: pd.Series, task: str | None = None, positive_class: Any = None
 ) -> tuple[np.ndarray, Task]:
-    """Return floats or class codes, and the task. `labels` say what each class means."""
-    is_numeric = pd.api.types.is_numeric_dtype(y)
-    if y.isna().any() or (is_numeric and np.isinf(y).any()):
-        raise DataError(f"The target '{y.name}' contains NaN or infinity. Leave those rows out.")
-    sizes = y.value_counts().sort_index()
-    sizes = sizes[sizes > 0]
-    classes = sizes.index.tolist()
-    if len(classes) < 2:
-        raise DataError(
-            f"The target '{y.name}' is constant (one class or value, {quoted([*map(str, classes)])}"
-            "), so there is nothing to predict."
-        )
-    if task is None:
-        task = Regression.name if is_numeric and len(classes) > 2 else Classification.name
-    require_choice("task", task, list(TASKS))
-    if task != Classification.name:
-        if not pd.api.types.is_numeric_dtype(pd.Index(classes)):
-            raise UsageError(
-                f"--task {task} needs numbers, but '{y.name}' holds {quoted([*map(str, classes)])}."
-            )
-        return y.to_numpy(float), TASKS[task]()
-    if len(classes) == 2:
-        positive = _positive_class(sizes, positive_class, labels or {})
-        classes.sort(key=lambda name: name == positive)
-    return pd.Index(classes).get_indexer(y), Classification(tuple(classes))
+    """Encode a target that has no missing value, as a selector's `fit` is given."""
+    question, table = Question(task=task, positive_class=positive_class), y.to_frame()
+    fitted = (asked_task(question) or inferred_task(y)).fitted(table, question, {})
+    if fitted.positive_class is not None:
+        check_positive_class(positive_class, [(fitted, {})])
+    return fitted.as_known(fitted.encode(table)), fitted
 
 
-def find_class(name: Any, classes: Sequence[Any], labels: Mapping[str, str]) -> Any:
-    """Find a class by any spelling of it or by its label. Return None if there is none."""
-    wanted = category_key(str(name))
-    exact = [one for one in classes if one == name]
-    return next(iter(exact or [one for one in classes if wanted in _keys(one, labels)]), None)
-
-
-def _positive_class(sizes: pd.Series, asked: Any, labels: Mapping[str, str]) -> Any:
-    """Take the class asked for, else the one not named like a control, else the rarer."""
-    classes = sizes.index.tolist()
-    if asked is None:
-        is_control = [any(map(_CONTROL.search, _keys(name, labels))) for name in classes]
-        return classes[min((1, 0), key=lambda at: (is_control[at], sizes.iloc[at]))]
-    if (found := find_class(asked, classes, labels)) is None:
-        raise UsageError(
-            f"The positive class '{asked}' is not one of {quoted([*map(str, classes)])}."
-        )
-    return found
-
-
-def _keys(name: Any, labels: Mapping[str, str]) -> list[str]:
-    return [category_key(text) for text in (str(name), labels.get(str(name))) if text]
+def check_positive_class(asked: Any, tasks: list[tuple[Task, Mapping[str, str]]]) -> None:
+    """Refuse a positive class that no task took. Each comes with the labels of its values."""
+    if asked is None or any(task.agrees("positive_class", asked, known) for task, known in tasks):
+        return
+    classes = [str(name) for task, _ in tasks if task.n_classes == 2 for name in task.classes]
+    raise UsageError(
+        f"The positive class '{asked}' is not a class of a two-class target."
+        + (f" The classes are {quoted(classes)}." if classes else "")
+    )

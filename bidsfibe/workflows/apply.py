@@ -1,80 +1,122 @@
 """Apply a saved model to a new cohort, and score it where outcomes are known."""
 
 import logging
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bidsfibe import files
+from bidsfibe.data.assemble import assemble
+from bidsfibe.data.data import AnalysisData
+from bidsfibe.data.repeat_scans import join_repeat_scans
+from bidsfibe.errors import UsageError
+from bidsfibe.features import CLINICAL
+from bidsfibe.notes import note
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.results.records import Contrast
-from bidsfibe.results.store import target_folder
-from bidsfibe.results.verdict import score_text
+from bidsfibe.results.store import CohortResults, left_out_table, target_folder
+from bidsfibe.saved_model.cohort import cohort_results
 from bidsfibe.saved_model.model import TrainedModel
-from bidsfibe.saved_model.recognition import find_trainers
 from bidsfibe.settings import Settings
-from bidsfibe.study.cohort import ModelColumns, new_cohort
+from bidsfibe.study.joining.measures import COVARIATE
+from bidsfibe.study.review import stop_on_doubts
+from bidsfibe.study.sources import StudyColumns
 from bidsfibe.study.study import Study
-from bidsfibe.workflows import saving
-from bidsfibe.workflows.applied_results import applied_predictions, applied_results
+from bidsfibe.workflows import resume
 from bidsfibe.workflows.check import save_columns
-from bidsfibe.workflows.resume import open_analysis
 
 logger = logging.getLogger(__name__)
+
+# Any other option is refused, unless its value agrees with the model. The task judges its own.
+_HONOURED = {
+    *("bids_dir", "output_dir", "level", "participant_label", "session_label", "derivatives"),
+    *("atlas", "atlas_space", "bids_filter_file", "features_table", "phenotype", "id_column"),
+    *("session_column", "columns", "check", "positive_class", "event", "horizon", "where"),
+    *("contrast", "site", "adapt_on", "groups", "seed", "name", "apply", "all_figures", "nprocs"),
+    *("work_dir", "scheduler"),
+}
+
+
+def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, AnalysisData]:
+    """Load the model, and lay the study out for it."""
+    assert settings.apply is not None
+    model, source = TrainedModel.load(settings.apply), StudyColumns(study, settings)
+    _refuse_unused_options(settings, model)
+    target, question = (*settings.target, model.target)[0], model.question(settings)
+    positions = [source.position_of(one) for one in model.features if one.source != CLINICAL]
+    used = [source.measures.names[at] for at in positions if at is not None]
+    stop_on_doubts(study, settings, [*used, *question.clinical, *question.confounds, target])
+    if model.change and model.change.change_of != "outcome" and not settings.change:
+        raise UsageError(
+            "The model predicts from the change between two scans. Name their sessions with "
+            "--change FROM TO."
+        )
+    data = assemble(source, target, question, like=model)
+
+    # All measures tell who was scanned twice, and not only the few that the model reads.
+    imaging = np.flatnonzero([one.source != COVARIATE for one in source.measures.features])
+    scans = source.measures.values[np.ix_(source.ids.get_indexer(data.ids), imaging)]
+    groups = join_repeat_scans(scans, data.groups, data.site.codes if data.site else None)
+    return model, replace(data, target=model.target, groups=groups)
 
 
 def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     assert settings.apply is not None
-    model = TrainedModel.load(settings.apply)
-    cohort = new_cohort(study, settings, _columns(model))
-    y = np.full(len(cohort.X), np.nan) if cohort.y is None else model.encode(cohort.y)
-    adapt_on = None if cohort.adapt is None else np.where(cohort.adapt, y, np.nan)
-    applied = model.apply(cohort.X, cohort.confounds, cohort.site, adapt_on)
-    marks = (applied.in_training, find_trainers(settings.apply, model.target, cohort.X))
-    if known := [one for one in marks if one is not None]:
-        applied = applied._replace(in_training=np.any(known, axis=0))
-    table = applied_predictions(model, cohort, applied)
-    results = applied_results(model, cohort, applied, table, y, settings.seed)
+    model, data = new_cohort(study, settings)
+    results = cohort_results(model, data, model.apply(data, settings.apply), settings.seed)
 
     model_files = sorted(path for path in settings.apply.iterdir() if path.is_file())
-    content = saving.digest_table(table, model.target)
-    with open_analysis(settings, runner, content, [*study.inputs, *model_files]) as folder:
+    content = resume.digest([model.target, results.predictions.to_csv()])
+    with resume.open_analysis(settings, runner, content, [*study.inputs, *model_files]) as folder:
         save_columns(folder, study, settings)
-        files.write_tsv(folder / "left_out.tsv", saving.left_out_table(cohort.left_out))
+        files.write_tsv(folder / "left_out.tsv", left_out_table(data.left_out))
         place = folder / target_folder(model.target) / files.path_part(model.method)
-        files.write_tsv(place / "predictions.tsv", table.reset_index())
-        files.write_json(place / "results.json", results)
-        _announce(model, results, place / "predictions.tsv")
+        results.save(place)
+        _announce(results, place / "predictions.tsv")
 
         from bidsfibe.report.applied import write_applied_report
 
         logger.info("The report is %s", write_applied_report(folder, place))
 
 
-def _columns(model: TrainedModel) -> ModelColumns:
-    labels = {model.target: list(map(str, model.classes)), str(model.site): model.sites}
-    prints = model.training.fingerprints
-    return ModelColumns(
-        model.features,
-        model.confounds,
-        model.site,
-        model.target,
-        model.task,
-        levels={name: known for name, known in labels.items() if known} | model.levels,
-        units=model.training.units,
-        optional=prints.columns if prints else (),
-        change=model.change,
-    )
+def _refuse_unused_options(settings: Settings, model: TrainedModel) -> None:
+    clinical = {one.name for one in model.features}
+    agrees: dict[str, Any] = {
+        "target": len(settings.target) == 1,
+        "method": settings.method == (model.method,),
+        "task": settings.task == model.task_name,
+        "keep": clinical.issuperset(settings.keep),
+        "clinical": clinical.issuperset(settings.clinical),
+        "confounds": settings.contrast or set(settings.confounds) <= set(model.confounds),
+        "harmonize": model.site is None,
+        "change": model.change,
+        "change_of": model.change and settings.change_of == model.change.change_of,
+        "permutations": not settings.permutations,
+    }
+    remedies = {
+        "target": "It takes one, the model's outcome under this cohort's name.",
+        "confounds": "The model has its own, and further ones only adjust --contrast.",
+        "train_on": "To choose who is predicted, use --where.",
+        "change": "The model was trained without --change.",
+    }
+    for field in fields(settings):
+        name = field.name
+        if (
+            name not in _HONOURED
+            and getattr(settings, name) != field.default
+            and not agrees.get(name)
+        ):
+            raise UsageError(
+                f"--apply trains nothing, so it cannot use this --{name.replace('_', '-')}. "
+                + remedies.get(name, "Leave the option out, or train a new model with it.")
+            )
 
 
-def _announce(model: TrainedModel, results: dict[str, Any], predictions: Path) -> None:
-    for warning in results["warnings"]:
+def _announce(results: CohortResults, predictions: Path) -> None:
+    for warning in results.warnings:
         logger.warning("%s", warning)
-    if results["performance"]:
-        name = results["statistic"]
-        text = score_text(model.task, results["performance"][name], results["intervals"][name])
-        logger.info("%s, %d scans: %s", results["outcome"], results["n_scored"], text)
-    for one in results["contrasts"]:
-        logger.info("%s", Contrast(**one).text)
+    logger.info("%s", results.verdict.text)
+    for one in results.contrasts:
+        logger.info("%s", note("contrast", one=one))
     logger.info("The predictions are in %s", predictions)

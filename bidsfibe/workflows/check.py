@@ -1,4 +1,4 @@
-"""--check: say how the tables were understood, and fit nothing."""
+"""Assemble a study's targets, and say how its tables were understood. --check stops there."""
 
 import logging
 from collections.abc import Sequence
@@ -7,13 +7,18 @@ from pathlib import Path
 import pandas as pd
 
 from bidsfibe import files
+from bidsfibe.data.assemble import assemble
+from bidsfibe.data.data import AnalysisData
+from bidsfibe.errors import DataError, UsageError
+from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study.build import build_analyses
 from bidsfibe.study.candidates import DEFAULT_TARGETS
 from bidsfibe.study.columns.declarations import Doubt, raise_doubts
-from bidsfibe.study.review import find_doubts
+from bidsfibe.study.review import find_doubts, stop_on_doubts
+from bidsfibe.study.sources import StudyColumns
 from bidsfibe.study.study import Study, list_columns
+from bidsfibe.tasks.target import check_positive_class
 from bidsfibe.workflows.resume import rename_aside
 
 logger = logging.getLogger(__name__)
@@ -28,17 +33,59 @@ _ROLES = {
 }
 
 
+def assemble_targets(study: Study, settings: Settings) -> tuple[list[AnalysisData], list[str]]:
+    """Return each target's data, and the notes on the whole study."""
+    stop_on_doubts(study, settings)
+    if settings.event and len(settings.target) != 1:
+        raise UsageError("--event needs one --target: the time to the event or the last visit.")
+    names = list(dict.fromkeys(study.require(name, "--target").name for name in settings.target))
+    source = StudyColumns(study, settings, names)
+    targets, notes = [assemble(source, name, settings) for name in names], list[str]()
+    if not targets:
+        targets, notes = _default_targets(source, settings)
+    check_positive_class(settings.positive_class, [(one.task, one.class_labels) for one in targets])
+    return targets, [*study.notes, *source.notes, *notes]
+
+
+def _default_targets(
+    source: StudyColumns, settings: Settings
+) -> tuple[list[AnalysisData], list[str]]:
+    study, targets, notes, errors = source.study, [], list[str](), []
+    for name in DEFAULT_TARGETS:
+        try:
+            if column := study.find(name):
+                targets.append(assemble(source, column.name, settings))
+        except (DataError, UsageError) as error:
+            errors.append(error)
+            logger.warning("Skipping the target '%s'. %s", name, error)
+            # The error may name a participant, which a note must not.
+            notes.append(note("skipped_target", name=name))
+    if targets:
+        return targets, [*notes, note("default_targets", names=[one.target for one in targets])]
+    if errors:
+        raise errors[0]
+    if study.unreadable:
+        raise DataError(study.unreadable[0])
+    remedy = "Add a participants.tsv, or give --phenotype FILE and --target COLUMN."
+    if names := study.variable_names():
+        remedy = f"Choose a target with --target, from {quoted(names, most=20)}."
+    *first, last = DEFAULT_TARGETS
+    raise UsageError(f"No table has a column {', '.join(first)} or {last}. {remedy}")
+
+
 def check_study(folder: Path, study: Study, settings: Settings) -> None:
     """Print the columns by role, write columns.tsv, and refuse whatever a run would refuse."""
     doubts = find_doubts(study, settings)
     try:
         raise_doubts(doubts)
         has_target = settings.target or any(map(study.find, DEFAULT_TARGETS))
-        targets = build_analyses(study, settings) if has_target and not settings.apply else []
+        targets, notes = list[AnalysisData](), list(study.notes)
+        if has_target and not settings.apply:
+            targets, notes = assemble_targets(study, settings)
     finally:  # afterwards, so that it lists the columns that a run reads
         _print_columns(folder, study, save_columns(folder, study, settings, doubts))
-    for note in study.notes:
-        logger.info("%s", note)
+    for one in notes:
+        logger.info("%s", one)
     for data in targets:
         logger.info(
             "%s: %s, %d participants, %d candidates, %d left out.",
@@ -48,8 +95,8 @@ def check_study(folder: Path, study: Study, settings: Settings) -> None:
             len(data.X.names),
             len(data.left_out),
         )
-        for note in data.notes:
-            logger.info("%s: %s", data.target, note)
+        for one in data.notes:
+            logger.info("%s: %s", data.target, one)
 
 
 def _print_columns(folder: Path, study: Study, table: pd.DataFrame) -> None:

@@ -1,7 +1,7 @@
 """The nested evaluation, from Python."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from bidsfibe.atlases.columns import describe_column
-from bidsfibe.data.change import Visits, at_session, with_change
-from bidsfibe.data.checks import prepare_data
-from bidsfibe.data.conditions import met_by_row, parse_conditions
+from bidsfibe.data.assemble import assemble
 from bidsfibe.data.encoding import aligned_column, aligned_confounds, as_frame, find_columns
-from bidsfibe.data.user_data import UserData
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.runner import Runner
+from bidsfibe.saved_model.model import with_models
 from bidsfibe.selection.base import as_selector
+from bidsfibe.settings import Question
 from bidsfibe.study.columns.codes import distant_codes, may_hold_codes, spell_codes
+from bidsfibe.study.sources import FrameColumns
+from bidsfibe.tasks.target import check_positive_class
 from bidsfibe.workflows.python_result import Evaluation
 
 
@@ -54,7 +54,8 @@ def evaluate(
     This is the group level of the command line: the same checks, folds, p-value and verdict.
     pandas inputs are aligned with X by their index; others are paired by position. `event`,
     `groups`, `site`, `confounds` and `contrast` may also name columns of X. Those columns, and
-    unknown ones that a condition names, are then no candidates.
+    unknown ones that a condition names, are then no candidates. X is read as a table of features
+    is: its age, sex, head size and text are no candidates, and its sites and families are found.
 
     Parameters
     ----------
@@ -117,52 +118,42 @@ def evaluate(
     ('predicts', 0.05)
     """
     selector, table = as_selector(selector), as_frame(X)
-    site, groups, event, contrast, confounds = (
-        _by_name(one, table) for one in (site, groups, event, contrast, confounds)
-    )
-    # With `change`, y may have later sessions than X.
-    outcomes, y = y, y.reindex(table.index) if change and isinstance(y, pd.Series) else y
-    rows = X if isinstance(X, pd.DataFrame) else range(len(table))
-    names = list(table.columns)
-    described = {name: describe_column(name, "") for name in names if isinstance(name, str)}
-    given = UserData(
-        X=table,
-        y=aligned_column(y, rows, "y"),
-        confounds=aligned_confounds(confounds, rows),
-        site=None if site is None else aligned_column(site, rows, "site"),
-        groups=None if groups is None else aligned_column(groups, rows, "groups"),
-        harmonize=harmonize,
-        event=None if event is None else aligned_column(event, rows, "event"),
-        horizon=horizon,
-        contrast=None if contrast is None else aligned_column(contrast, rows, "contrast"),
-        keep=[names[at] for at in find_columns(selector.keep, names)],
-        clinical=[names[at] for at in find_columns(clinical, names)],
-        task=selector.asked_task,
-        positive_class=selector.positive_class,
-        features={name: feature for name, feature in described.items() if feature},
-    )
-    adapt = _conditions_met(adapt_on, "adapt_on", given, rows)
-    given = replace(
-        given,
-        where=_conditions_met(where, "where", given, rows),
-        train_on=_conditions_met(train_on, "train_on", given, rows),
-        adapt=None if adapt is None else adapt.all(axis=1),
-    )
-    labels = (given.site, given.groups, given.event, given.contrast)
-    aside = [one.column for one in parse_conditions(_texts(where, train_on, adapt_on))]
-    aside += [str(one.name) for one in labels if one is not None]
     if change_of != "outcome" and not change:
         raise UsageError("change_of needs change=(from, to).")
-    if change:
-        outcomes = outcomes if isinstance(outcomes, pd.Series) else given.y
-        visits = _visits(given, outcomes, change, change_of)
-        given = with_change(_without_columns(given, [*aside, "age"]), visits)
-    else:
-        given = _without_columns(given, aside)
-    _refuse_codes(given)
+    if change and (isinstance(change, str) or len(change) != 2):
+        raise UsageError("change needs two sessions, (from, to).")
     if folds is None:
         folds = selector.cv if hasattr(selector.cv, "split") and holdout is None else 5
-    data = prepare_data(given, folds)
+    arguments = _Arguments(table, X if isinstance(X, pd.DataFrame) else range(len(table)))
+    # With `change`, y may have later sessions than X.
+    has_own_rows = bool(change) and isinstance(y, pd.Series)
+    target = arguments.column("target", y.reindex(table.index) if has_own_rows else y, "y")
+    question = Question(
+        task=selector.asked_task,
+        positive_class=selector.positive_class,
+        event=arguments.column("event", event),
+        horizon=horizon,
+        clinical=arguments.names(clinical),
+        keep=arguments.names(selector.keep),
+        where=arguments.conditions("where", where),
+        train_on=arguments.conditions("train_on", train_on),
+        contrast=arguments.column("contrast", contrast),
+        change=tuple(map(str, change or ())),
+        change_of=change_of,
+        confounds=arguments.confounds(confounds),
+        site=arguments.column("site", site),
+        harmonize=harmonize,
+        adapt_on=arguments.conditions("adapt_on", adapt_on),
+        groups=arguments.column("groups", groups),
+        folds=folds,
+    )
+    source = FrameColumns(
+        table, question, arguments.given, y.rename(target) if has_own_rows else None
+    )
+    _refuse_codes(source, target, question)
+    data = assemble(source, target, question)
+    data = replace(data, notes=[*source.notes, *data.notes])
+    check_positive_class(question.positive_class, [(data.task, data.class_labels)])
     if not isinstance(folds, Integral | str) and not hasattr(folds, "split"):
         if len(data.y) < len(table):
             raise UsageError(
@@ -177,69 +168,81 @@ def evaluate(
         folds, repeats, holdout, permutations, published_protocol, selector.random_state
     )
     with Runner(n_jobs) as runner:
-        [(results, [model])] = run_analyses([Analysis(data, [selector])], resampling, runner)
+        [finding] = run_analyses([Analysis(data, [selector])], resampling, runner)
+    results, [model] = with_models(finding)
     return Evaluation(results, model, data.left_out)
 
 
-def _refuse_codes(given: UserData) -> None:
+@dataclass
+class _Arguments:
+    """Turns arguments that hold values into the names that a `Question` takes."""
+
+    X: pd.DataFrame
+    rows: Any
+    """What other arguments are aligned with."""
+    given: dict[str, list[pd.Series]] = field(default_factory=dict)
+
+    def names(self, wanted: Any) -> tuple[Any, ...]:
+        return tuple(self.X.columns[find_columns(wanted, list(self.X.columns))])
+
+    def column(self, option: str, argument: Any, default_name: str = "") -> Any:
+        if argument is None:
+            return None
+        if names := self._texts(argument):
+            if len(names) > 1:
+                raise DataError(f"{option} must be one column, and has {len(names)}.")
+            return names[0]
+        return self._add(option, aligned_column(argument, self.rows, default_name or option))
+
+    def confounds(self, argument: Any) -> tuple[Any, ...]:
+        if argument is None or not len(argument):
+            return ()
+        if names := self._texts(argument):
+            return names
+        table = aligned_confounds(argument, self.rows).infer_objects()
+        return tuple(self._add("confounds", column) for _, column in table.items())
+
+    def conditions(self, option: str, argument: Any) -> tuple[str, ...]:
+        if argument is None or not len(argument):
+            return ()
+        if texts := self._texts(argument):
+            return texts
+        marks = aligned_column(argument, self.rows, option)
+        if not pd.api.types.is_bool_dtype(marks):
+            raise UsageError(f"{option} must be conditions, or True or False for each row.")
+        return (f"{self._add(option, marks.fillna(False).astype(bool).rename(option))} == True",)
+
+    def _texts(self, argument: Any) -> tuple[str, ...]:
+        """Return an argument's names or conditions. A list as long as X holds values instead."""
+        if isinstance(argument, str):
+            return (argument,)
+        is_list = isinstance(argument, list | tuple) and len(argument) != len(self.X)
+        return tuple(one for one in argument if isinstance(one, str)) if is_list else ()
+
+    def _add(self, option: str, column: pd.Series) -> Any:
+        flag = "--" + option.replace("_", "-")
+        self.given.setdefault(flag, []).append(column.set_axis(self.X.index))
+        return column.name
+
+
+def _refuse_codes(source: FrameColumns, target: str, question: Question) -> None:
     """The command line reads such codes as missing. Here the caller has the data at hand."""
-    for table in (given.y.to_frame(), given.confounds, given.X):
-        numbers = table.select_dtypes("number")
-        values = numbers.to_numpy(float, na_value=np.nan)
-        for at in np.flatnonzero(may_hold_codes(values)):
-            if codes := distant_codes(set(values[np.isfinite(values[:, at]), at].tolist())):
-                raise DataError(
-                    f"In '{numbers.columns[at]}', {' and '.join(spell_codes(codes))} lies far from "
-                    "the other values, as a code for a missing value does. Replace it with NaN, "
-                    "or make the column categorical."
-                )
-
-
-def _texts(*arguments: Any) -> list[str]:
-    """List the names or conditions among arguments that may also be arrays."""
-    lists = (one if isinstance(one, list | tuple) else [one] for one in arguments)
-    return [text for items in lists for text in items if isinstance(text, str)]
-
-
-def _by_name(argument: Any, X: pd.DataFrame) -> Any:
-    """Look up an argument that names columns of X. A list as long as X holds values instead."""
-    names = _texts(argument)
-    if not names or (not isinstance(argument, str) and len(argument) == len(X)):
-        return argument
-    return X.iloc[:, find_columns(names, list(X.columns))]
-
-
-def _without_columns(given: UserData, names: list[str]) -> UserData:
-    """Keep columns that only describe the rows from passing for brain measures."""
-    wanted = {*given.keep, *given.clinical, *given.features}
-    aside = [name for name in dict.fromkeys(names) if name in given.X and name not in wanted]
-    dropped = dict.fromkeys(aside, "describes the rows; list it in clinical to make it a candidate")
-    return replace(given, X=given.X.drop(columns=aside), dropped=dropped) if aside else given
-
-
-def _named_columns(given: UserData) -> pd.DataFrame:
-    others = (given.y, given.confounds, given.site, given.groups, given.contrast, given.event)
-    table = pd.concat([given.X, *others, given.X.index.to_frame()], axis=1)
-    return table.loc[:, ~table.columns.duplicated()]
-
-
-def _conditions_met(asked: Any, what: str, given: UserData, rows: Any) -> pd.DataFrame | None:
-    if asked is None or not len(asked):
-        return None
-    if texts := _texts(asked):
-        return met_by_row(texts, _named_columns(given))
-    marks = aligned_column(asked, rows, what)
-    if not pd.api.types.is_bool_dtype(marks):
-        raise UsageError(f"{what} must be conditions, or True or False for each row.")
-    return marks.fillna(False).astype(bool).to_frame(what)
-
-
-def _visits(given: UserData, y: pd.Series, change: Sequence[Any], change_of: str) -> Visits:
-    if isinstance(change, str) or len(change) != 2:
-        raise UsageError("change needs two sessions, (from, to).")
-    first, last = map(str, change)
-    outcomes = pd.concat([at_session(y, first), at_session(y, last)], axis=1, keys=[0, 1])
-    age, years = _named_columns(given).get("age"), None
-    if change_of != "outcome" and age is not None and pd.api.types.is_numeric_dtype(age):
-        years = at_session(age, last) - at_session(age, first)
-    return Visits(first, last, change_of, outcomes, years)
+    named = [source.require(target, "--target")]
+    for option, names in (
+        ("--confounds", question.confounds),
+        ("--keep", (*question.keep, *question.clinical)),
+    ):
+        named += [source.require(name, option) for name in names]
+    numbers = {one.name: one.numbers for one in named if not one.categorical}
+    measures = source.measures
+    suspects = np.flatnonzero(measures.is_candidate & may_hold_codes(measures.values))
+    numbers |= {measures.names[at]: measures.values[:, at] for at in suspects}
+    for name, values in numbers.items():
+        if values is None or not may_hold_codes(values[:, None])[0]:
+            continue
+        if codes := distant_codes(set(values[np.isfinite(values)].tolist())):
+            raise DataError(
+                f"In '{name}', {' and '.join(spell_codes(codes))} lies far from the other values, "
+                "as a code for a missing value does. Replace it with NaN, or make the column "
+                "categorical."
+            )

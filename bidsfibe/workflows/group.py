@@ -3,25 +3,31 @@
 import logging
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 
+import joblib
+import pandas as pd
+
+from bidsfibe import files
 from bidsfibe.data.data import AnalysisData, Role
+from bidsfibe.errors import UsageError
 from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import Resampling
+from bidsfibe.notes import note, statements_by_topic
 from bidsfibe.parallel.environment import release_memory
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.phrases import listed, quoted
+from bidsfibe.phrases import listed, quoted, shortened
 from bidsfibe.report import build
-from bidsfibe.results.store import Results
-from bidsfibe.saved_model import privacy
+from bidsfibe.results.store import Results, StudyResults, left_out_table
+from bidsfibe.saved_model.model import TrainedModel, with_models
 from bidsfibe.selection import METHODS
 from bidsfibe.selection.base import Selector
 from bidsfibe.settings import Settings
-from bidsfibe.study.build import build_analyses
 from bidsfibe.study.load import load_study
-from bidsfibe.workflows import saving
+from bidsfibe.study.study import Study
 from bidsfibe.workflows.apply import apply_model
-from bidsfibe.workflows.check import check_study, save_columns
+from bidsfibe.workflows.check import assemble_targets, check_study, save_columns
 from bidsfibe.workflows.participant import (
     ensure_extracted,
 )
@@ -44,29 +50,44 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
             apply_model(study, settings, runner)
             return failed
 
-        targets = build_analyses(study, settings)
-        for note in study.notes:
-            logger.info("%s", note)
+        targets, notes = assemble_targets(study, settings)
+        for one in notes:
+            logger.info("%s", one)
         analyses = [Analysis(data, _selectors(data, settings)) for data in targets]
         for analysis in analyses:
             _introduce(*analysis)
         resampling = Resampling(**{f.name: getattr(settings, f.name) for f in fields(Resampling)})
         if _is_quick(targets, settings):
             runner.n_jobs = 1
-        with open_analysis(settings, runner, saving.digest(targets), study.inputs):
+        with open_analysis(settings, runner, joblib.hash(targets, "sha1"), study.inputs):
             save_columns(folder, study, settings)
-            saving.save_study(folder, study, targets)
-            dataset, notes = study.dataset, study.notes
+            _save_study(folder, study, targets)
+            dataset = study.dataset
             del study  # Its tables take twice the memory of the analyses.
             release_memory()
-            findings = run_analyses(analyses, resampling, runner, bool(settings.model))
-            saving.save_results(folder, dataset, notes, findings)
+            runs = run_analyses(analyses, resampling, runner, bool(settings.model))
+            findings = list(map(with_models, runs))
+            found = [results for results, _ in findings]
+            StudyResults(found, dataset, notes, statements=statements_by_topic(notes)).save(folder)
             for results, _ in findings:
                 _announce(results)
-            with runner.beside(partial(saving.save_models, folder, findings)):
+            with runner.beside(partial(_save_models, folder, findings)):
                 report = build.write_report(folder, settings, runner)
             logger.info("The report is %s", report)
     return failed
+
+
+def _save_study(folder: Path, study: Study, targets: list[AnalysisData]) -> None:
+    files.write_tsv(folder / "features.tsv", study.table())
+    files.write_json(folder / "features.json", study.sidecar())
+    tables = [left_out_table(data.left_out).assign(target=data.target) for data in targets]
+    files.write_tsv(folder / "left_out.tsv", pd.concat(tables))
+
+
+def _save_models(folder: Path, findings: list[tuple[Results, list[TrainedModel]]]) -> None:
+    for results, models in findings:
+        for model in models:
+            model.save(folder / results.folder_name / model.method / "model")
 
 
 def _is_quick(targets: list[AnalysisData], settings: Settings) -> bool:
@@ -90,7 +111,20 @@ def _selectors(data: AnalysisData, settings: Settings) -> list[Selector]:
         if one.method == "boruta" and "fibe" in settings.method:
             names.discard("max_iter")  # FIBE's few rounds would be too few to confirm any feature.
         one.set_params(**{name: given[name] for name in names})
+    _refuse_unused_options(settings, selectors)
     return [selector.checked(data.task) for selector in selectors]
+
+
+def _refuse_unused_options(settings: Settings, selectors: list[Selector]) -> None:
+    """Refuse an option that only a method which does not run would take."""
+    taken = {name for one in selectors for name in one.get_params()}
+    for method, home in METHODS.items():
+        for name in resolve_name(home)().get_params().keys() - taken:
+            if getattr(settings, name) != getattr(Settings, name):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} is an option of {method}, which does not run. "
+                    "Leave it out, or add that method to --method."
+                )
 
 
 def _introduce(data: AnalysisData, selectors: list[Selector]) -> None:
@@ -104,12 +138,10 @@ def _introduce(data: AnalysisData, selectors: list[Selector]) -> None:
         len(data.X.names),
         listed(selector.label for selector in selectors),
     )
-    for note in data.notes:
-        logger.info("%s: %s", data.target, note)
-    for reason, ids in saving.left_out_table(data.left_out).groupby("reason")["participant_id"]:
-        names = ids.unique().tolist()
-        more = f" and {len(names) - 10} more (see left_out.tsv)" if len(names) > 10 else ""
-        logger.info("%s: left out, %s: %s%s", data.target, reason, ", ".join(names[:10]), more)
+    for one in data.notes:
+        logger.info("%s: %s", data.target, one)
+    for reason, ids in left_out_table(data.left_out).groupby("reason")["participant_id"]:
+        logger.info("%s: left out, %s: %s", data.target, reason, shortened([*ids.unique()], 10))
 
 
 def _announce(results: Results) -> None:
@@ -125,10 +157,10 @@ def _announce(results: Results) -> None:
             if method.search.cap_hit:
                 logger.info("    A search stopped at --max-features.")
         for one in method.contrasts:
-            logger.info("    %s", one.text)
+            logger.info("    %s", note("contrast", one=one))
         if method.verdict.worse_than_all_features:
             logger.info("    Ridge on all features does better.")
         if method.holds_training_rows:
-            logger.warning("    Its saved model %s", privacy.WARNING)
+            logger.warning("    %s", note("holds_training_rows"))
     for warning in dict.fromkeys(one for method in results.methods for one in method.warnings):
         logger.info("  %s", warning)

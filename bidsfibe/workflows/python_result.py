@@ -60,20 +60,20 @@ class Evaluation:
     @cached_property
     def results(self) -> dict[str, Any]:
         """The content of results.json. Its verdict also has the keys of the target's verdict."""
-        content = as_json(self.summary.methods[0])
+        content = self.summary.method_json(self.summary.lead)
         return content | {"verdict": content["verdict"] | as_json(self.summary)["verdict"]}
 
     @property
     def predictions(self) -> pd.DataFrame:
-        return self.summary.methods[0].predictions
+        return self.summary.lead.predictions
 
     @property
     def candidates(self) -> pd.DataFrame:
-        return self.summary.methods[0].candidates
+        return self.summary.lead.candidates
 
     @property
     def selection(self) -> pd.DataFrame:
-        return self.summary.methods[0].selection
+        return self.summary.lead.selection
 
     @property
     def confirmed(self) -> pd.DataFrame:

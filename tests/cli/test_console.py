@@ -2,7 +2,7 @@ import logging
 import re
 import sys
 
-from bidsfibe.cli import console
+from bidsfibe.cli import main as console
 from bidsfibe.parallel.plan import JobCount
 from tests.parallel.jobs import wait_until
 

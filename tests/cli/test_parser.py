@@ -11,7 +11,7 @@ from bidsfibe.cli.options import OPTIONS, VOTING
 from bidsfibe.cli.parser import POSITIONALS, parse
 from bidsfibe.errors import UsageError
 from bidsfibe.settings import Settings
-from bidsfibe.workflows.provenance import config_text
+from bidsfibe.workflows.resume import config_text
 from deploy.generate import generated
 
 PLACES = ["/data", "/out", "group"]
@@ -20,7 +20,7 @@ PLACES = ["/data", "/out", "group"]
 def test_every_setting_and_python_parameter_has_a_flag():
     from bidsfibe import FIBE, FVS, Bayes, Boruta
     from bidsfibe.selection.fibe import RULES
-    from bidsfibe.tasks.base import Regression
+    from bidsfibe.tasks.regression import Regression
 
     assert {*OPTIONS, *POSITIONALS} == {field.name for field in fields(Settings)}
     flags = {flag for option in OPTIONS.values() for flag in (option.flag, *option.aliases)}

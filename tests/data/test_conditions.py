@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bidsfibe.data.conditions import met_by_row
+from bidsfibe.data.conditions import conditions_met
 from bidsfibe.errors import UsageError
+from bidsfibe.settings import Question
+from bidsfibe.study.sources import FrameColumns
 
 TABLE = pd.DataFrame(
     {
@@ -46,3 +48,7 @@ def test_conditions_pick_their_rows_and_never_a_missing_value(texts, rows):
 def test_a_mistake_shows_what_there_is(text, message):
     with pytest.raises(UsageError, match=message):
         met_by_row(text, TABLE)
+
+
+def met_by_row(texts, table):
+    return conditions_met(FrameColumns(table, Question()), texts, "--where")

@@ -4,6 +4,8 @@ import pytest
 
 from bidsfibe.data.encoding import encode_table
 from bidsfibe.errors import DataError
+from bidsfibe.settings import Question
+from bidsfibe.tasks.classification import Classification
 from bidsfibe.tasks.target import encode_target
 
 
@@ -46,4 +48,4 @@ def test_the_positive_class_is_not_the_controls_whichever_is_rarer(
     control, patient, labels, n_first
 ):
     y = pd.Series([control] * n_first + [patient] * (10 - n_first))
-    assert encode_target(y, labels=labels)[1].positive_class == patient
+    assert Classification().fitted(y.to_frame(), Question(), labels or {}).positive_class == patient

@@ -17,7 +17,7 @@ from bidsfibe.cli.main import main
 from bidsfibe.cli.parser import parse
 from bidsfibe.files import read_json, read_tsv
 from bidsfibe.selection.base import Selector
-from bidsfibe.workflows.demo_study import PLANTED, study_files
+from bidsfibe.workflows.demo import PLANTED, study_files
 from deploy.api_page import documented_methods, entries, sections
 
 ROOT = Path(__file__).parents[2]

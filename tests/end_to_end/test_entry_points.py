@@ -6,9 +6,7 @@ import pytest
 
 from bidsfibe import FVS, Bayes, TrainedModel, evaluate
 from bidsfibe.cli.main import main
-from bidsfibe.results.store import Results
-
-pytestmark = pytest.mark.xfail(strict=True)
+from bidsfibe.results.store import CohortResults, Results
 
 N = 120
 NUCLEI = ("Hippocampus", "Amygdala", "Caudate", "Putamen", "Pallidum", "Thalamus")
@@ -101,3 +99,27 @@ def test_two_solvers_of_one_model_get_one_verdict():
         lars.gains["clinical"]["value"], abs=1e-3
     )
     assert lasso.verdict["predicts"] == lars.verdict["predicts"]
+
+
+def test_apply_adjusts_a_contrast_for_confounds_and_refuses_what_it_cannot_use(tmp_path, capsys):
+    train, new = cohort(0), cohort(1, first=N)
+    for table in (train, new):
+        table[REGIONS[:4]] -= (20 * table["age"] + 300 * (table["sex"] == "M")).to_numpy()[:, None]
+    is_ill = np.random.default_rng(2).random(N) < np.where(new["sex"] == "M", 0.85, 0.15)
+    new["diagnosis"] = np.where(is_ill, "AD", "HC")
+    evaluate(Bayes(), train[REGIONS], train["age"], permutations=0).model.save(tmp_path / "model")
+    options, p_values = ["--apply", tmp_path / "model", "--contrast", "diagnosis"], []
+    for confounds in ([], ["--confounds", "sex"]):
+        assert command(tmp_path, new, *options, *confounds) == 0
+        results = CohortResults.load(tmp_path / "out/group/main/age/bayes")
+        assert results.verdict.outcome == "predicts"
+        p_values.append(results.contrasts[0].p_value)
+    assert p_values[0] < 0.01 and p_values[1] > 0.05
+    for unused in (["--keep", "sex"], ["--event", "sex"], ["--repeats", 2], ["--include", "Left*"]):
+        assert command(tmp_path, new, *options, *unused) == 64
+        assert unused[0] in capsys.readouterr().err
+
+
+def test_an_option_of_a_method_that_does_not_run_is_refused(tmp_path, capsys):
+    assert command(tmp_path, cohort(0), "--method", "bayes", "--voting", "strict") == 64
+    assert "--voting is an option of fibe" in capsys.readouterr().err

@@ -5,17 +5,22 @@ from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from bidsfibe.evaluation.accuracy import decision_threshold, diagnostic_accuracy
-from bidsfibe.evaluation.inference.intervals import Scored
-from bidsfibe.evaluation.inference.scores import HeldOut
+from bidsfibe.evaluation.inference.intervals import score
 from bidsfibe.evaluation.summaries.participants import participant_table
-from bidsfibe.tasks.base import Classification
+from bidsfibe.tasks.base import Estimate, HeldOut
+from bidsfibe.tasks.classification import Classification
 
 
 def accuracy(positive, probability, threshold, rows):
     outputs, y = np.column_stack([1 - probability, probability]), positive.astype(int)
     held_out = HeldOut(Classification((0, 1)), rows, 0 * rows, y, outputs, outputs.argmax(axis=1))
-    return diagnostic_accuracy(Scored(held_out, {}), threshold, np.arange(rows.max() + 1), 0)
+    units = np.arange(rows.max() + 1)
+
+    def estimate(predictions):
+        found = score(predictions, units, 0)
+        return Estimate(found.statistic, found.intervals()["brier"])
+
+    return held_out.task.sections(held_out, units, threshold, estimate)["diagnostic"]
 
 
 def calibrated(n, seed):
@@ -52,7 +57,7 @@ def test_repeats_of_a_person_do_not_narrow_the_intervals():
 
 def test_the_threshold_maximises_youdens_index():
     positive, probability = calibrated(20_000, 2)
-    threshold = decision_threshold(positive.astype(int), balanced=False)
+    threshold = Classification((0, 1)).threshold(positive.astype(int), balanced=False)
     found = accuracy(positive, probability, threshold, np.arange(len(positive)))
     false, true, _ = metrics.roc_curve(positive, probability)
     assert found.sensitivity.value + found.specificity.value - 1 > (true - false).max() - 0.01

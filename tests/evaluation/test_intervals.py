@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 
 from bidsfibe.evaluation.inference.intervals import probe_rows, score
-from bidsfibe.evaluation.inference.scores import HeldOut
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.base import HeldOut
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 from simulations.intervals import Scenario, one_study, summarise
 
 

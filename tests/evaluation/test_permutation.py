@@ -9,7 +9,7 @@ from bidsfibe import FIBE, evaluate
 from bidsfibe.data.data import Role
 from bidsfibe.evaluation.inference.permutation import NullDistribution, NullRun, corrected_p_values
 from bidsfibe.evaluation.inference.shuffles import Shuffler
-from bidsfibe.tasks.base import Classification
+from bidsfibe.tasks.classification import Classification
 from tests.evaluation.helpers import unchecked_data
 
 

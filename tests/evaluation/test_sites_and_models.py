@@ -16,7 +16,8 @@ from bidsfibe.models.recipes import RECIPES
 from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 from tests.evaluation.helpers import evaluate
 
 

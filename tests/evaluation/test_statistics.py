@@ -6,9 +6,10 @@ from sklearn import metrics
 
 from bidsfibe import FIBE
 from bidsfibe.evaluation.inference.intervals import corrected_t_test, score
-from bidsfibe.evaluation.inference.scores import HeldOut
 from bidsfibe.evaluation.summaries.candidates import nogueira_index
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.base import HeldOut
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 from tests.evaluation.helpers import evaluate
 
 

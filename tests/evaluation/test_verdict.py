@@ -7,14 +7,9 @@ import pandas as pd
 import pytest
 
 from bidsfibe import FIBE, FVS, Bayes, evaluate
-from bidsfibe.data.checks import prepare_data
-from bidsfibe.data.user_data import UserData
 from bidsfibe.evaluation.inference.permutation import LOOKS, NullDistribution, NullRun, is_settled
 from bidsfibe.evaluation.inference.permutation import corrected_p_values as corrected
-from bidsfibe.evaluation.run import Analysis, run_analyses
-from bidsfibe.evaluation.splits import Resampling
-from bidsfibe.parallel.runner import Runner
-from bidsfibe.tasks.base import Regression
+from bidsfibe.tasks.regression import Regression
 
 QUICK = FVS(model="ridge", cv=2)
 
@@ -96,10 +91,7 @@ def test_a_curve_in_age_that_brain_and_outcome_share_is_no_finding():
 def test_whole_brain_measures_are_harmonised_as_the_features_are():
     (X, noise), site = study(120), pd.Series(np.resize([0, 1], 120), name="site")
     total = (20 + 4 * site + study(120, seed=1)[1]).to_frame("TotalGrayVol")
-    given = UserData(X, (noise + 3 * site).rename("y"), X[[]], covariates=total, site=site)
-    with Runner() as runner:
-        analysis = Analysis(prepare_data(given), [QUICK])
-        [(results, _)] = run_analyses([analysis], Resampling(), runner)
+    results = evaluate(QUICK, X.join(total), noise + 3 * site, site=site, permutations=0).summary
     assert results.baseline("covariates").performance["r2"] < 0.05
 
 

@@ -12,7 +12,7 @@ from bidsfibe.errors import DataError
 from bidsfibe.extract.freesurfer_files import read_stats
 from bidsfibe.extract.tables import read_participant_tables
 from bidsfibe.features import feature_name
-from bidsfibe.workflows.demo_study import aseg_stats
+from bidsfibe.workflows.demo import aseg_stats
 from simulations.cases_tables import DKT, freesurfer_subject, surface, write
 from tests.extract.helpers import extract, output_of
 

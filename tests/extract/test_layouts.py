@@ -8,7 +8,7 @@ import pytest
 
 from bidsfibe.errors import DataError
 from bidsfibe.extract.tables import read_participant_tables
-from bidsfibe.workflows.demo_study import aseg_stats
+from bidsfibe.workflows.demo import aseg_stats
 from simulations import phantom
 from simulations.cases_regions import SYNTHSEG, SYNTHSEG_ROW, skeleton, tractseg
 from simulations.cases_tables import freesurfer_subject, write

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from bidsfibe import TrainedModel
 from bidsfibe.extract.tables import read_participant_tables
 from bidsfibe.results.store import StudyResults
+from tests.evaluation.helpers import applied
 
 HERE = Path(__file__).parent
 # Each kind of file has its own version, so a later folder may hold models alone.
@@ -53,7 +55,7 @@ def test_every_kind_of_model_predicts_as_it_did(folder):
 def test_models_still_know_their_training_cohort_and_design():
     folder = HERE / "version2/models"
     new, model = pd.read_csv(folder / "new.csv"), TrainedModel.load(folder / "combat")
-    assert model.apply(new, new, new["site"], None).in_training.tolist() == [0] * 10 + [1] * 2
+    assert applied(model, new, new, new["site"]).in_training.tolist() == [0] * 10 + [1] * 2
     adapted = model.predict(new, new, ["C"] * 12, adapt_on=new["score"].where(new.index < 6))
     pd.testing.assert_frame_equal(adapted, pd.read_csv(folder / "combat/adapted.csv"))
     assert TrainedModel.load(folder / "change").change.is_difference
@@ -84,3 +86,15 @@ def assert_contains(new, old):
             assert_contains(*pair)
     else:
         assert new == old
+
+
+@pytest.mark.parametrize("name", ["forest", "xgboost"])
+def test_an_old_model_of_trees_is_saved_again_without_its_librarys_own_layout(name, tmp_path):
+    """This is where a change in skops's schema or in scikit-learn's `Tree` shows."""
+    new, old = pd.read_csv(HERE / "version1/models/new.csv"), HERE / "version1/models" / name
+    TrainedModel.load(old).save(tmp_path)
+    schema = ZipFile(tmp_path / "pipeline.skops").read("schema.json").decode()
+    assert '"Booster"' not in schema and '"TreeNode"' not in schema
+    predicted = TrainedModel.load(tmp_path).predict(new, new[["age", "sex"]], new["site"])
+    expected = pd.read_csv(old / "expected.csv")
+    pd.testing.assert_frame_equal(predicted[expected.columns], expected, check_dtype=False)

@@ -9,7 +9,8 @@ from bidsfibe import FIBE, FVS, Boruta
 from bidsfibe.parallel import checkpoints
 from bidsfibe.parallel.runner import Runner, Shared
 from bidsfibe.selection.training import Training
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 
 
 @pytest.mark.parametrize(

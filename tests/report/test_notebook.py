@@ -27,7 +27,7 @@ def test_the_summary_has_the_verdict_scores_and_confirmed_features():
 def test_predictions_are_drawn_in_data_coordinates_on_the_given_axes(axes):
     assert notebook.plot_predictions(RESULTS, "fibe", axes) is axes
     [points] = [line for line in axes.lines if line.get_marker() == "o"]
-    np.testing.assert_allclose(points.get_xdata(), np.sort(METHOD.predictions["observed"]))
+    np.testing.assert_allclose(points.get_xdata(), np.sort(RESULTS.lead.predictions["observed"]))
 
 
 def test_confirmed_effects_and_selection_frequencies(axes):

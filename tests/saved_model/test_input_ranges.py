@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bidsfibe.saved_model.input_ranges import InputRange
+from bidsfibe.saved_model.training_cohort import InputRange
 
 THICKNESS = InputRange(2.0, 3.0, 0.25, [2.0, 2.5, 3.0], [])
 WIDE = InputRange(10.0, 90.0, 25.0, [10.0, 40.0, 90.0], [])

@@ -9,7 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bidsfibe import Bayes
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 from bidsfibe.tasks.survival import Survival
 from simulations.studies import planted
 

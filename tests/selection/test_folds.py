@@ -6,7 +6,8 @@ from sklearn.model_selection import KFold
 
 from bidsfibe.errors import UsageError
 from bidsfibe.selection.folds import make_folds
-from bidsfibe.tasks.base import Classification, Regression
+from bidsfibe.tasks.classification import Classification
+from bidsfibe.tasks.regression import Regression
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.data.data import Role
+from bidsfibe.results.store import left_out_table
 from bidsfibe.settings import Settings
-from bidsfibe.study.build import build_analyses
 from bidsfibe.study.load import load_study
-from bidsfibe.workflows.saving import left_out_table
+from bidsfibe.workflows.check import assemble_targets
 
 N = 30
 
@@ -80,7 +80,7 @@ def as_tables(data):
 
 
 def analyses(study, told):
-    return [as_tables(data) for data in build_analyses(study, told)]
+    return [as_tables(data) for data in assemble_targets(study, told)[0]]
 
 
 def questions(folder, tables=None, phenotype=None, **options):

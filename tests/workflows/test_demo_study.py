@@ -6,8 +6,7 @@ import pytest
 from bidsfibe import Bayes
 from bidsfibe.errors import OutputError
 from bidsfibe.extract.tables import read_participant_tables
-from bidsfibe.workflows.demo import write_study
-from bidsfibe.workflows.demo_study import PLANTED
+from bidsfibe.workflows.demo import PLANTED, write_study
 from simulations.cases_tables import write
 from tests.extract.helpers import run
 

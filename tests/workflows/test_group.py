@@ -57,7 +57,8 @@ def run(tables, *options, nprocs=1):
     features, people = tables
     out = features.parent / "out"
     files = ["--features-table", features, "--phenotype", people]
-    command = [features.parent, out, "group", *files, *QUICK, "--nprocs", nprocs, *options]
+    quick = [] if "--apply" in options else QUICK
+    command = [features.parent, out, "group", *files, *quick, "--nprocs", nprocs, *options]
     return main(list(map(str, command))), out / "group" / "main"
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bidsfibe.workflows.saving import digest
+from bidsfibe.workflows.resume import digest
 from tests.evaluation.helpers import unchecked_data
 
 

@@ -21,7 +21,8 @@ def cohort(seed, n=120):
 def run(folder, table, name, *options):
     table.to_csv(folder / f"{name}.csv")
     files = [folder, folder / "out", "group", "--features-table", folder / f"{name}.csv"]
-    quick = ["--method", "fvs", "--model", "ridge", "--cv", 2, "--folds", 2, "--nprocs", 1]
+    quick = ["--method", "fvs", "--model", "ridge", "--cv", 2, "--folds", 2]
+    quick = ["--nprocs", 1, *([] if "--apply" in options else quick)]
     assert main(list(map(str, [*files, *quick, "--name", name, *options]))) == 0
     return folder / "out/group" / name
 

@@ -35,7 +35,7 @@ def model_entries(
     cv: CrossValidation, selectors: list[Selector], trials: list[Trial]
 ) -> Plan[list[Entry]]:
     """Run each model alone: without selection, and with each method that picks one model."""
-    models = resolve_models(selectors[0].model, cv.load().task.name)
+    models = resolve_models(selectors[0].model, cv.load().task.family)
     plans: dict[tuple[Selector | None, str], Plan[Trial]] = {}
     for model in models:
         if model.name not in ("ridge", "cox"):  # That one is a baseline already.

@@ -9,13 +9,13 @@ import pandas as pd
 
 from bidsfibe.arrays import Ints
 from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
-from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, Contest, contest
+from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, PairedScores, paired_with
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.preprocessing.least_squares import curves
-from bidsfibe.evaluation.preprocessing.steps import Inputs, make_room, prepare
+from bidsfibe.evaluation.preprocessing.steps import Inputs, evict_cached_fits, prepare
 from bidsfibe.evaluation.summaries.candidates import describe_features
+from bidsfibe.notes import note
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.phrases import counted
 from bidsfibe.results.records import Confirmation, MethodDescription
 from bidsfibe.results.store import Results
 from bidsfibe.selection.base import Selector
@@ -33,12 +33,12 @@ class ConfirmationRun(NamedTuple):
 
 def confirm(data: AnalysisData, rows: Ints, seed: int) -> Confirmed:
     """Confirm features on `rows` alone. Sites and all but the imaging columns are unpenalised."""
-    make_room()
+    evict_cached_fits()
     values, confounds, site = Inputs.of(data, rows)
     covariates = np.column_stack([confounds, curves(data.columns(*NOT_IMAGING).values[rows])])
     if site is not None:
         preprocessing = prepare(data, rows, standardize=True).preprocessing
-        make_room()
+        evict_cached_fits()
         values = preprocessing.harmonised(Inputs(values, confounds, site))
         covariates = np.column_stack([covariates, site[:, None] == np.unique(site)])
     return confirm_features(
@@ -74,26 +74,28 @@ def score_confirmed(
     like: Selector,
     baselines: dict[Baseline, Trial],
     run: ConfirmationRun | None,
-) -> Plan[tuple[Confirmed, Contest]]:
+) -> Plan[tuple[Confirmed, PairedScores]]:
     """Fit ridge to what each training set confirmed, against the model without imaging."""
     run = run or (yield from run_confirmation(cv))
     ridge = like.with_model("ridge")
     models = ridge.models(cv.load().task)
     trial = yield from cv.refit(ridge, [Selection(one.features, models) for one in run.by_split])
     rival = CLINICAL if CLINICAL in baselines else DUMMY
-    return run.on_all_rows, (yield from contest(cv, ridge, trial, rival, baselines[rival].scored))
+    return run.on_all_rows, (
+        yield from paired_with(cv, ridge, trial, rival, baselines[rival].scored)
+    )
 
 
 def add_confirmation(
-    results: Results, load: Loader, found: tuple[Confirmed, Contest] | None
+    results: Results, load: Loader, found: tuple[Confirmed, PairedScores] | None
 ) -> Results:
     """Return the results with confirmed.tsv, which is empty unless something was `found`."""
     if found is None:
         empty = describe_features(load(), [])
         return replace(results, confirmed=empty.reindex(columns=[*empty, *COLUMNS]))
     (table, chains_agree, _), alone = found
-    best, task = results.method(results.verdict.method), results.task
-    gain = best.gains[CLINICAL.name if best.design.clinical else DUMMY.name]
+    best, task = results.lead, results.task
+    gain = best.gains[results.rival.name]
     share = (alone.gain.value or 0.0) / gain.value if gain and gain.value else None
     r = best.candidates.set_index("feature")["r"].reindex(table["feature"]).to_numpy()
     described = describe_features(load(), table["feature"].tolist())
@@ -101,8 +103,8 @@ def add_confirmation(
     confirmation = Confirmation(
         text=_text(table, chains_agree),
         chains_agree=chains_agree,
-        score=alone.ours.statistic,
-        interval=alone.ours.intervals()[task.statistic],
+        score=alone.model.statistic,
+        interval=alone.model.intervals()[task.statistic],
         share=share,
         description=MethodDescription(**describe_confirmation()),
     )
@@ -111,15 +113,7 @@ def add_confirmation(
 
 def _text(table: pd.DataFrame, chains_agree: bool) -> str:
     n_single, n_sets = table.loc[table["set"].isna(), "feature"].nunique(), table["set"].nunique()
-    parts = [counted(n_single, "feature")] * bool(n_single)
-    parts += [counted(n_sets, "set") + " of correlated features"] * bool(n_sets)
-    text = "The signal is spread over many regions; no single one can be confirmed."
-    if parts:
-        text = f"Confirmed: {' and '.join(parts)}. "
-        text += "On average, at most one in ten such claims is false."
-    if not chains_agree:
-        text += " The sampler's chains disagree, so another seed may confirm other features."
-    return text
+    return str(note("confirmed", n_single=n_single, n_sets=n_sets, chains_agree=chains_agree))
 
 
 def _confirm(load: Loader, rows: Ints, seed: int) -> Confirmed:

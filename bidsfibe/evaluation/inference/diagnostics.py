@@ -8,12 +8,12 @@ import numpy as np
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.baselines import DUMMY, SITE_ALONE
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
-from bidsfibe.evaluation.inference.scores import HeldOut
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Resampling, Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import ConfoundLeak, PublishedScores, SiteAlone, SiteScore
 from bidsfibe.selection.base import Selector
+from bidsfibe.tasks.base import HeldOut
 
 _CHECKS = 4000  # sets these random streams apart
 

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import stats
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.evaluation.inference.scores import HeldOut, Scores
 from bidsfibe.models.metrics import METRICS, Metric
 from bidsfibe.results.records import Gain, Interval
+from bidsfibe.tasks.base import HeldOut, Scores
 
 _Z = 1.96
 _BOOTSTRAP = 2000
@@ -142,7 +142,7 @@ def _learning(
 
     def performance(noise: Floats | float) -> list[float]:
         outputs = held_out.outputs + noise
-        predicted = outputs.argmax(axis=1) if held_out.task.n_classes else outputs[:, 0]
+        predicted = held_out.task.predicted(outputs)
         return [*replace(held_out, outputs=outputs, predicted=predicted).performance().values()]
 
     deviations = (probes - probes.mean(axis=0)).reshape(-1, probes.shape[-1])

@@ -141,7 +141,7 @@ def _comparable(methods: list[NullDistribution]) -> Floats:
     best = np.fmax.reduce(values, axis=0)
     if (defined := np.sort(best[np.isfinite(best)])).size < 2:
         return values
-    task, n_units = methods[0].task, methods[0].n_units
+    [(task, n_units)] = {(null.task, null.n_units) for null in methods}
     centre = np.median(defined)
     # A method that mostly selects nothing has next to no spread, but rare lucky shuffles.
     tail = max(task.effect_size(defined[-2] - centre), _LEAST_TAIL / n_units**0.5)

@@ -9,6 +9,7 @@ import pandas as pd
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.data.data import NOT_IMAGING, AnalysisData
 from bidsfibe.evaluation.preprocessing.least_squares import curves, residuals, with_intercept
+from bidsfibe.notes import note
 from bidsfibe.selection.scaling import Scaling
 
 _SHUFFLES = 3000
@@ -34,17 +35,24 @@ class Shuffler:
         nuisance = Scaling.fit(nuisance).apply(nuisance)
         site = np.zeros(len(data.y), dtype=np.intp) if data.site is None else data.site.codes
         strata, moving = _alike_units(data.units, site), data.y
-        if nuisance.size and data.task.is_additive:
-            moving = residuals(_design(nuisance, site), data.y[:, None])[:, 0]
-        elif nuisance.size:
+        matched = nuisance
+        if nuisance.size:
             # The shuffles must retain all that these columns say of the outcome. Strata cannot
             # match many columns at once, but can match that one summary.
             numbers = data.task.as_numbers(data.y)
-            nuisance = numbers - residuals(_design(nuisance, site), numbers)
+            explained = numbers - residuals(_design(nuisance, site), numbers)
+            moving, matched = data.task.exchangeable(data.y, explained)
             # Fine strata match it closely, but leave more labels where they were.
             least = max(_MIN_STRATUM, sum(map(len, strata)) ** 0.5 / 2)
-            strata = [part for stratum in strata for part in _halve(stratum, nuisance, least)]
-        return cls(data.y - moving, moving, strata, positions, _describe(data, nuisance.size > 0))
+            strata = [part for stratum in strata for part in _halve(stratum, matched, least)]
+        scheme = note(
+            "shuffle_scheme",
+            grouped=data.groups is not None,
+            within_sites=data.site is not None,
+            of_residuals=nuisance.size and not matched.size,
+            matched=matched.size,
+        )
+        return cls(data.y - moving, moving, strata, positions, scheme)
 
     @property
     def movable_share(self) -> float:
@@ -105,14 +113,3 @@ def _halve(units: Ints, nuisance: Floats, least: float) -> list[Ints]:
         if least <= low.sum() <= len(low) - least:
             return _halve(units[low], nuisance, least) + _halve(units[~low], nuisance, least)
     return [units]
-
-
-def _describe(data: AnalysisData, conditional: bool) -> str:
-    scheme = "shuffled between " + ("participants" if data.groups is None else "like-sized groups")
-    if data.site is not None:
-        scheme += " within each site"
-    if conditional and not data.task.is_additive:
-        scheme += ", within strata of the covariates"
-    elif conditional:
-        scheme += ", keeping what the covariates explain (Freedman-Lane)"
-    return scheme

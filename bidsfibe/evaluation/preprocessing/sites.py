@@ -1,22 +1,25 @@
-"""Decide whether sites can be harmonised under the splits, and say what is left as it is."""
+"""Decide how sites are treated under the splits, and adapt to a site that training lacked."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.adaptation import MIN_ADAPT_ROWS
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS, flat_at_sites
-from bidsfibe.evaluation.preprocessing.steps import scanned_columns
+from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_intercept
+from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
 from bidsfibe.evaluation.splits import Split
-from bidsfibe.phrases import counted, quoted
+from bidsfibe.notes import note
+from bidsfibe.selection.scaling import Scaling, observed_mean
 
 logger = logging.getLogger(__name__)
 
 
-def treat_sites_alike(data: AnalysisData, splits: list[Split]) -> AnalysisData:
+def decide_harmonization(data: AnalysisData, splits: list[Split]) -> AnalysisData:
     """Turn ComBat off where test rows come from new sites, whose effects it cannot know."""
     if data.site is None:
         if data.adapt is not None:
@@ -32,16 +35,12 @@ def treat_sites_alike(data: AnalysisData, splits: list[Split]) -> AnalysisData:
         return data
     if is_new.mean() <= 0.5:
         return _noted(data, [*_flat_notes(data), *_untrained_notes(data)])
-    note = (
-        "Sites are not harmonised, since the test rows come from sites that training has not met. "
-        "To estimate a new site's effect from some of its controls, use --adapt-on."
-    )
-    return _noted(replace(data, harmonize=False), [note])
+    return _noted(replace(data, harmonize=False), [note("new_sites")])
 
 
 def _noted(data: AnalysisData, notes: list[str]) -> AnalysisData:
-    for note in notes:
-        logger.info("%s: %s", data.target, note)
+    for one in notes:
+        logger.info("%s: %s", data.target, one)
     return replace(data, notes=[*data.notes, *notes])
 
 
@@ -49,7 +48,8 @@ def _adaptation_note(data: AnalysisData, splits: list[Split]) -> str:
     assert data.site is not None and data.adapt is not None
     names, site = data.site.names, data.site.codes
     scored = np.concatenate([split.test for split in splits])
-    if len(np.unique(data.y[scored])) < max(2, data.task.n_classes):
+    strata = data.task.strata(data.y)
+    if len(np.unique(data.y[scored])) < 2 or not np.isin(strata, strata[scored]).all():
         raise DataError(
             f"--adapt-on leaves too few different values of '{data.target}' to score. Adapt on "
             "only some controls of each site, for example those marked in a column of your own."
@@ -62,11 +62,7 @@ def _adaptation_note(data: AnalysisData, splits: list[Split]) -> str:
             f"--adapt-on must match at least {MIN_ADAPT_ROWS} scans of a site that has others to "
             f"score, but matches at most {counts[tested].max()}."
         )
-    note = (
-        "Each held-out site's effect was estimated from its scans that meet --adapt-on. "
-        f"Not scored: those and their relatives, {counted(len(site) - len(scored), 'scan')} in all."
-    )
-    return note + f" With under {MIN_ADAPT_ROWS} of them, not adapted: {quoted(few)}." * bool(few)
+    return note("adapted_sites", n=len(site) - len(scored), few=few, least=MIN_ADAPT_ROWS)
 
 
 def _untrained_notes(data: AnalysisData) -> list[str]:
@@ -78,11 +74,7 @@ def _untrained_notes(data: AnalysisData) -> list[str]:
         for at in np.unique(data.others.site.codes)
         if counts[at] < MIN_SITE_ROWS
     ]
-    note = (
-        f"Sites with under {MIN_SITE_ROWS} scans that meet --train-on are not harmonised, so the "
-        f"gaps there include the site's effect: {quoted(few)}."
-    )
-    return [note] if few else []
+    return [note("untrained_sites", few=few, least=MIN_SITE_ROWS)] if few else []
 
 
 def _flat_notes(data: AnalysisData) -> list[str]:
@@ -96,10 +88,65 @@ def _flat_notes(data: AnalysisData) -> list[str]:
         f"'{names[owners[column]]}' at '{data.site.names[sites[at]]}'"
         for column, at in np.argwhere((unmeasured & scanned_columns(data)).T)
     ]
-    if not found:
-        return []
-    more = f" and {len(found) - 10} more" if len(found) > 10 else ""
-    return [
-        "A feature that does not vary at a site is taken as not measured there, and is not used "
-        f"for that site's scans: {', '.join(found[:10])}{more}."
-    ]
+    return [note("flat_at_sites", found=found)] if found else []
+
+
+MIN_ADAPT_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class SiteReference:
+    """The measures that training expects of a person, given their confounds and outcome.
+
+    Without the outcome, a site of older or sicker people would pass for a different scanner.
+    """
+
+    scaling: Scaling
+    trend: Floats
+    scanned: Bools
+
+    @classmethod
+    def fit(cls, inputs: Inputs, outcomes: Floats, scanned: Bools) -> Self:
+        """`inputs` are the training rows, after any harmonisation."""
+        covariates = np.hstack([inputs.confounds, outcomes])
+        scaling = Scaling.fit(covariates)
+        trend = least_squares(with_intercept(scaling.apply(covariates)), inputs.X)
+        return cls(scaling, trend, scanned)
+
+    def shift(self, inputs: Inputs, outcomes: Floats) -> Floats:
+        """Return how far these rows of one site lie, on average, from what is expected."""
+        covariates = self.scaling.apply(np.hstack([inputs.confounds, outcomes]))
+        enough = (~np.isnan(inputs.X)).sum(axis=0) >= MIN_ADAPT_ROWS
+        shift = observed_mean(inputs.X - with_intercept(covariates) @ self.trend)
+        return shift * (self.scanned & enough)
+
+
+def held_out_inputs(
+    data: AnalysisData,
+    split: Split,
+    columns: Ints | None = None,
+    tested: AnalysisData | None = None,
+) -> Inputs:
+    """Return the test rows' inputs, less the effect of each new site that has rows to adapt on.
+
+    The test rows are those of `tested`, if that is given.
+    """
+    inputs = Inputs.of(tested or data, split.test, columns)
+    if data.adapt is None or data.site is None or inputs.site is None:
+        return inputs
+    site, outcomes, scanned = (
+        data.site.codes,
+        data.task.as_covariates(data.y),
+        scanned_columns(data),
+    )
+    reference = SiteReference.fit(
+        Inputs.of(data, split.train, columns),
+        outcomes[split.train],
+        scanned if columns is None else scanned[columns],
+    )
+    for code in np.setdiff1d(inputs.site, site[split.train]):
+        rows = np.flatnonzero(data.adapt & (site == code))
+        inputs.X[inputs.site == code] -= reference.shift(
+            Inputs.of(data, rows, columns), outcomes[rows]
+        )
+    return inputs

@@ -82,7 +82,7 @@ def prepare(data: AnalysisData, rows: Ints, standardize: bool) -> Prepared:
     return Prepared(preprocessing, training.with_standard_target() if standardize else training)
 
 
-def make_room() -> None:
+def evict_cached_fits() -> None:
     """Forget a large training set, before a job that makes a copy of its own."""
     _fitted.shrink()
 

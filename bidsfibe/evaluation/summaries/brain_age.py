@@ -8,17 +8,18 @@ from scipy import stats
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.data.data import AnalysisData
-from bidsfibe.data.encoding import as_text
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
-from bidsfibe.evaluation.inference.scores import HeldOut
-from bidsfibe.evaluation.pipeline import Pipeline, Predictions
-from bidsfibe.evaluation.preprocessing.adaptation import held_out_inputs
+from bidsfibe.evaluation.pipeline import Pipeline
 from bidsfibe.evaluation.preprocessing.least_squares import residuals, with_intercept
+from bidsfibe.evaluation.preprocessing.sites import held_out_inputs
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.results.records import Contrast, GapTrend
+from bidsfibe.results.records import Contrast
+from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.search import Selection
+from bidsfibe.tables.column import as_text
+from bidsfibe.tasks.base import GapTrend, HeldOut
 
 _OTHERS = 5000  # sets this random stream apart
 
@@ -33,13 +34,7 @@ def predict_others(cv: CrossValidation, selector: Selector, trial: Trial) -> Pla
         partial(_predict, cv.pipeline(selector), *pair)
         for pair in zip(splits, trial.selections, strict=True)
     ]
-    return HeldOut.gather(others.task, others.y, splits, predictions)
-
-
-def gap_trend(held_out: HeldOut) -> GapTrend:
-    """Fit the line that the gap follows in training rows: models pull towards the mean."""
-    slope, intercept = np.polyfit(held_out.observed, held_out.predicted - held_out.observed, 1)
-    return GapTrend(float(intercept), float(slope))
+    return HeldOut.gather(others.task, others.y, [one.test for one in splits], predictions)
 
 
 def with_gaps(
@@ -49,7 +44,8 @@ def with_gaps(
 
     `rows` says whose each is, counting `data.others` after the rows of `data`.
     """
-    trend = gap_trend(held_out)
+    trend = data.task.gap_trend(held_out)
+    assert trend
     gap = trend.gap(predictions["predicted"], predictions["observed"]).to_numpy()
     predictions = predictions.assign(gap=gap, scored=1 * (np.arange(len(gap)) < len(held_out.rows)))
     if data.contrast is None:
@@ -60,11 +56,11 @@ def with_gaps(
     if data.groups is not None:
         units = np.concatenate([part.units for part in parts])
     by_row = pd.Series(gap).groupby(rows).mean().reindex(values.index).to_numpy()
-    nuisance = np.vstack([_nuisance(part) for part in parts])
+    nuisance = np.vstack([gap_covariates(part) for part in parts])
     reference = next(iter(data.contrast.mode()), None)
     trained_on = np.append(data.y, np.full(len(values) - len(data.y), np.nan))
     found = compare_gaps(by_row, values, nuisance, units, reference, trained_on)
-    return predictions.assign(contrast=values.array[rows]), trend, found
+    return predictions.assign(contrast=values.to_numpy()[rows]), trend, found
 
 
 def compare_gaps(
@@ -133,7 +129,7 @@ def _share_along_target(x: Floats, trained_on: Floats) -> float:
     return float((x[trained] @ target) ** 2 / (target @ target) / (x @ x))
 
 
-def _nuisance(data: AnalysisData) -> Floats:
+def gap_covariates(data: AnalysisData) -> Floats:
     sites = [] if data.site is None else [np.eye(len(data.site.names))[data.site.codes]]
     return np.column_stack([data.y, data.confounds.values, *sites])
 

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools
-from bidsfibe.data.encoding import as_text
+from bidsfibe.data.columns import PARTICIPANT
+from bidsfibe.data.data import NOT_IMAGING, AnalysisData
 from bidsfibe.results.records import Characteristic, ParticipantTable
+from bidsfibe.tables.column import as_text
 
 _MIN_PEOPLE = 5  # behind a mean or a median
 _MAX_LEVELS = 30
@@ -72,3 +74,46 @@ def _categories(name: str, parts: list[pd.Series]) -> Iterator[Characteristic]:
 def _counts(name: str, level: str, marks: list[pd.Series]) -> Characteristic:
     cells = [f"{mark.sum():,} ({mark.sum() / max(len(mark), 1):.0%})" for mark in marks]
     return Characteristic(name, "n (%)", cells, level)
+
+
+def participants(data: AnalysisData) -> ParticipantTable:
+    parts = [data, *filter(None, [data.others])]
+    columns = pd.concat(map(described_columns, parts), ignore_index=True)
+    ids = data.ids.append([part.ids for part in parts[1:]])
+    y = np.concatenate([part.y for part in parts])
+    group = data.task.groups(y, data.target, data.class_labels)
+    if (values := data.task.measured_values(y)) is not None and not np.isnan(values).all():
+        columns.insert(0, data.target, values)
+        group = _gap_groups(parts)
+    people = ids.get_level_values(PARTICIPANT) if PARTICIPANT in ids.names else range(len(ids))
+    return participant_table(columns, np.asarray(people), group)
+
+
+def _gap_groups(parts: list[AnalysisData]) -> pd.Series | None:
+    """Return the groups of --contrast or, without any, whether a row was trained on."""
+    if parts[0].contrast is not None:
+        values = pd.concat([part.contrast for part in parts], ignore_index=True)
+        if values.nunique() == 2 or not pd.api.types.is_numeric_dtype(values):
+            return (f"{values.name}: " + as_text(values).fillna("unknown")).astype("category")
+    if len(parts) == 1:
+        return None
+    names = np.repeat(["Trained on", "Predicted only"], [len(part.y) for part in parts])
+    return pd.Series(names, dtype="category")
+
+
+def described_columns(data: AnalysisData) -> pd.DataFrame:
+    """Return age, sex, the site and all other columns that are not imaging, but the target."""
+    table = data.columns(*NOT_IMAGING)
+    columns = {name: column.array for name, column in data.demographics.items()}
+    for name, values in zip(table.names, table.as_codes().T, strict=True):
+        codes = np.nan_to_num(values).astype(int) - 1 if name in table.levels else None
+        levels = pd.Index(table.levels.get(name, []))
+        columns.setdefault(
+            name, values if codes is None else pd.Categorical.from_codes(codes, levels)
+        )
+    if data.site:
+        columns[data.site.column] = pd.Categorical.from_codes(
+            data.site.codes, pd.Index(data.site.names)
+        )
+    columns.pop(data.target, None)
+    return pd.DataFrame(columns, pd.RangeIndex(len(data.y)))

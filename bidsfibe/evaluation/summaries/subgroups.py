@@ -1,16 +1,19 @@
-"""Held-out scores within each sex and site."""
+"""What results say of held-out predictions beyond their scores, such as scores by sex and site."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.data.encoding import as_text
-from bidsfibe.evaluation.inference.intervals import score
-from bidsfibe.evaluation.inference.scores import HeldOut, Scores
+from bidsfibe.data.data import AnalysisData
+from bidsfibe.evaluation.inference.intervals import Scored, score
+from bidsfibe.evaluation.summaries.participants import described_columns
 from bidsfibe.results.records import SubgroupScore
+from bidsfibe.tables.column import as_text
+from bidsfibe.tasks.base import Estimate, HeldOut, Scores
 
 _SEX = re.compile("sex|gender", re.IGNORECASE)
 _MIN_UNITS = 10  # for an interval
@@ -22,6 +25,19 @@ class _StatisticOnly(HeldOut):
     def scores(self, weights: Floats) -> Scores:
         name = self.task.statistic
         return {name: self._score(self.task.scores[name], weights)}
+
+
+def score_sections(data: AnalysisData, scored: Scored, threshold: Any, seed: int) -> dict[str, Any]:
+    """Return the task's own sections, and `subgroups`."""
+
+    def estimate(held_out: HeldOut) -> Estimate:
+        found = score(held_out, data.units, seed, scored.n_train, scored.probes)
+        return Estimate(found.statistic, found.intervals()[held_out.task.statistic])
+
+    held_out, site = scored.held_out, data.site.column if data.site else None
+    people = described_columns(data)
+    subgroups = subgroup_scores(held_out, people, site, data.units, seed, scored.n_train)
+    return data.task.sections(held_out, data.units, threshold, estimate) | {"subgroups": subgroups}
 
 
 def subgroup_scores(

@@ -1,7 +1,7 @@
 """Turn what ran on one target into its `Results`, all but the verdict."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,24 +9,26 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Role
-from bidsfibe.evaluation import paper_tables
 from bidsfibe.evaluation.baselines import CLINICAL, Baseline
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.inference.confirmation import ConfirmationRun
 from bidsfibe.evaluation.inference.diagnostics import count_tiny_sites, scores_by_site
 from bidsfibe.evaluation.inference.permutation import NullDistribution, p_value
-from bidsfibe.evaluation.inference.scores import HeldOut
 from bidsfibe.evaluation.inference.shuffles import Shuffler
 from bidsfibe.evaluation.pipeline import Fitted
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.evaluation.summaries.brain_age import with_gaps
 from bidsfibe.evaluation.summaries.candidates import Described
+from bidsfibe.evaluation.summaries.participants import participants
+from bidsfibe.evaluation.summaries.subgroups import score_sections
+from bidsfibe.notes import Note, note, statements_by_topic
 from bidsfibe.results import records
 from bidsfibe.results.store import MethodResults, Results, as_saved
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.descriptions import describe_selector
 from bidsfibe.selection.search import Selection
+from bidsfibe.tasks.base import GapTrend, HeldOut
 
 # Below these, a held-out score moves by 0.1 or more with the split.
 _EXPLORATORY_UNITS = 100
@@ -57,6 +59,8 @@ class MethodRun:
 class TargetRun:
     cv: CrossValidation
     resampling: Resampling
+    like: Selector
+    """Whose settings the baselines share."""
     methods: list[MethodRun]
     baselines: dict[Baseline, Trial]
     all_features_gain: records.Gain | None
@@ -70,19 +74,36 @@ def summarise(
 ) -> Results:
     data = run.cv.load()
     missing = dict(zip(data.X.names, np.isnan(data.X.as_codes()).mean(axis=0), strict=True))
+    baselines = _baselines(run, data)
+    # Without whole-brain measures, that baseline only repeats the clinical one.
+    hidden = [
+        one for one in baselines if one.name == "covariates" and not data.names(Role.COVARIATE)
+    ]
+    reasons = (one.statement if isinstance(one, Note) else one for one in data.dropped.values())
     results = Results(
         target=data.target,
+        task=data.task,
+        design=_design(run, data),
+        n_participants=data.n_participants,
+        n_rows=len(data.y),
+        n_features=len(data.X.names),
+        exploratory=_is_exploratory(data),
         unit=data.unit,
         class_labels=data.class_labels,
-        baselines=_baselines(run, data),
+        baselines=[one for one in baselines if one not in hidden],
+        other_baselines=hidden,
         all_features_gain=run.all_features_gain,
         left_out=data.left_out.value_counts(sort=False).to_dict(),
         dropped={str(name): reason for name, reason in data.dropped.items()},
         missing={str(name): share for name, share in missing.items() if share},
         notes=data.notes,
-        participants=paper_tables.participants(data),
+        statements=statements_by_topic(data.notes),
+        dropped_counts=dict(Counter(reasons)),
+        participants=participants(data),
         methods=[
-            as_saved(_method_results(run, shuffler, *one))
+            replace(
+                as_saved(_method_results(run, shuffler, *one)), warnings=_warnings(run, shuffler)
+            )
             for one in zip(run.methods, nulls, corrected, strict=True)
         ],
         comparison=as_saved(run.comparison),
@@ -93,9 +114,6 @@ def summarise(
 def _baselines(run: TargetRun, data: AnalysisData) -> list[records.BaselineResult]:
     shown = []
     for baseline, (scored, _) in run.baselines.items():
-        # Kept columns and confounds are shown as the clinical baseline.
-        if baseline.name == "covariates" and not data.names(Role.COVARIATE):
-            continue
         columns = baseline.change(data).X.names if baseline.is_added_to else []
         shown.append(
             records.BaselineResult(
@@ -107,7 +125,7 @@ def _baselines(run: TargetRun, data: AnalysisData) -> list[records.BaselineResul
                 list(map(str, columns)),
             )
         )
-    return shown
+    return list(map(as_saved, shown))
 
 
 def _method_results(
@@ -115,29 +133,16 @@ def _method_results(
 ) -> MethodResults:
     data, selector, scored = run.cv.load(), method.selector, method.trial.scored
     task, held_out, final = data.task, scored.held_out, method.final.renamed(data.X.names)
-    baselines = {baseline.name: trial.scored for baseline, trial in run.baselines.items()}
-    once = held_out.only(~pd.Index(held_out.rows).duplicated())
+    thresholds = [task.threshold(data.y[split.train], selector.balance) for split in run.cv.splits]
     absent = {"covariates": None}
     predictions, trend, contrasts = _predictions(run.cv, held_out, method.others)
     return MethodResults(
-        target=data.target,
-        task=task.name,
         method=selector.method,
         models=[model.name for model in selector.models(task)],
-        classes=list(task.classes) or None,
-        positive_class=task.positive_class,
-        n_participants=data.n_participants,
-        n_rows=len(data.y),
-        n_features=len(data.X.names),
-        exploratory=_is_exploratory(data),
         selected=final.selected,
         statistic=task.statistic,
         performance={**scored.performance},
         intervals=scored.intervals(),
-        baselines=absent | {name: {**one.performance} for name, one in baselines.items()},
-        baseline_intervals={
-            name: one.intervals()[task.statistic] for name, one in baselines.items()
-        },
         gains=absent | method.gains,
         permutation=records.PermutationTest(
             n=len(null.runs),
@@ -145,27 +150,23 @@ def _method_results(
             p_value_corrected=corrected if null.runs else None,
             null=null.statistics.tolist(),
             scheme=shuffler.scheme,
-            statistic="gain" if CLINICAL.name in baselines else "score",
+            statistic="gain" if CLINICAL in run.baselines else "score",
             observed=null.observed,
             within_sites=data.site is not None,
             of_residuals=bool(shuffler.fixed.any()),
             sequential=run.resampling.permutations == AUTO,
         ),
-        design=_design(run, data, selector),
         parameters=_parameters(selector),
         search=_search(method, final, data),
         folds=_folds(run.cv, method.trial),
-        calibration=task.calibration(held_out.observed, held_out.outputs, held_out.n_rows),
-        survival=task.risk_groups(once.observed, once.outputs, once.split),
         stability={"nogueira": method.described.nogueira},
         sites=records.SiteResults(scores_by_site(data, held_out), run.site_alone)
         if run.site_alone
         else None,
-        diagnostic=paper_tables.diagnostic(run.cv, scored, selector.balance),
-        subgroups=paper_tables.subgroups(run.cv, held_out),
+        **score_sections(data, scored, np.array(thresholds)[held_out.split], run.cv.seed),
         confound_leak=method.confound_leak,
         published_protocol=method.published_protocol,
-        warnings=_warnings(run, shuffler),
+        warnings=[],
         description=records.MethodDescription(**describe_selector(selector, task)),
         n_inputs=len(final.model_features),
         gap_trend=trend,
@@ -180,8 +181,8 @@ def _is_exploratory(data: AnalysisData) -> bool:
     return len(np.unique(data.units)) < _EXPLORATORY_UNITS or len(cases) < _EXPLORATORY_CLASS
 
 
-def _design(run: TargetRun, data: AnalysisData, selector: Selector) -> records.StudyDesign:
-    resampling = run.resampling
+def _design(run: TargetRun, data: AnalysisData) -> records.StudyDesign:
+    resampling, selector = run.resampling, run.like
     return records.StudyDesign(
         folds="site" if resampling.folds == "site" else len(run.cv.splits) // resampling.repeats,
         repeats=resampling.repeats,
@@ -199,9 +200,7 @@ def _design(run: TargetRun, data: AnalysisData, selector: Selector) -> records.S
         train_on=data.train_on,
         outcome=data.outcome,
         change_of=data.change.change_of if data.change else None,
-        short_outcome=f"change in {data.target}"
-        if data.change and data.change.is_difference
-        else data.outcome,
+        short_outcome=(data.change and data.change.short_outcome(data.target)) or data.outcome,
         adapted=data.adapt is not None,
     )
 
@@ -252,23 +251,17 @@ def _folds(cv: CrossValidation, trial: Trial) -> list[records.FoldResult]:
 
 
 def _warnings(run: TargetRun, shuffler: Shuffler) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     if tiny_sites := count_tiny_sites(run.cv):
-        warnings.append(
-            f"Sites with fewer than {MIN_SITE_ROWS} training rows are not harmonised, so their "
-            f"effects remain in the features. This study has {tiny_sites}."
-        )
+        warnings.append(note("tiny_sites", least=MIN_SITE_ROWS, n=tiny_sites))
     if run.resampling.permutations and shuffler.movable_share < 0.5:
-        warnings.append(
-            "Most rows have no group of the same size and site to be exchanged with, so the "
-            "permutation test has little power."
-        )
+        warnings.append(note("few_exchanges"))
     return warnings
 
 
 def _predictions(
     cv: CrossValidation, held_out: HeldOut, others: HeldOut | None
-) -> tuple[pd.DataFrame, records.GapTrend | None, list[records.Contrast]]:
+) -> tuple[pd.DataFrame, GapTrend | None, list[records.Contrast]]:
     data, trend, contrasts = cv.load(), None, list[records.Contrast]()
     table, rows = _prediction_table(cv, data, held_out), held_out.rows
     if data.others and others:

@@ -14,9 +14,10 @@ from bidsfibe.report.drawing import ACCENT, FAINT, INK, MUTED, SERIES
 from bidsfibe.report.gallery import Plot
 from bidsfibe.report.summary import Gaps
 from bidsfibe.report.wording import class_names_of, short_outcome
-from bidsfibe.results.records import DiagnosticAccuracy, SurvivalResults
 from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.tasks.base import Task
+from bidsfibe.tasks.classification import DiagnosticAccuracy
+from bidsfibe.tasks.survival import SurvivalResults
 
 _FEW_VALUES = 12
 _MAX_FAINT = 25

@@ -248,7 +248,7 @@ def confirm_features(
     for claim in claims:
         n_sets += len(claim.columns) > 1
         number = n_sets if len(claim.columns) > 1 else None
-        about = task.classes[claim.outcome] if task.n_classes > 2 else None
+        about = task.number_names[claim.outcome] if task.number_names else None
         members = zip(columns[claim.columns], claim.directions, claim.effects, strict=True)
         for column, direction, effects in members:
             features.append(int(X.owners[column]))
@@ -256,6 +256,6 @@ def confirm_features(
             level = X.levels[name][place[column]] if name in X.levels else None
             rows.append((name, direction, claim.certainty, *effects, number, about, level))
     table = pd.DataFrame(rows, columns=list(_TYPES), dtype=object).astype(_TYPES)
-    needed = {"class": task.n_classes > 2, "level": X.categorical[candidates].any()}
+    needed = {"class": task.number_names, "level": X.categorical[candidates].any()}
     table = table.drop(columns=[name for name, is_needed in needed.items() if not is_needed])
     return Confirmed(table, agreed, list(dict.fromkeys(features)))

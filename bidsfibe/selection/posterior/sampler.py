@@ -12,6 +12,7 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.selection.posterior.gibbs import Chain, Likelihood, Prior, run_chain
 from bidsfibe.selection.posterior.spectrum import ROUNDING, Relatives, Spectrum, residuals, slopes
+from bidsfibe.tasks.base import LinearFit
 
 # The background's sizes, as shares of the largest that the data allow. They are closest
 # together at the top, where the likelihood is sharpest.
@@ -153,15 +154,6 @@ def _prior(n_features: int, dof: int, variance: float) -> Prior:
 # Short enough to run for every shuffle.
 # On planted effects, far longer chains and more candidates add under 0.005 to R².
 _EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2)
-
-
-class LinearFit(NamedTuple):
-    """One column for each outcome."""
-
-    coef: Floats
-    intercept: Floats
-    error: Floats
-    """The mean squared error to expect in new rows."""
 
 
 def posterior_mean(

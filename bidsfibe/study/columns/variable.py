@@ -9,13 +9,13 @@ from itertools import filterfalse, repeat
 import numpy as np
 import pandas as pd
 
-from bidsfibe.data.columns import Column
 from bidsfibe.features import Feature
 from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
 from bidsfibe.study.columns.codes import CODES, find_codes, spell_codes
 from bidsfibe.study.columns.declarations import NONE, UNDECLARED, Declaration, Doubt
 from bidsfibe.tables.cells import (
+    SITE_NAME,
     are_stray_words,
     case_variants,
     category_key,
@@ -25,9 +25,9 @@ from bidsfibe.tables.cells import (
     is_missing,
     means_no_number,
 )
+from bidsfibe.tables.column import Column
 from bidsfibe.tables.numerals import BARE, band_centres, read_numerals
 
-SITE_NAME = re.compile(r"(site|scanner|cent(er|re))[ _]?(id|code|no|num(ber)?)?", re.IGNORECASE)
 _CLASS_NAME = re.compile(r"diagnosis|dx|group|race|ethnicity", re.IGNORECASE)
 _FEW = 20  # categories
 

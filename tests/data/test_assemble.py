@@ -3,6 +3,7 @@ import pytest
 
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.study.load import load_study
+from bidsfibe.workflows.check import assemble_targets
 from tests.study import studies
 from tests.study.studies import N, features, people, question, questions
 
@@ -21,7 +22,7 @@ def test_default_targets_skip_the_unusable(tmp_path):
         ("sex", "classification", "M"),
         ("DIAGNOSIS", "classification", "ALS"),
     ]
-    assert "'group' could not be used" in study.notes[0]
+    assert "'group' could not be used" in assemble_targets(study, told)[1][0]
 
 
 def test_a_default_target_may_be_a_confound_instead(tmp_path):
@@ -157,7 +158,7 @@ def test_an_atlas_that_does_nothing_for_own_tables_is_noted(tmp_path, atlas, not
     told = studies.settings(tmp_path, atlas=(atlas,), target=("age",))
     study = load_study(told)
     assert studies.analyses(study, told)[0].X.shape[1] == 3
-    assert note in " ".join(study.notes)
+    assert note in " ".join(assemble_targets(study, told)[1])
 
 
 def test_a_head_size_of_zero_is_missing_in_a_phenotype_table_too(tmp_path):

@@ -20,7 +20,8 @@ def command(folder, X, people, *options):
     X.to_csv(folder / "X.csv")
     people.to_csv(folder / "people.csv")
     tables = ["--features-table", folder / "X.csv", "--phenotype", folder / "people.csv"]
-    quick = ["--method", "fibe", "--cv", 2, "--permutations", 0, "--nprocs", 1]
+    quick = ["--method", "fibe", "--permutations", 0, "--nprocs", 1]
+    quick += [] if "--apply" in options else ["--cv", 2]
     code = main(list(map(str, [folder, folder / "out", "group", *tables, *quick, *options])))
     return code or next(folder.glob("out/group/main/*/fibe"))
 

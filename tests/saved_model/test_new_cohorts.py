@@ -12,11 +12,11 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from bidsfibe import FIBE, FVS, TrainedModel
 from bidsfibe.errors import DataError
-from bidsfibe.saved_model.input_ranges import InputRange
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints
+from bidsfibe.saved_model.training_cohort import InputRange
 from simulations import public_studies
-from tests.evaluation.helpers import evaluate
+from tests.evaluation.helpers import applied, evaluate
 
 STORED = Path(__file__).parents[1] / "formats" / "version1" / "models"
 
@@ -83,7 +83,7 @@ def test_an_older_and_narrower_population_runs_without_a_word(model):
 def test_single_people_far_outside_are_flagged(model):
     new = people(1)
     new.loc[3, "roi0"], new.loc[7, "tiv"] = 25, 1500
-    assert np.flatnonzero(model.apply(*parts(new), None).outside).tolist() == [3, 7]
+    assert np.flatnonzero(applied(model, *parts(new)).outside).tolist() == [3, 7]
     with pytest.warns(UserWarning, match=r"2 scans rest on values far outside .* 'roi0', 'tiv'"):
         model.predict(*parts(new))
 
@@ -95,7 +95,7 @@ def test_an_unseen_site_is_warned_of(model):
 
 def test_an_outcome_in_other_units_is_not_scored(model):
     with pytest.raises(DataError, match="outcome 'score'"):
-        model.encode(12 * people(1)["score"])
+        model.predict(*parts(people(1)), adapt_on=12 * people(1)["score"])
 
 
 def test_training_scans_are_recognised_in_any_order_and_company(model):
@@ -104,14 +104,14 @@ def test_training_scans_are_recognised_in_any_order_and_company(model):
     )
     expected = mixed.index.get_level_values(0)
     mixed = mixed.reset_index(drop=True).astype({"roi0": "float32"})
-    assert np.array_equal(model.apply(*parts(mixed), None).in_training, expected)
-    assert model.apply(*parts(people(0).tail(1)), None).in_training.all()
+    assert np.array_equal(applied(model, *parts(mixed)).in_training, expected)
+    assert applied(model, *parts(people(0).tail(1))).in_training.all()
 
 
 def test_without_fingerprints_the_whole_cohort_is_still_recognised(model):
     model = replace(model, training=replace(model.training, fingerprints=None))
-    assert model.apply(*parts(people(0)[::-1]), None).in_training.all()
-    assert model.apply(*parts(people(1)), None).in_training is None
+    assert applied(model, *parts(people(0)[::-1])).in_training.all()
+    assert applied(model, *parts(people(1))).in_training is None
 
 
 def test_values_that_could_be_guessed_get_no_fingerprint():

@@ -1,0 +1,255 @@
+"""The two sources of `Columns`: a study that was read from files, and tables from Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsfibe.atlases.columns import describe_columns, in_current_names
+from bidsfibe.data.change import at_session
+from bidsfibe.data.columns import PARTICIPANT, Measures
+from bidsfibe.errors import DataError, UsageError, did_you_mean
+from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
+from bidsfibe.notes import note
+from bidsfibe.phrases import quoted
+from bidsfibe.settings import Question, Settings
+from bidsfibe.study.candidates import choose_candidates, hold_back
+from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES
+from bidsfibe.study.columns.declarations import UNDECLARED
+from bidsfibe.study.feature_columns import mark_covariates
+from bidsfibe.study.joining.ids import Scan, same_session
+from bidsfibe.study.joining.measures import OWN, identity
+from bidsfibe.study.joining.people import FAMILY_NAME, PRIVATE_NAME, joins_participants
+from bidsfibe.study.joining.phenotypes import join_rows, look_up
+from bidsfibe.study.study import Study
+from bidsfibe.tables.cells import ID_NAME, fold
+from bidsfibe.tables.column import Column, as_text
+
+
+class _FeatureFinder:
+    measures: Measures
+
+    def position_of(self, feature: Feature) -> int | None:
+        """Find a feature by its name or by what it measures, whichever tool wrote it."""
+        feature, (have, by_name, by_meaning) = in_current_names(feature), self._index
+        at = by_name.get(feature.name, by_name.get(fold(feature.name)))
+        if at is None or _are_namesakes(have[at], feature):
+            at = by_meaning.get(identity(feature))
+        if at is None or self.measures.names[at] in self.measures.faults:
+            return at
+        return None if self._is_empty(at) else at
+
+    def _is_empty(self, at: int) -> bool:
+        return bool(np.isnan(self.measures.values[:, at]).all())
+
+    @cached_property
+    def _index(self) -> tuple[list[Feature], dict[str, int], dict[str, int]]:
+        have = list(map(in_current_names, self.measures.features))
+        by_name = {key(one.name): at for key in (fold, str) for at, one in enumerate(have)}
+        return have, by_name, {identity(one): at for at, one in enumerate(have)}
+
+
+class StudyColumns(_FeatureFinder):
+    """A study, with the candidates that the command's options choose."""
+
+    def __init__(self, study: Study, settings: Settings, targets: Sequence[str] = ()) -> None:
+        self.study, self.ids = study, study.ids.set_index(list(study.ids)).index
+        features, self.notes = study.measures.features, list[str]()
+        chosen, held_back = np.zeros(len(features), dtype=bool), dict[Any, str]()
+        if not settings.apply:
+            chosen, held_back, self.notes = choose_candidates(features, settings)
+        for at in (at for name in targets for at in study.columns_of(name)):
+            chosen[at], held_back[features[at].name] = False, note("has_role", role="target")
+        self.measures = Measures(
+            study.measures.values,
+            [one.name for one in features],
+            features,
+            chosen,
+            study.not_measures | held_back,
+            study.measures.faults,
+        )
+
+    @property
+    def family(self) -> Column | None:
+        return self.study.family and self._placed(self.study.family)
+
+    @property
+    def left_out(self) -> pd.Series:
+        """Those whom only the phenotype tables list."""
+        people = pd.DataFrame(
+            {PARTICIPANT: [who for who, _ in self.study.without_features]}, dtype=str
+        )
+        people = people.assign(session_id=NOT_APPLICABLE, reason=str(note("no_features")))
+        return people.set_index(list(self.study.ids))["reason"]
+
+    def names(self) -> list[str]:
+        return [*self.study.variable_names(), *self.measures.names]
+
+    def has(self, name: str) -> bool:
+        return self.study.read(name) is not None
+
+    def find(self, name: str, as_labels: bool = False) -> Column | None:
+        found = self.study.find(name, as_labels)
+        return found and self._placed(found)
+
+    def require(self, name: str, option: str) -> Column:
+        if name in self.study.ids:
+            return column_of(self.study.ids[name])
+        return self._placed(self.study.require(name, option))
+
+    def sessions(self, asked: Sequence[str]) -> list[str]:
+        tables = [*chain(*self.study.phenotypes), *self.study.beside_features]
+        scans = [*self.study.measures.scans, *(scan for one in tables for scan in one.row_scans)]
+        present = {same_session(one.session): one.session for one in scans if one}
+        present.pop(NOT_APPLICABLE, None)
+        for session in asked:
+            if same_session(session) not in present:
+                there = f"There are {quoted(sorted(present.values()))}." if present else ""
+                hint = there or "No table has sessions; name their column with --session-column."
+                raise DataError(f"--change: nobody has the session '{session}'. {hint}")
+        return [present[same_session(session)] for session in asked]
+
+    def at_sessions(self, name: str, people: pd.Index, sessions: list[str]) -> Column | None:
+        scans = [Scan(who, session) for session in sessions for who in people]
+        for rank in (*self.study.phenotypes, self.study.beside_features):
+            tables = [join_rows(one, scans, ()) for one in rank if not one.fault and one.find(name)]
+            if found := look_up(name, tables, scans):
+                return found
+        return None
+
+    def _placed(self, column: Column) -> Column:
+        return replace(column, positions=tuple(self.study.columns_of(column.name)))
+
+
+@dataclass(eq=False)
+class FrameColumns(_FeatureFinder):
+    """A table from Python, whose columns are judged as those of a --features-table are."""
+
+    X: pd.DataFrame
+    question: Question
+    given: Mapping[str, Sequence[pd.Series]] = field(default_factory=dict)
+    """By option, the columns that came as arguments of their own, with the rows of X."""
+    outcomes: pd.Series | None = None
+    """The target, if it has sessions that X lacks."""
+
+    def __post_init__(self) -> None:
+        X = self.X
+        if X.columns.has_duplicates:
+            twice = X.columns[X.columns.duplicated()][0]
+            raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
+        if (X.dtypes == "object").any():  # Numbers beside pd.NA are still numbers.
+            self.X = X = X.where(X.notna(), np.nan).infer_objects()
+        self.ids, self.left_out = X.index, pd.Series(index=X.index[:0], dtype="str", name="reason")
+        numeric = X.select_dtypes(["number", "bool"])
+        names, values = list(numeric.columns), numeric.to_numpy(float, na_value=np.nan)
+        features = _describe(names, values)
+        chosen, held_back, self.notes = hold_back(features, self.question)
+        chosen &= [not ID_NAME.fullmatch(one.name) for one in features]
+        text = X.columns.difference(numeric.columns, sort=False)
+        reasons = dict.fromkeys(text, note("column_holds_categories")) | held_back
+        self.measures = Measures(values, names, features, chosen, reasons, {})
+        self._positions = {name: at for at, name in enumerate(names)}
+
+    @cached_property
+    def family(self) -> Column | None:
+        has_people = PARTICIPANT in self.ids.names
+        people = self.ids.get_level_values(PARTICIPANT) if has_people else range(len(self.ids))
+        for pattern in (FAMILY_NAME, PRIVATE_NAME):
+            for name in filter(pattern.fullmatch, self.names()):
+                labels = as_text(self.X[name])
+                if joins_participants(labels.dropna().to_dict(), [*map(str, people)], False):
+                    alone = "only " + pd.Series(people, dtype=str)
+                    found = column_of(labels.fillna(alone).rename(name))
+                    return replace(self._placed(found), notes=(note("family_column", name=name),))
+        return None
+
+    def names(self) -> list[str]:
+        return [name for name in self.X if isinstance(name, str)]
+
+    def has(self, name: str) -> bool:
+        return self._series(name) is not None
+
+    def find(self, name: str, as_labels: bool = False) -> Column | None:
+        series = self._series(name)
+        return None if series is None else self._placed(column_of(series), name)
+
+    def require(self, name: Any, option: str) -> Column:
+        own = [one for one in self.given.get(option, ()) if one.name == name]
+        # Arithmetic on a Series keeps its name, so a target need not be its namesake in X.
+        if own and option == "--target" and not own[0].equals(self.X.get(name)):
+            return column_of(own[0])
+        if own:
+            return self._placed(column_of(own[0]))
+        if found := self.find(name):
+            return found
+        hint = did_you_mean(str(name), map(str, self.X.columns))
+        names = quoted([*map(str, self.X.columns)], 20)
+        raise UsageError(f"{option}: '{name}' is not a column of X.{hint} It has {names}.")
+
+    def sessions(self, asked: Sequence[str]) -> list[str]:
+        return list(asked)
+
+    def at_sessions(self, name: str, people: pd.Index, sessions: list[str]) -> Column | None:
+        is_target = self.outcomes is not None and name == self.outcomes.name
+        if (series := self.outcomes if is_target else self._series(name)) is None:
+            return None
+        return column_of(pd.concat([at_session(series, one).reindex(people) for one in sessions]))
+
+    def _is_empty(self, at: int) -> bool:
+        return len(self.ids) > 1 and super()._is_empty(at)
+
+    def _series(self, name: Any) -> pd.Series | None:
+        if name in self.X:
+            return self.X[name]
+        known = {one.name: one for one in chain(*self.given.values())}
+        if name in known:
+            return known[name]
+        if name in self.ids.names:
+            return self.ids.to_frame()[name]
+        if not isinstance(name, str):
+            return None
+        wanted = HEAD_SIZE_NAMES if fold(name) == HEAD_SIZE else (fold(name),)
+        names = [one for one in self.names() if fold(one) in wanted]
+        if fold(name) == HEAD_SIZE:
+            features = self.measures.features
+            names += [
+                one.name for one in features if (one.atlas, one.region) == (GLOBAL, HEAD_SIZE)
+            ]
+        return self.X[names[0]] if names else None
+
+    def _placed(self, column: Column, asked: Any = None) -> Column:
+        at = self._positions.get(column.name)
+        name = HEAD_SIZE if asked == HEAD_SIZE else column.name
+        return replace(column, name=name, positions=() if at is None else (at,))
+
+
+def column_of(series: pd.Series) -> Column:
+    """Convert a column from Python, whose labels keep their own types."""
+    name: Any = series.name
+    labels = pd.Categorical(series).remove_unused_categories().as_unordered()
+    is_numeric = pd.api.types.is_numeric_dtype(labels.categories.infer_objects())
+    numbers = (
+        np.append(labels.categories.to_numpy(float), np.nan)[labels.codes] if is_numeric else None
+    )
+    return Column(name, numbers, labels, series.dtype == "category" or not is_numeric)
+
+
+def _describe(names: list[Any], values: np.ndarray) -> list[Feature]:
+    """An array's columns have no names, and are all taken for brain measures."""
+    texts = list(map(str, names))
+    if not all(isinstance(name, str) for name in names):
+        return [Feature(text, OWN) for text in texts]
+    known = describe_columns(texts)
+    features = [feature or Feature(text, OWN) for text, feature in zip(texts, known, strict=True)]
+    return mark_covariates(features, values, [UNDECLARED] * len(features), ())
+
+
+def _are_namesakes(one: Feature, other: Feature) -> bool:
+    """Tell apart features of one name, such as a structure's volume and its intensity."""
+    pairs = ((one.atlas, other.atlas), (one.measure, other.measure))
+    known = NOT_APPLICABLE not in (one.measure, other.measure)
+    return known and any(ours != theirs for ours, theirs in pairs)
