@@ -1,5 +1,6 @@
 """Gather one target's columns: the one path of the command, `evaluate`, --apply and `predict`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
@@ -34,6 +35,8 @@ class Trained(Protocol):
     """What a saved model settles for a new cohort."""
 
     @property
+    def target(self) -> str: ...
+    @property
     def task(self) -> Task: ...
     @property
     def features(self) -> list[Feature]: ...
@@ -61,7 +64,7 @@ def assemble(
     task = like.task.in_new_cohort(question) if like else asked_task(question)
     observed = _target(source, target, like)
     visits = Visits.of(source, target, question) if question.change and target else None
-    predictors = _predictors(source, question, like, visits.earlier if visits else observed)
+    predictors = _predictors(source, question, like, _earlier(source, like, visits, observed))
     labels = _labels(source, question, like, observed, predictors)
     site, groups = as_labels(labels.get("site"), ids), as_labels(labels.get("group"), ids)
     where = conditions_met(source, question.where, "--where")
@@ -87,7 +90,7 @@ def assemble(
             task = task or asked_task(Question(task="regression"))
         if change.earlier and not like:
             predictors = _with_earlier(predictors, visits, change.earlier)
-    elif change:
+    elif change and not question.adapt_on:
         observed = None  # The outcome is still to come.
 
     reader = likely_task(observed) if observed and not task else task
@@ -145,9 +148,18 @@ def is_clinical(feature: Feature, levels: Levels) -> bool:
 
 
 def _target(source: Columns, name: str | None, like: Trained | None) -> Column | None:
-    if name is None:
+    if name is None or (like and source.find(name) is None):
         return None
-    return source.find(name) if like else source.require(name, "--target")
+    return source.require(name, "--target")
+
+
+def _earlier(
+    source: Columns, like: Trained | None, visits: Visits | None, target: Column | None
+) -> Column | None:
+    """Return the target's earlier value, if a model of change reads it."""
+    if not (like and like.change and like.change.earlier) or source.has(like.change.earlier):
+        return None
+    return visits.earlier if visits else target or source.find(like.target)
 
 
 def _other_outcomes(source: Columns, task: Task | None, target: Column | None) -> dict[str, Column]:
@@ -180,14 +192,17 @@ def _predictors(
             raise DataError(
                 f"The model needs the columns {quoted(absent, 20)}, which no table has."
             )
-        return {role: _as_trained(source, names, like, earlier) for role, names in asked.items()}
+        return {
+            role: _as_trained(source, names, _OPTIONS[role], like, earlier)
+            for role, names in asked.items()
+        }
     found = {role: read_predictors(source, names, _OPTIONS[role]) for role, names in asked.items()}
     kept = {column.name for column in found[Role.KEPT]}
     return found | {Role.CLINICAL: [one for one in found[Role.CLINICAL] if one.name not in kept]}
 
 
 def _as_trained(
-    source: Columns, names: tuple[str, ...], like: Trained, earlier: Column | None
+    source: Columns, names: tuple[str, ...], option: str, like: Trained, earlier: Column | None
 ) -> list[Column]:
     """Read each column under the model's name, and as the kind that the model knows."""
     found = []
@@ -195,7 +210,7 @@ def _as_trained(
         if like.change and name == like.change.earlier and earlier:
             column = earlier
         else:
-            [column] = read_predictors(source, [name], "--confounds")
+            [column] = read_predictors(source, [name], option)
         if name in like.levels:
             column = columns.respelled(column, like.levels[name])
         elif column.numbers is not None:
@@ -277,7 +292,14 @@ def _measures_like(source: Columns, like: Trained) -> tuple[pd.DataFrame, pd.Dat
     for at in positions.values():
         if at is not None and measures.names[at] in measures.faults:
             raise DataError(measures.faults[measures.names[at]])
-    if absent := [name for name, at in positions.items() if at is None]:
+    # Features such as `b` and `B` must not both be read from one column.
+    uses = Counter(positions.values())
+    absent = [
+        name
+        for name, at in positions.items()
+        if at is None or (uses[at] > 1 and measures.names[at] != name)
+    ]
+    if absent:
         raise DataError(
             f"The new cohort lacks {len(absent)} of the model's features: {quoted(absent, 20)}. "
             "Give it the same derivatives, tables and --atlas as the study that made the model."

@@ -94,14 +94,20 @@ def find_columns(wanted: Any, names: Sequence[Any]) -> list[int]:
     return list(dict.fromkeys(positions[name] for name in wanted))
 
 
-def encode_table(X: Any, levels: Levels | None = None) -> EncodedTable:
-    """Encode an array or a DataFrame; `levels` repeats the coding of an earlier table."""
+def checked_frame(X: Any) -> pd.DataFrame:
+    """Return a table whose columns have names of their own, and numbers a numeric type."""
     frame = as_frame(X)
-    if (frame.dtypes == "object").any():  # Numbers beside pd.NA are still numbers.
-        frame = frame.where(frame.notna(), np.nan).infer_objects()
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
+    if (frame.dtypes == "object").any():  # Numbers beside pd.NA are still numbers.
+        frame = frame.where(frame.notna(), np.nan).infer_objects()
+    return frame
+
+
+def encode_table(X: Any, levels: Levels | None = None) -> EncodedTable:
+    """Encode an array or a DataFrame; `levels` repeats the coding of an earlier table."""
+    frame = checked_frame(X)
     given = {name: known for name, known in (levels or {}).items() if name in frame}
     text = frame.select_dtypes(exclude=["number", "bool"])
     levels = {name: _levels(text[name]) for name in text if name not in given} | given
@@ -196,7 +202,9 @@ def aligned_column(values: Any, X: Any, what: str) -> pd.Series:
 def aligned_confounds(confounds: Any, X: Any) -> pd.DataFrame:
     """Name unnamed confounds, so that none is taken for the feature at its position."""
     table = aligned(np.empty((len(X), 0)) if confounds is None else confounds, X, "confounds")
-    return table.rename(columns=lambda name: name if isinstance(name, str) else f"confound {name}")
+    return checked_frame(table).rename(
+        columns=lambda name: name if isinstance(name, str) else f"confound {name}"
+    )
 
 
 def _as_series(values: Any) -> pd.Series:

@@ -41,6 +41,7 @@ from bidsfibe.saved_model.training_cohort import (
 from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.settings import Question
 from bidsfibe.study.sources import FrameColumns
+from bidsfibe.tables.cells import fold
 from bidsfibe.tasks.base import GapTrend, Task
 from bidsfibe.tasks.target import stored_task
 
@@ -162,7 +163,7 @@ class TrainedModel:
 
     def question(self, asked: Question) -> Question:
         """Add the model's own columns to what is asked of a new cohort."""
-        others = [name for name in asked.confounds if name not in self.confounds]
+        others = [name for name in asked.confounds if fold(name) not in map(fold, self.confounds)]
         clinical = (one.name for one in self.features if is_clinical(one, self.levels))
         return replace(
             asked,
@@ -213,7 +214,18 @@ class TrainedModel:
             A row that lacks a confound, its site or all features has no prediction.
         """
         table = as_frame(X)
-        given = {"--confounds": [one for _, one in aligned_confounds(confounds, X).items()]}
+        if self.change and self.change.change_of != "outcome" and table.index.nlevels > 1:
+            raise DataError(
+                "The model predicts from the change between two scans. Give one row of changes for "
+                "each participant, or use --apply with --change FROM TO."
+            )
+        table = table.loc[
+            :, ~table.columns.duplicated() | table.columns.isin([one.name for one in self.features])
+        ]
+        known = aligned_confounds(confounds, X)
+        if absent := [name for name in self.confounds if name not in known]:
+            raise DataError(f"The model needs these confounds: {', '.join(absent)}.")
+        given = {"--confounds": [known[name] for name in self.confounds]}
         question, target = self.question(Question()), None
         if site is not None:
             given["--site"] = [aligned_column(site, X, "site").rename("site")]

@@ -12,6 +12,7 @@ import pandas as pd
 from bidsfibe.atlases.columns import describe_columns, in_current_names
 from bidsfibe.data.change import at_session
 from bidsfibe.data.columns import PARTICIPANT, Measures
+from bidsfibe.data.encoding import checked_frame
 from bidsfibe.errors import DataError, UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
@@ -29,6 +30,8 @@ from bidsfibe.study.study import Study
 from bidsfibe.tables.cells import ID_NAME, fold
 from bidsfibe.tables.column import Column, as_text
 
+_FEW_ROWS = 5  # may all lack a measure by chance
+
 
 class _FeatureFinder:
     measures: Measures
@@ -41,10 +44,8 @@ class _FeatureFinder:
             at = by_meaning.get(identity(feature))
         if at is None or self.measures.names[at] in self.measures.faults:
             return at
-        return None if self._is_empty(at) else at
-
-    def _is_empty(self, at: int) -> bool:
-        return bool(np.isnan(self.measures.values[:, at]).all())
+        values = self.measures.values[:, at]
+        return None if len(values) >= _FEW_ROWS and np.isnan(values).all() else at
 
     @cached_property
     def _index(self) -> tuple[list[Feature], dict[str, int], dict[str, int]]:
@@ -137,21 +138,16 @@ class FrameColumns(_FeatureFinder):
     """The target, if it has sessions that X lacks."""
 
     def __post_init__(self) -> None:
-        X = self.X
-        if X.columns.has_duplicates:
-            twice = X.columns[X.columns.duplicated()][0]
-            raise DataError(f"Two columns are named '{twice}'. Rename or remove one.")
-        if (X.dtypes == "object").any():  # Numbers beside pd.NA are still numbers.
-            self.X = X = X.where(X.notna(), np.nan).infer_objects()
+        self.X = X = checked_frame(self.X)
         self.ids, self.left_out = X.index, pd.Series(index=X.index[:0], dtype="str", name="reason")
-        numeric = X.select_dtypes(["number", "bool"])
+        numeric, faults = _numeric_columns(X)
         names, values = list(numeric.columns), numeric.to_numpy(float, na_value=np.nan)
         features = _describe(names, values)
         chosen, held_back, self.notes = hold_back(features, self.question)
-        chosen &= [not ID_NAME.fullmatch(one.name) for one in features]
+        chosen &= np.array([not ID_NAME.fullmatch(one.name) for one in features], dtype=bool)
         text = X.columns.difference(numeric.columns, sort=False)
         reasons = dict.fromkeys(text, note("column_holds_categories")) | held_back
-        self.measures = Measures(values, names, features, chosen, reasons, {})
+        self.measures = Measures(values, names, features, chosen, reasons, faults)
         self._positions = {name: at for at, name in enumerate(names)}
 
     @cached_property
@@ -199,9 +195,6 @@ class FrameColumns(_FeatureFinder):
             return None
         return column_of(pd.concat([at_session(series, one).reindex(people) for one in sessions]))
 
-    def _is_empty(self, at: int) -> bool:
-        return len(self.ids) > 1 and super()._is_empty(at)
-
     def _series(self, name: Any) -> pd.Series | None:
         if name in self.X:
             return self.X[name]
@@ -236,6 +229,21 @@ def column_of(series: pd.Series) -> Column:
         np.append(labels.categories.to_numpy(float), np.nan)[labels.codes] if is_numeric else None
     )
     return Column(name, numbers, labels, series.dtype == "category" or not is_numeric)
+
+
+def _numeric_columns(X: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the columns of numbers, also if stored as text, and the fault of any with a word."""
+    converted, faults = {}, {}
+    for name, column in X.select_dtypes(["object", "string"]).items():
+        numbers = pd.to_numeric(column, errors="coerce")
+        if 2 * numbers.count() > column.count() or not column.count():
+            converted[name] = numbers
+            if len(words := column[numbers.isna()].dropna()):
+                faults[name] = f"'{name}' holds '{words.iloc[0]}' among its numbers. Make that NaN."
+    X = X.copy(deep=False)
+    for name, numbers in converted.items():
+        X[name] = numbers
+    return X.select_dtypes(["number", "bool"]), faults
 
 
 def _describe(names: list[Any], values: np.ndarray) -> list[Feature]:

@@ -23,6 +23,7 @@ from bidsfibe.study.joining.measures import COVARIATE
 from bidsfibe.study.review import stop_on_doubts
 from bidsfibe.study.sources import StudyColumns
 from bidsfibe.study.study import Study
+from bidsfibe.tables.cells import fold
 from bidsfibe.workflows import resume
 from bidsfibe.workflows.check import save_columns
 
@@ -52,6 +53,8 @@ def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, Analysis
             "The model predicts from the change between two scans. Name their sessions with "
             "--change FROM TO."
         )
+    if model.change and settings.adapt_on and not settings.change:
+        raise UsageError("To adapt a model of change, name its sessions with --change FROM TO.")
     data = assemble(source, target, question, like=model)
 
     # All measures tell who was scanned twice, and not only the few that the model reads.
@@ -81,14 +84,14 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
 
 
 def _refuse_unused_options(settings: Settings, model: TrainedModel) -> None:
-    clinical = {one.name for one in model.features}
+    inputs, confounds = {fold(one.name) for one in model.features}, {*map(fold, model.confounds)}
     agrees: dict[str, Any] = {
         "target": len(settings.target) == 1,
         "method": settings.method == (model.method,),
         "task": settings.task == model.task_name,
-        "keep": clinical.issuperset(settings.keep),
-        "clinical": clinical.issuperset(settings.clinical),
-        "confounds": settings.contrast or set(settings.confounds) <= set(model.confounds),
+        "keep": inputs.issuperset(map(fold, settings.keep)),
+        "clinical": inputs.issuperset(map(fold, settings.clinical)),
+        "confounds": settings.contrast or confounds.issuperset(map(fold, settings.confounds)),
         "harmonize": model.site is None,
         "change": model.change,
         "change_of": model.change and settings.change_of == model.change.change_of,

@@ -17,7 +17,6 @@ from bidsfibe.features import Feature, feature_name
 from bidsfibe.files import read_json, write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.settings import Settings
-from bidsfibe.workflows import demo as demo_study
 from bidsfibe.workflows.group import run_group
 from bidsfibe.workflows.participant import run_participant
 
@@ -196,7 +195,7 @@ def run_demo(folder: Path, runner: Runner, nprocs: int) -> None:
     logger.info("Wrote a synthetic study to %s. It holds no real people.", settings.bids_dir)
     run_participant(replace(settings, level="participant"), runner)
     run_group(settings, runner)
-    for sentence in demo_study.planted_effects():
+    for sentence in planted_effects():
         logger.info(sentence)
 
 
@@ -206,7 +205,7 @@ def write_study(bids_dir: Path, output_dir: Path) -> None:
         for folder in (bids_dir, output_dir):
             if folder.is_file() or any(folder.glob("[!.]*")):
                 raise OutputError(f"{folder} is not the demo's own. Give --demo a new folder.")
-    for name, text in demo_study.study_files():
+    for name, text in study_files():
         path = bids_dir / name
         if not path.is_file() or path.read_bytes() != text.encode():
             write_text(path, text)
@@ -214,6 +213,6 @@ def write_study(bids_dir: Path, output_dir: Path) -> None:
 
 def _is_demo(bids_dir: Path) -> bool:
     try:
-        return read_json(bids_dir / "dataset_description.json")["Name"] == demo_study.NAME
+        return read_json(bids_dir / "dataset_description.json")["Name"] == NAME
     except (OSError, ValueError, LookupError, TypeError):
         return False

@@ -35,6 +35,7 @@ def cohort(
         sites=levels.get(site, []),
         site=site,
         change=None,
+        target=target,
         identifying_columns=[],
     )
     data = assemble(

@@ -36,6 +36,10 @@ def commands(script):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("bidsfibe ")]
 
 
+def quickly(command, *more):
+    return [*command, "--nprocs", "1"] if "--apply" in command else [*command, *QUICK, *more]
+
+
 def documented(thing, heading):
     found = entries(sections(thing).get(heading, ""))
     return {name.lstrip("*") for names, _, _ in found for name in names.split(", ")}
@@ -109,7 +113,7 @@ def test_the_guides_commands_say_what_it_quotes_and_find_what_was_planted(practi
     for script, quoted in examples:
         for command in commands(script.replace(" /data /out ", " data data-out ")):
             if "--demo" not in command:
-                assert main([*command, *QUICK]) == 0, command
+                assert main(quickly(command)) == 0, command
         log = " ".join(capsys.readouterr().err.split())
         assert [line for line in quoted.splitlines() if line.removesuffix("...") not in log] == []
 
@@ -140,5 +144,5 @@ def test_the_other_pages_commands_for_those_tables_run(practice):
     chosen = [command for command in commands(script) if "features.csv" in command]
     assert chosen
     for command in chosen:
-        assert main([*command, *QUICK, "--folds", "2", "--max-features", "1"]) == 0
+        assert main(quickly(command, "--folds", "2", "--max-features", "1")) == 0
         assert list((practice / parse(command).name).glob("memory/*/results.json"))

@@ -123,3 +123,35 @@ def test_apply_adjusts_a_contrast_for_confounds_and_refuses_what_it_cannot_use(t
 def test_an_option_of_a_method_that_does_not_run_is_refused(tmp_path, capsys):
     assert command(tmp_path, cohort(0), "--method", "bayes", "--voting", "strict") == 64
     assert "--voting is an option of fibe" in capsys.readouterr().err
+
+
+def test_arguments_of_predict_outrank_their_namesakes_in_x():
+    table = cohort(0)
+    X, y, age, curve = (
+        table[[*REGIONS, "age"]],
+        table["score"],
+        table["age"],
+        (table["age"] - 50) ** 2,
+    )
+    model = evaluate(Bayes(), X, y, clinical=["age"], confounds=curve, permutations=0).model
+    assert np.corrcoef(model.predict(X, curve)["predicted"], age)[0, 1] > 0.9
+    known = y.where(age < 50)
+    expected = model.predict(X, curve, adapt_on=known)
+    pd.testing.assert_frame_equal(
+        model.predict(X.assign(score=y + 9), curve, adapt_on=known), expected
+    )
+    with pytest.raises(ValueError, match="needs these confounds: age"):
+        model.predict(X, curve.to_numpy())
+    with pytest.raises(ValueError, match="Two columns are named 'age'"):
+        evaluate(Bayes(), X, y, confounds=pd.concat([age, curve], axis=1))
+
+
+def test_numbers_stored_as_text_are_measures_and_a_word_among_them_stops_the_run():
+    table = cohort(0)
+    X, y = table[REGIONS].astype(str), table[REGIONS[0]] + 100 * table["score"]
+    run = evaluate(Bayes(), X, y, permutations=0)
+    assert run.n_features == len(REGIONS)
+    pd.testing.assert_frame_equal(run.model.predict(X), run.model.predict(table))
+    X.iloc[3, 0] = "failed"
+    with pytest.raises(ValueError, match="'Left-Hippocampus' holds 'failed'"):
+        evaluate(Bayes(), X, y)

@@ -44,5 +44,6 @@ def test_default_fibe_reaches_the_reference_score(data, tmp_path, study, target,
     [question] = analyses(load_study(settings), settings)
     # One split moves the score by as much as the tightest tolerance, so three are averaged there.
     selector, repeats = FIBE(positive_class=question.positive_class), 3 if noise == 0.01 else 1
-    run = evaluate(selector, question.X, question.y, repeats=repeats)
+    # As an array, since the reference also had the whole-brain totals as candidates.
+    run = evaluate(selector, question.X.to_numpy(), question.y, repeats=repeats)
     assert run.performance[run.statistic] == pytest.approx(reference, abs=noise)
