@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from bidsfibe.models.survival import times_and_events
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.registry import model_scorer
 from bidsfibe.scoring.scorer import Scorer
+
+if TYPE_CHECKING:
+    from bidsfibe.scoring.kernels.linear.ridge import RidgeScorer
 
 FINALIST_SHARE, MIN_FINALISTS, MAX_FINALISTS = 1 / 16, 8, 32
 MANY_ROWS = {"kernel-ridge": 200, "gaussian-process": 200, "rbf-svm": 500}
@@ -29,6 +33,8 @@ class RacingScorer:
     exact: Scorer
     cheap: list[_Sweep]
     problem: Problem
+    ridge: "RidgeScorer | None" = None
+    """What ranks the candidates of a large table."""
 
     def loss(self, subset: Sequence[int]) -> float:
         return self.exact.loss(subset)
@@ -42,11 +48,17 @@ class RacingScorer:
         entrants = np.flatnonzero(~finalists)
         if len(entrants) > 2 * count:
             rough = np.sum([sweep(subset, candidates[entrants]) for sweep in self.cheap], axis=0)
-            entrants = entrants[np.argsort(rough, kind="stable")[:count]]
+            entrants = entrants[_lowest(rough, count)]
         finalists[entrants] = True
         losses = np.full(len(candidates), np.inf)
         losses[finalists] = self.exact.additions(subset, candidates[finalists])
         return losses
+
+
+def _lowest(values: Floats, count: int) -> Ints:
+    """Find the lowest values without sorting them all. Ties go to the earlier."""
+    low = np.flatnonzero(~(values > np.partition(values, count)[count]))
+    return low[np.argsort(values[low], kind="stable")[:count]]
 
 
 def races(problem: Problem, models: list[Model]) -> bool:
@@ -62,16 +74,24 @@ def races(problem: Problem, models: list[Model]) -> bool:
     return known and costly and problem.n_features > 2 * MIN_FINALISTS
 
 
-def racing(exact: Scorer, problem: Problem, models: list[Model]) -> Scorer:
-    """Wrap the scorer of these models' mean loss, once `races` has said that it pays."""
+def racing(
+    exact: Scorer, problem: Problem, models: list[Model], last: RacingScorer | None = None
+) -> RacingScorer:
+    """Wrap the scorer of these models' mean loss, once `races` has said that it pays.
+
+    `last` raced other settings on the same problem, and lends its sums over the table.
+    """
     if problem.is_large and all(model.is_linear for model in models):
         from bidsfibe.scoring.kernels.linear.ridge import RidgeScorer
 
-        is_ridge = isinstance(exact, RidgeScorer)
         similar = _similar_ridge(problem, models[0])
-        ridge = exact if is_ridge else RidgeScorer(problem.uncensored(), similar)
-        assert isinstance(ridge, RidgeScorer)
-        return RacingScorer(exact, [ridge.training_losses], problem)
+        if isinstance(exact, RidgeScorer):
+            ridge = exact
+        elif last and last.ridge:
+            ridge = last.ridge.with_model(similar)
+        else:
+            ridge = RidgeScorer(problem.uncensored(), similar)
+        return RacingScorer(exact, [ridge.training_losses], problem, ridge)
     return RacingScorer(exact, [_cheap_scorer(problem, m).additions for m in models], problem)
 
 

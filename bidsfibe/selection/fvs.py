@@ -104,11 +104,11 @@ class FVS(Selector):
         settings = [model]
 
         def add_and_retune() -> Iterator[tuple[int, float]]:
-            subset = walk.subset
+            subset, race = walk.subset, None
             while True:
                 scorer = scorer_for(settings[-1])
                 if walk.raced:
-                    scorer = racing(scorer, tuner.problem, [settings[-1]])
+                    scorer = race = racing(scorer, tuner.problem, [settings[-1]], race)
                 feature, loss = best_move(scorer.additions, subset, walk.outside(subset))
                 subset = [*subset, feature]
                 settings.append(remember(partial(tuner.best, subset))[0] if self.tune else model)

@@ -45,11 +45,61 @@ def penalty_errors(problem: Problem, columns: Ints, alphas: Floats) -> Floats:
 def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floats, Floats]:
     """Return the coefficients, with shape (columns, targets), and the intercepts."""
     rows, (Y, y_mean) = _Whitened(X, weights), _whiten(Y, weights)
-    system = rows.gram()
+    system = _gram(X, weights)
     system.flat[:: len(system) + 1] += alpha
-    solved = np.asarray(np.linalg.solve(system, rows.products(Y) if rows.is_tall else Y), float)
+    solved = _solve(system, rows.products(Y) if rows.is_tall else Y)
     coef = solved if rows.is_tall else rows.products(solved)
     return coef, y_mean - rows.mean @ coef
+
+
+def ridge_predictions(X: Floats, Y: Floats, fold: Fold, weights: Floats, alpha: float) -> Floats:
+    """Predict a fold's test rows, from a Gram matrix that all the folds share."""
+    train, test = fold
+    shares, y_mean = weights / weights.sum(), np.average(Y[train], axis=0, weights=weights)
+    if X.shape[1] < len(train):
+        by_row = np.bincount(train, weights, len(X))
+        system = fold_gram(X, by_row) + alpha * np.eye(X.shape[1])
+        rows = _Whitened(X, by_row)
+        products = rows.products(np.sqrt(by_row)[:, None] * (Y - y_mean))
+        return y_mean + (X[test] - rows.mean) @ _solve(system, products)
+    # Centre both sides of the rows' products on the training rows' mean.
+    products = _shared(_row_gram, X)[0][:, train]
+    products -= shares @ products[train]
+    products -= (products @ shares)[:, None]
+    system = products[train] + np.diag(alpha / weights)
+    return y_mean + products[test] @ _solve(system, Y[train] - y_mean)
+
+
+def fold_gram(X: Floats, weights: Floats) -> Floats:
+    """Return the columns' centred Gram matrix, under a weight for every row. Do not change it."""
+    return _shared(_fold_gram, X, weights)[0]
+
+
+def _fold_gram(X: Floats, weights: Floats) -> tuple[Floats]:
+    """Take from all rows' Gram matrix what a fold leaves out, if it is no more than that."""
+    if not np.isin(weights, (0, 1)).all():
+        return (_Whitened(X, weights).column_gram(),)
+    whole, mean = _shared(_column_gram, X)
+    left_out = X[weights == 0] - mean
+    left_out = np.vstack([left_out, left_out.sum(axis=0) / np.sqrt(weights.sum())])
+    return (whole - left_out.T @ left_out,)
+
+
+def _column_gram(X: Floats) -> tuple[Floats, Floats]:
+    rows = _Whitened(X, np.ones(len(X)))
+    return rows.column_gram(), rows.mean
+
+
+def _row_gram(X: Floats) -> tuple[Floats]:
+    centred = X - X.mean(axis=0)
+    return (centred @ centred.T,)
+
+
+def _solve(system: Floats, right: Floats) -> Floats:
+    """Solve by Cholesky's factor, in half the time, unless rounding has hidden the penalty."""
+    [solve] = get_lapack_funcs(["posv"], [system])
+    _, solved, failed = solve(system.T, right)
+    return np.asarray(np.linalg.solve(system, right) if failed else solved, float)
 
 
 def ridge_dropping(
@@ -96,11 +146,7 @@ class _Whitened:
         block *= self._roots[rows]
         return block
 
-    def gram(self, dtype: type = float) -> Floats:
-        """Return the smaller of the columns' and the rows' Gram matrices."""
-        if not self.is_tall:
-            whole = self.take()
-            return whole @ whole.T
+    def column_gram(self, dtype: type = float) -> Floats:
         blocks = (self.take(rows, dtype) for rows in row_blocks(self._X, _GRAM_ROWS))
         return reduce(iadd, (block.T @ block for block in blocks))
 
@@ -171,10 +217,20 @@ def _fold_spectrum(X: Floats, train: Ints, weights: Floats) -> tuple[Floats, Flo
 
 
 def _spectrum(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    rows = _Whitened(X, weights)
     if _is_very_tall(X):
         # Twice as fast, and precise enough for columns of one scale.
-        system = rows.gram(np.float32)
+        system = _Whitened(X, weights).column_gram(np.float32)
         if system.diagonal().max() < 100 * np.median(system.diagonal()):
             return eigenvectors(system)
-    return eigenvectors(rows.gram())
+    return eigenvectors(_gram(X, weights))
+
+
+def _gram(X: Floats, weights: Floats) -> Floats:
+    """Return the smaller of the whitened columns' and rows' Gram matrices, as a new array."""
+    rows = _Whitened(X, weights)
+    if (weights == 1).all():
+        return _shared(_column_gram if rows.is_tall else _row_gram, X)[0].copy()
+    if rows.is_tall:
+        return rows.column_gram()
+    whole = rows.take()
+    return whole @ whole.T

@@ -6,6 +6,7 @@ from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bidsfibe.arrays import Bools, Floats, Ints, take_columns
 from bidsfibe.models.catalogue import Model
@@ -13,6 +14,7 @@ from bidsfibe.scoring.kernels import vectorised
 from bidsfibe.scoring.kernels.linear import pivots
 from bidsfibe.scoring.kernels.linear.moments import Gram, add_rows, kernel
 from bidsfibe.scoring.kernels.linear.pivots import empty_fit
+from bidsfibe.scoring.kernels.penalty import fold_gram
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.kernels.vectorised import dot
 from bidsfibe.scoring.scorer import FoldScorer
@@ -189,6 +191,8 @@ def _products(mean: float, coefs: Floats, columns: Floats) -> Floats:
 
 
 MAX_PASSES = 10_000
+ENTRANTS = 256
+"""A descent on the rows tries this many unused columns, and one more for each that is in use."""
 
 
 class _System(NamedTuple):
@@ -213,7 +217,7 @@ class Descents:
         """With more rows than columns, a Gram matrix repays its cost over `many` fits."""
         X = take_columns(problem.X, columns)
         self._values = np.subtract(X.T, X.mean(axis=0)[:, None], order="C")
-        self._y, self._tests = problem.y, [problem.folds[fold][1] for fold in folds]
+        self._tests = [problem.folds[fold][1] for fold in folds]
         counts = [np.bincount(problem.folds[fold][0], minlength=len(X)) for fold in folds]
         self._weights = np.array(counts, dtype=float)
         self._sizes = self._weights.sum(axis=1)
@@ -221,7 +225,12 @@ class Descents:
         squares = np.einsum("cr,cr,fr->fc", self._values, self._values, self._weights)
         norms = squares - self._sizes[:, None] * self._means**2
         self._norms = np.where(norms > 1e-12 * squares, norms, 0.0)
-        self._grams = self._fold_grams() if many and len(columns) < self._sizes.min() else []
+        self._y_means = self._weights @ problem.y / self._sizes
+        self._y = problem.y - self._y_means[:, None]
+        self._grams = []
+        if many and len(columns) < self._sizes.min():
+            self._grams = [fold_gram(X, weights) for weights in self._weights]
+            self._products = self._weights * self._y @ self._values.T
 
     def fit(self, l1: float, l2: float, precision: float, start: Floats | None = None) -> Floats:
         """Return each fold's coefficients, for penalties on the mean squared error.
@@ -229,39 +238,63 @@ class Descents:
         A fit ends when no step changes the predictions by `precision` times y's sum of squares.
         """
         coefs = np.zeros(self._means.shape) if start is None else start.copy()
-        used = np.empty(coefs.shape[1], np.intp)
-        for at, (coef, size) in enumerate(zip(coefs, self._sizes, strict=True)):
-            y = self._y - self._weights[at] @ self._y / size
-            limit = precision * (self._weights[at] @ y**2)
-            _minimise(self._system(at, y, coef), size * l1, size * l2, limit, coef, used)
+        limits = precision * np.vecdot(self._weights, self._y**2)
+        penalties = np.outer(self._sizes, [l1, l2])
+        if not self._grams:
+            self._fit_to_rows(coefs, penalties, limits)
+        for at, gram in enumerate(self._grams):  # which is already centred and weighted
+            coef, size = coefs[at], len(gram)
+            products = self._products[at] - _sparse_product(coef, gram)
+            system = _System(gram, np.zeros(size), np.ones(size), products, self._norms[at], True)
+            _minimise(system, *penalties[at], limits[at], coef, np.empty(size, np.intp))
         return coefs
 
     def outputs(self, coefs: Floats) -> list[Floats]:
         """Predict each fold's test rows."""
-        offsets = self._weights @ self._y / self._sizes - (coefs * self._means).sum(axis=1)
-        predicted = coefs @ self._values + offsets[:, None]
-        return [row[test, None] for row, test in zip(predicted, self._tests, strict=True)]
+        folds = enumerate(zip(coefs, self._tests, strict=True))
+        return [
+            self._y_means[at] + self._fitted(at, coef)[test, None] for at, (coef, test) in folds
+        ]
 
-    def _system(self, at: int, y: Floats, coef: Floats) -> _System:
-        weights, means, norms = self._weights[at], self._means[at], self._norms[at]
-        if not self._grams:
-            residuals = weights * (y - coef @ self._values + coef @ means)
-            return _System(self._values, means, weights, residuals, norms, False)
-        gram = self._grams[at]  # which is already centred and weighted
-        products = self._values @ (weights * y) - gram @ coef
-        return _System(gram, np.zeros(len(coef)), np.ones(len(coef)), products, norms, True)
+    def _fit_to_rows(self, coefs: Floats, penalties: Floats, limits: Floats) -> None:
+        """Descend on the columns in use and the likeliest others, until none outside would enter.
 
-    def _fold_grams(self) -> list[Floats]:
-        """Take from all rows' Gram matrix what each fold leaves out."""
-        whole, grams = self._values @ self._values.T, []
-        for weights, means, size in zip(self._weights, self._means, self._sizes, strict=True):
-            rows = np.flatnonzero(weights < 1)
-            left_out = np.column_stack([self._values[:, rows], means * size**0.5])
-            again = self._values[:, weights > 1] * np.sqrt(weights[weights > 1] - 1)
-            grams.append(whole - left_out @ left_out.T)
-            if again.size:
-                grams[-1] += again @ again.T
-        return grams
+        One pass over the table then finds the entrants of all the folds.
+        """
+        residuals = self._weights * (self._y - [self._fitted(*fold) for fold in enumerate(coefs)])
+        for attempt in range(MAX_PASSES):
+            pulls, settled = (self._values @ residuals.T).T, True
+            for at, (coef, norms, (l1, l2)) in enumerate(
+                zip(coefs, self._norms, penalties, strict=True)
+            ):
+                free = np.flatnonzero((coef == 0) & (norms > 0))
+                excess, used = np.abs(pulls[at, free]) - l1, np.flatnonzero(coef)
+                steps = np.maximum(excess, 0) / (norms[free] + l2)
+                if attempt and (norms[free] * steps**2).max(initial=0) <= limits[at]:
+                    continue
+                settled, count = False, min(len(used) + ENTRANTS, len(free))
+                working = np.union1d(used, free[np.argpartition(-excess, count - 1)[:count]])
+                system = _System(
+                    self._values[working],
+                    self._means[at, working],
+                    self._weights[at],
+                    residuals[at],
+                    norms[working],
+                    False,
+                )
+                part = coef[working]
+                _minimise(system, l1, l2, limits[at], part, np.empty_like(working))
+                coef[working] = part
+            if settled:
+                return
+
+    def _fitted(self, at: int, coef: Floats) -> Floats:
+        return _sparse_product(coef, self._values) - coef @ self._means[at]
+
+
+def _sparse_product(coef: Floats, rows: Floats) -> Floats:
+    """Return `coef @ rows`, reading only the rows that have a coefficient."""
+    return (csr_array(coef[None]) @ rows)[0]
 
 
 @vectorised.kernel

@@ -14,6 +14,8 @@ from bidsfibe.scoring.kernels.vectorised import dot
 CACHE_BYTES = 2**28
 BATCH = 12
 """The most rows of the Gram matrices that one pass over the table yields."""
+TILE = 1024
+"""A pass takes this many columns at a time, so that their sums stay in the processor's cache."""
 TRANSPOSED_BYTES = 2**23
 """A larger table is not copied for the sake of a few columns."""
 
@@ -139,9 +141,10 @@ def _centred_products(values: Floats, X: Floats, x_mean: Floats, groups: Groups)
     # Centred, so that the sums lose few digits to a large mean.
     values = np.ascontiguousarray(values)
     values = values - values.mean(axis=1, keepdims=True)
-    result = np.zeros((len(values), *x_mean.shape))
-    sums = np.zeros((len(values), len(groups.bounds) - 1, X.shape[1]))
-    _products(values, X, x_mean, groups, sums, np.zeros(sums.shape[:2]), result)
+    result = np.empty((len(values), *x_mean.shape))
+    for start in range(0, X.shape[1], TILE):
+        sums = np.zeros((len(values), len(groups.bounds) - 1, min(TILE, X.shape[1] - start)))
+        _products(values, X, x_mean, groups, start, sums, np.zeros(sums.shape[:2]), result)
     return result
 
 
@@ -176,6 +179,7 @@ def _products(
     X: Floats,
     x_mean: Floats,
     groups: Groups,
+    start: int,
     sums: Floats,
     totals: Floats,
     result: Floats,
@@ -190,7 +194,7 @@ def _products(
                 rows[min(i + 2, last)],
                 rows[min(i + 3, last)],
             )
-            first, second, third, fourth = X[r], X[s], X[t], X[u]
+            first, second, third, fourth = X[r, start:], X[s, start:], X[t, start:], X[u, start:]
             for k in range(len(values)):
                 a, b = values[k, r], values[k, s] * (i + 1 <= last)
                 c, d = values[k, t] * (i + 2 <= last), values[k, u] * (i + 3 <= last)
@@ -201,9 +205,10 @@ def _products(
     for k in range(len(values)):
         for fold in range(len(weights)):
             total = dot(totals[k], weights[fold])
-            for j in range(X.shape[1]):
-                result[k, fold, j] = -total * x_mean[fold, j]
-            add_rows(result[k, fold], 1.0, weights[fold], sums[k], 0, len(bounds) - 1)
+            out, means = result[k, fold, start : start + sums.shape[2]], x_mean[fold, start:]
+            for j in range(len(out)):
+                out[j] = -total * means[j]
+            add_rows(out, 1.0, weights[fold], sums[k], 0, len(bounds) - 1)
 
 
 def _shifted_sums(X: Floats, groups: Groups) -> tuple[Floats, Floats]:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Floats, Ints, take_columns
 from bidsfibe.models.catalogue import Model
 from bidsfibe.scoring.kernels.linear.axes import LOSSES, Folds
 from bidsfibe.scoring.kernels.linear.fused import FusedSweeps, shared_start
 from bidsfibe.scoring.kernels.linear.moments import Gram, Moments, add_rows, kernel
-from bidsfibe.scoring.kernels.penalty import ridge_dropping, ridge_fit, ridge_targets
+from bidsfibe.scoring.kernels.penalty import ridge_dropping, ridge_predictions, ridge_targets
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.kernels.vectorised import assign, dot
 from bidsfibe.scoring.scorer import FoldScorer
@@ -37,6 +37,9 @@ class Factor(NamedTuple):
     """(folds, targets, members)"""
     tests: Floats
     """(tests, members). Their product with `targets` is the centred prediction."""
+    xx: Floats
+    xy: Floats
+    """Like those of the moments, less what the members explain."""
 
 
 class RidgeScorer(FoldScorer):
@@ -57,13 +60,17 @@ class RidgeScorer(FoldScorer):
         if len(columns) <= WIDE:
             self._factorise(columns)
             return self._as_outputs(self._predictions(fold))
-        X, Y, weights, new = self._rows(fold, columns)
-        coef, intercept = ridge_fit(X, Y, weights, self._alpha)
-        return self._as_outputs(new @ coef + intercept)
+        problem, rows = self.problem, self.problem.folds[fold]
+        X, Y = take_columns(problem.X, columns), ridge_targets(problem)
+        return self._as_outputs(
+            ridge_predictions(X, Y, rows, problem.weights(rows[0]), self._alpha)
+        )
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
         self._factorise(columns)
-        factor, xx, xy = self._unexplained(fold, extra)
+        factor = self._factor.rows[fold, : len(columns)].take(extra, axis=1)
+        xx = np.maximum(self._factor.xx[fold, extra], 0) + self._alpha
+        xy = self._factor.xy[fold][:, extra]
         members = self._factor.tests[self._gram.test_rows(fold), : len(columns)]
         tests = self._gram.tests(fold, extra) - factor.T @ members.T
         coefs = (xy / xx).T
@@ -116,20 +123,10 @@ class RidgeScorer(FoldScorer):
         This reads no row: the factor holds all that it needs.
         """
         self._factorise(self.problem.columns(subset))
-        extra = self.problem.columns(candidates)
-        parts = (self._unexplained(fold, extra) for fold in range(len(self.problem.folds)))
-        return -np.sum([(xy**2 / xx).sum(axis=0) for _, xx, xy in parts], axis=0)
-
-    def _unexplained(self, fold: int, extra: Ints) -> tuple[Floats, Floats, Floats]:
-        """Return some columns of the factor, and the penalised xx and xy that the subset leaves."""
-        moments, size = self._gram.moments, len(self._members)
-        factor = self._factor.rows[fold, :size].take(extra, axis=1)
-        xx = np.maximum(moments.xx[fold, extra] - (factor**2).sum(axis=0), 0) + self._alpha
-        return (
-            factor,
-            xx,
-            moments.xy[fold][:, extra] - self._factor.targets[fold, :, :size] @ factor,
-        )
+        losses = np.zeros(self.problem.X.shape[1])
+        for xx, xy in zip(self._factor.xx, self._factor.xy, strict=True):
+            losses -= np.einsum("tc,tc->c", xy, xy) / (np.maximum(xx, 0) + self._alpha)
+        return losses[self.problem.columns(candidates)]
 
     def _fuses(self, columns: Ints) -> bool:
         problem = self.problem
@@ -171,6 +168,8 @@ class RidgeScorer(FoldScorer):
             np.empty((n_folds, capacity, n_columns)),
             np.empty((n_folds, n_targets, capacity)),
             np.empty((len(moments.tests), capacity)),
+            moments.xx.copy(),
+            moments.xy.copy(),
         )
 
     def _factorise(self, columns: Ints) -> None:
@@ -179,10 +178,21 @@ class RidgeScorer(FoldScorer):
         kept = shared_start(members, self._members)
         if len(members) > self._factor.rows.shape[1]:
             self._factor, kept = self._allocate(2 * len(members)), 0
+        elif kept < len(self._members):
+            # Start afresh: undoing steps would leave rounding errors that depend on the past.
+            self._factor.xx[:], self._factor.xy[:] = self._gram.moments.xx, self._gram.moments.xy
+            for step in range(kept):
+                self._take_out(step)
         for step in range(kept, len(members)):
             row = self._gram.row(members[step])
             _extend(self._gram.moments, self._factor, row, members[step], step, self._alpha)
+            self._take_out(step)
         self._members = members
+
+    def _take_out(self, step: int) -> None:
+        rows, targets, _, xx, xy = self._factor
+        xx -= rows[:, step] ** 2
+        xy -= targets[:, :, step, None] * rows[:, None, step]
 
     def _predictions(self, fold: int) -> Floats:
         size, factor = len(self._members), self._factor
@@ -200,7 +210,7 @@ def _extend(
     moments: Moments, factor: Factor, gram_row: Floats, column: int, step: int, alpha: float
 ) -> None:
     """Take one step of the Cholesky factorisation, in every fold."""
-    rows, targets, tests = factor
+    rows, targets, tests, _, _ = factor
     X, x_mean, xy = moments.X, moments.x_mean, moments.xy
     earlier = np.zeros(step)
     for fold in range(len(rows)):
