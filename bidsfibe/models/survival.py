@@ -53,14 +53,17 @@ class RiskSets(NamedTuple):
         running = np.cumulative_sum(values, axis=-1, include_initial=True)
         return running[..., self.start] * (1 - self.share) + running[..., self.stop] * self.share
 
+    def loss(self, risk: Floats) -> Floats:
+        """Return minus Cox's log partial likelihood per row, for risks of shape (..., rows)."""
+        risk = risk[..., self.order]
+        # The floor keeps a sum above 0 when an outlier's risk is far beyond everyone else's.
+        risk = np.maximum(risk - risk.max(-1, keepdims=True), -700)
+        terms = np.log(self.totals(np.exp(risk))) - risk[..., self.events]
+        return terms.sum(-1) / len(self.order)
+
 
 def partial_likelihood(y: Floats, risk: Floats) -> Floats:
-    """Return minus Cox's log partial likelihood per row, for risks of shape (..., rows)."""
-    sets = RiskSets.of(y)
-    risk = risk[..., sets.order]
-    # The floor keeps a sum above 0 when an outlier's risk is far beyond everyone else's.
-    risk = np.maximum(risk - risk.max(-1, keepdims=True), -700)
-    return (np.log(sets.totals(np.exp(risk))) - risk[..., sets.events]).sum(-1) / len(y)
+    return RiskSets.of(y).loss(risk)
 
 
 def expected_events(y: Floats, risk: Floats, until: float = np.inf) -> tuple[Floats, float]:

@@ -1,5 +1,6 @@
 """What a model keeps of its training cohort, to tell other units or codes in a new one."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -41,7 +42,8 @@ class InputRange:
 
     @classmethod
     def of(cls, column: Floats) -> Self | None:
-        values = np.sort(column[~np.isnan(column)])
+        values = np.sort(column)
+        values = values[: values.searchsorted(np.nan)]
         if len(values) < _MIN_FOR_TAILS:
             return None
         spread = float(values.std())
@@ -157,11 +159,13 @@ class InputRange:
         return " to ".join(dict.fromkeys(f"{_rounded(end, scale):,.7g}" for end in (low, high)))
 
 
-def _codes(values: Floats) -> list[float]:
+def _codes(ordered: Floats) -> list[float]:
     """Return the distinct values, if they are few and none could identify a person."""
-    kinds, counts = np.unique(values, return_counts=True)
+    if np.count_nonzero(ordered[1:] != ordered[:-1]) >= _MAX_CODES:
+        return []
+    kinds, counts = np.unique(ordered, return_counts=True)
     is_binary = len(kinds) == 2 and np.isin(kinds, _BINARY_CODES).all()
-    are_common = len(kinds) <= _MAX_CODES and counts.min() >= _MIN_PEOPLE
+    are_common = counts.min() >= _MIN_PEOPLE
     return kinds.tolist() if is_binary or are_common else []
 
 
@@ -175,16 +179,16 @@ def _sizes(values: Floats) -> list[float]:
 
 def _tail_means(ordered: Floats) -> tuple[float, float]:
     count = max(_MIN_PEOPLE, int(_TAIL * len(ordered)))
-    return float(ordered[:count].mean()), float(ordered[-count:].mean())
+    return float(ordered[:count].sum()) / count, float(ordered[-count:].sum()) / count
 
 
 def _geometric_mean(sizes: Floats) -> float:
-    return float(np.exp(np.log(sizes).mean()))
+    return math.exp(np.log(sizes).sum() / len(sizes))
 
 
 def _rounded(value: float, scale: float) -> float:
     """Round to the second significant digit of `scale`."""
-    return round(float(value), 1 - int(np.floor(np.log10(scale)))) if scale else float(value)
+    return round(float(value), 1 - math.floor(math.log10(scale))) if scale else float(value)
 
 
 def _listed(values: Floats | list[float]) -> str:

@@ -4,8 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import filterfalse
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,7 @@ _BLOCK = 100_000  # cells; blocks grow while pandas, which has a cost for each c
 _LARGEST_BLOCK = 2_000_000
 _PLAIN = re.compile(r" *[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf) *", re.A | re.I)
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?:,\d{3})*\.\d)")
+_FLOATS = msgspec.json.Decoder(list[float])
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -28,10 +31,8 @@ def plain_numbers(sheet: Sheet, columns: Sequence[int]) -> tuple[Floats, list[in
     while plain and start < len(sheet.lines):
         end = start + max(8, cells // len(sheet.names))
         block = _with_points(sheet.lines[start:end], sheet.decimal)
-        try:  # on a wide block without gaps, NumPy is several times quicker than pandas
-            converted = np.loadtxt(
-                block, delimiter=SEPARATOR, usecols=[*plain.values()], comments=None, ndmin=2
-            )
+        try:
+            converted = _convert_complete(block, len(sheet.names), [*plain.values()])
         except ValueError:
             converted = _convert_with_gaps(block, len(sheet.names), plain, gaps)
             cells = min(8 * cells, _LARGEST_BLOCK)
@@ -48,6 +49,16 @@ def _with_points(lines: list[str], decimal: str | None) -> list[str]:
     if decimal == ",":
         lines = [line.translate(_SWAP_MARKS) for line in lines]
     return [_THOUSANDS.sub("", line) if "," in line else line for line in lines]
+
+
+def _convert_complete(lines: list[str], width: int, columns: list[int]) -> Floats:
+    """Without gaps, NumPy is several times quicker than pandas, and a JSON parser quicker still."""
+    if columns[0] + len(columns) == width and not any("," in line for line in lines):
+        cells = (line.split(SEPARATOR, columns[0])[-1].replace(SEPARATOR, ",") for line in lines)
+        with suppress(msgspec.DecodeError):  # JSON has no .5, +5 or inf.
+            rows = [_FLOATS.decode(f"[{row}]") for row in cells]
+            return np.array([np.fromiter(row, float, len(columns)) for row in rows])
+    return np.loadtxt(lines, delimiter=SEPARATOR, usecols=columns, comments=None, ndmin=2)
 
 
 def _convert_with_gaps(

@@ -88,7 +88,16 @@ def test_any_size_and_folds_that_overlap_or_repeat_rows(name, seed, monkeypatch)
         assert_sweeps_agree(fast, slow, subset, np.array([1, columns - 2]))
 
 
-def test_a_gram_row_has_the_same_bits_in_any_batch():
+@pytest.mark.parametrize("balance", [False, True])
+@pytest.mark.parametrize("rows", [60, 240])
+def test_ridge_on_many_columns_agrees_with_refitting(rows, balance):
+    problem = replace(make_problem(3, rows=rows, columns=140), balance=balance)
+    fast, slow = both(problem, "ridge")
+    assert fast.loss(range(140)) == pytest.approx(slow.loss(range(140)), rel=1e-8)
+
+
+def test_a_gram_row_has_the_same_bits_in_any_batch(monkeypatch):
+    monkeypatch.setattr(moments, "TILE", 16)
     problem = make_problem(rows=43, columns=37)
     alone, together = moments.Gram(problem), moments.Gram(problem)
     together.expected = list(range(37))
@@ -132,6 +141,7 @@ def test_wide_subsets_agree_to_the_tolerance_of_coordinate_descent(rows, monkeyp
     variants = scorer.model.variants(0)
     exact = scorer.variant_losses(variants, range(30))
     monkeypatch.setattr(lasso, "WIDE", 10)
+    monkeypatch.setattr(lasso, "ENTRANTS", 2)
     assert_allclose(scorer.variant_losses(variants, range(30)), exact, rtol=0.01)
     best, loss = scorer.best_variant(variants, range(30))
     assert (best, loss) == (variants[exact.argmin()], pytest.approx(exact.min(), rel=1e-4))

@@ -150,3 +150,16 @@ def test_one_row_that_is_extreme_in_a_feature_and_the_outcome_confirms_nothing()
     X, y = rng.normal(size=(100, 20)), rng.normal(size=100)
     X[0, 7] = y[0] = 12
     assert confirm(X, y)[0] == []
+
+
+@pytest.mark.parametrize("shape", [(30, 80), (80, 30)])
+def test_the_spectrum_whitens_as_the_inverse_covariance_does(shape):
+    rng = np.random.default_rng(0)
+    spectrum = Spectrum.of(rng.normal(size=shape), rng.normal(size=(shape[0], 2)))
+    X, y = spectrum.X, spectrum.adjust(rng.normal(size=shape[0]))
+    whitened = np.linalg.solve(np.eye(len(X)) + 0.3 * X @ X.T, X)
+    [weights], (along, _) = spectrum.whitening(np.array([0.3])), spectrum.rotate(y)
+    rotated = spectrum.rotated(np.arange(5))
+    assert spectrum.products(weights * along) == pytest.approx(y @ whitened)
+    assert spectrum.squares(0.3) == pytest.approx((X * whitened).sum(axis=0), rel=1e-5)
+    assert rotated.T * weights @ rotated == pytest.approx(X[:, :5].T @ whitened[:, :5])

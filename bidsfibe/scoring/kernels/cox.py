@@ -205,6 +205,7 @@ class SubsetFit(NamedTuple):
     objective: PartialLikelihood
     coef: Floats
     residuals: Floats
+    """From just before the last step, which is close enough for a start."""
     expected: Floats
     """Each row's expected events, which weigh the rows in the approximate Hessian."""
     inverse: Floats
@@ -217,8 +218,6 @@ class SubsetFit(NamedTuple):
         precise = PartialLikelihood(columns, sets, float(alpha), FIT_PRECISION)
         fit_variants(precise, work, columns[:0], start, 0 * coefs, np.zeros(1), coefs)
         objective = precise._replace(precision=SWEEP_PRECISION)
-        # With an inverse Hessian of 0, this only evaluates the residuals.
-        fit_variants(objective, work, columns[:0], 0 * work.inverse, coefs, np.zeros(1), coefs)
         expected = -work.residuals
         expected[sets.events] += 1
         centred = _centred(columns, expected)
@@ -286,11 +285,17 @@ class CoxScorer(FoldScorer):
     def __init__(self, problem: Problem, model: Model) -> None:
         super().__init__(problem, model)
         self._sets = [RiskSets.of(problem.y[train]) for train, _ in problem.folds]
+        self._test_sets = [RiskSets.of(problem.y[test]) for _, test in problem.folds]
 
     def variant_losses(self, variants: list[Model], subset: Sequence[int]) -> Floats:
         columns, folds = self.problem.columns(subset), range(len(self._sets))
         alphas = [variant.params["alpha"] for variant in variants]
         return np.mean([self.fold_loss(f, self._path(f, columns, alphas)) for f in folds], axis=0)
+
+    def fold_loss(self, fold: int, outputs: Floats) -> Floats:
+        if self.problem.metric.name != "partial-likelihood":
+            return super().fold_loss(fold, outputs)
+        return self._test_sets[fold].loss(outputs[..., 0])
 
     def outputs(self, fold: int, columns: Ints) -> Floats:
         return self._path(fold, columns, [self.model.params["alpha"]])[0]

@@ -58,8 +58,8 @@ def ridge_predictions(X: Floats, Y: Floats, fold: Fold, weights: Floats, alpha: 
     shares, y_mean = weights / weights.sum(), np.average(Y[train], axis=0, weights=weights)
     if X.shape[1] < len(train):
         by_row = np.bincount(train, weights, len(X))
-        system = fold_gram(X, by_row) + alpha * np.eye(X.shape[1])
-        rows = _Whitened(X, by_row)
+        system, rows = fold_gram(X, by_row), _Whitened(X, by_row)
+        system.flat[:: len(system) + 1] += alpha
         products = rows.products(np.sqrt(by_row)[:, None] * (Y - y_mean))
         return y_mean + (X[test] - rows.mean) @ _solve(system, products)
     # Centre both sides of the rows' products on the training rows' mean.
@@ -71,18 +71,14 @@ def ridge_predictions(X: Floats, Y: Floats, fold: Fold, weights: Floats, alpha: 
 
 
 def fold_gram(X: Floats, weights: Floats) -> Floats:
-    """Return the columns' centred Gram matrix, under a weight for every row. Do not change it."""
-    return _shared(_fold_gram, X, weights)[0]
-
-
-def _fold_gram(X: Floats, weights: Floats) -> tuple[Floats]:
-    """Take from all rows' Gram matrix what a fold leaves out, if it is no more than that."""
+    """Return the columns' centred Gram matrix, under a weight for every row."""
     if not np.isin(weights, (0, 1)).all():
-        return (_Whitened(X, weights).column_gram(),)
+        return _Whitened(X, weights).column_gram()
+    # Take what the fold leaves out, and the shift of the mean, from the matrix of all rows.
     whole, mean = _shared(_column_gram, X)
     left_out = X[weights == 0] - mean
     left_out = np.vstack([left_out, left_out.sum(axis=0) / np.sqrt(weights.sum())])
-    return (whole - left_out.T @ left_out,)
+    return whole - left_out.T @ left_out
 
 
 def _column_gram(X: Floats) -> tuple[Floats, Floats]:

@@ -126,7 +126,7 @@ class _Evidence:
 
     def _unit(self, members: list[int] | Ints) -> Floats:
         """Return the members' columns at length 1, turned so that their effects are positive."""
-        columns = self.posterior.spectrum.rotated[:, self.posterior.candidates[members]]
+        columns = self.posterior.rotated[:, members]
         return columns * self.directions[members] / np.linalg.norm(columns, axis=0)
 
 

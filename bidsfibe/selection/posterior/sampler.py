@@ -45,6 +45,8 @@ class Posterior:
     outside: float
     backgrounds: Floats
     candidates: Ints
+    rotated: Floats
+    """The candidates' columns along the principal axes."""
     diagonal: Floats
     states: Chain
     """The chains, one after another."""
@@ -58,8 +60,9 @@ class Posterior:
             return None
         backgrounds = _largest_background(spectrum, along, outside) * _LEVELS
         weights = spectrum.whitening(backgrounds)
-        candidates = _candidates(spectrum, along, weights, effort.candidates)
-        data = _likelihood(spectrum.rotated[:, candidates], along, outside, weights, spectrum.dof)
+        candidates = _candidates(spectrum, along, backgrounds[[0, -1]], effort.candidates)
+        rotated = spectrum.rotated(candidates)
+        data = _likelihood(rotated, along, outside, weights, spectrum.dof)
         prior = _prior(len(spectrum.varying), spectrum.dof, total / spectrum.dof)
 
         n_states = effort.chains * effort.draws
@@ -70,7 +73,9 @@ class Posterior:
             # Chains start at opposite ends, so that their agreement means something.
             level = 0 if i % 2 else len(backgrounds) - 1
             run_chain(data, prior, chain, level, effort.burn_in, effort.thin, start)
-        return cls(spectrum, along, outside, backgrounds, candidates, data.diagonal, states)
+        return cls(
+            spectrum, along, outside, backgrounds, candidates, rotated, data.diagonal, states
+        )
 
     def effects(self, members: list[int] | slice = slice(None)) -> tuple[Floats, Floats]:
         """Return the mean and standard deviation of candidates' whole effects, in each state."""
@@ -84,7 +89,7 @@ class Posterior:
         """Return the posterior mean effect of every feature."""
         shares, strong, residuals = self._by_level()
         shrunk = self.backgrounds[:, None] * self.spectrum.whitening(self.backgrounds) * residuals
-        mean = shares @ shrunk @ self.spectrum.rotated
+        mean = self.spectrum.products(shares @ shrunk)
         mean[self.candidates] += shares @ strong
         return mean
 
@@ -101,7 +106,7 @@ class Posterior:
         """Return each background's share of states, its mean strong effects, and their residual."""
         member = self.states.level == np.arange(len(self.backgrounds))[:, None]
         strong = member @ self.states.strong / np.maximum(member.sum(axis=1, keepdims=True), 1)
-        fitted = strong @ self.spectrum.rotated[:, self.candidates].T
+        fitted = strong @ self.rotated.T
         return member.mean(axis=1), strong, self.along - fitted
 
 
@@ -113,13 +118,12 @@ def _largest_background(spectrum: Spectrum, along: Floats, outside: float) -> fl
     return float(sizes[deviance < deviance.min() + 3][-1])
 
 
-def _candidates(spectrum: Spectrum, along: Floats, weights: Floats, limit: int) -> Ints:
-    """Return the features with the highest z scores, alone or beside the largest background."""
+def _candidates(spectrum: Spectrum, along: Floats, backgrounds: Floats, limit: int) -> Ints:
+    """Return the features with the highest z scores, beside any of the backgrounds."""
     if len(spectrum.varying) <= limit:
         return spectrum.varying
-    weights, rotated = weights[[0, -1]], spectrum.rotated
-    products = (weights * along @ rotated)[:, spectrum.varying]
-    squares = np.einsum("li,ij,ij->lj", weights, rotated, rotated)[:, spectrum.varying]
+    products = spectrum.products(spectrum.whitening(backgrounds) * along)[:, spectrum.varying]
+    squares = np.array([spectrum.squares(size) for size in backgrounds])[:, spectrum.varying]
     ranks = np.argsort(np.argsort(-(products**2) / squares, axis=1), axis=1).min(axis=0)
     return spectrum.varying[np.sort(np.argsort(ranks, kind="stable")[:limit])]
 

@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import orth
+from scipy.linalg.blas import strmm
 from scipy.sparse import csr_array
 
-from bidsfibe.arrays import Floats, Ints, row_blocks
+from bidsfibe.arrays import Floats, Ints, row_blocks, take_columns
 from bidsfibe.parallel.cache import shared
 from bidsfibe.scoring.kernels.penalty import eigenvectors
 from bidsfibe.selection.scaling import Scaling
@@ -50,8 +51,8 @@ class Relatives(NamedTuple):
 class Spectrum(NamedTuple):
     X: Floats
     """Standardised features on independent rows, less what the unpenalised columns explain."""
-    rotated: Floats
-    """The rows of `X` along its principal axes."""
+    axes: Floats
+    """The eigenvectors of the rows' Gram matrix if `X` is wide, and else of the columns'."""
     eigenvalues: Floats
     varying: Ints
     """The features of which something is left."""
@@ -91,8 +92,37 @@ class Spectrum(NamedTuple):
     def rotate(self, y: Floats) -> tuple[Floats, float]:
         """Return the outcome along the principal axes, and its sum of squares outside them."""
         y = self.adjust(y)
-        along = self.rotated @ (y @ self.X) / self.eigenvalues
+        along = y @ self.axes if _is_wide(self.X) else y @ self.X @ self.axes / self._lengths
         return along, max(float(y @ y - along @ along), 0.0)
+
+    def rotated(self, features: Ints) -> Floats:
+        """Return some columns of `X` along the principal axes."""
+        if _is_wide(self.X):
+            return self.axes.T @ take_columns(self.X, features)
+        return (self.axes[features] * self._lengths).T
+
+    def products(self, along: Floats) -> Floats:
+        """Return every feature's product with vectors that are given along the principal axes."""
+        if _is_wide(self.X):
+            return along @ self.axes.T @ self.X
+        return along * self._lengths @ self.axes.T
+
+    def squares(self, background: float) -> Floats:
+        """Return every feature's whitened sum of squares, precisely enough to rank them."""
+        if not background:
+            return np.einsum("ij,ij->j", self.X, self.X)
+        [weights] = self.whitening(np.array([background]))
+        if not _is_wide(self.X):
+            return self.axes**2 @ (self.eigenvalues * weights)
+        # A triangular factor in single precision takes a quarter of the time of rotating them all.
+        factor = np.linalg.cholesky(np.eye(len(self.X)) - self.axes * (1 - weights) @ self.axes.T)
+        columns = self.X.T.astype(np.float32)
+        whitened = strmm(1.0, factor, columns, side=1, lower=True, overwrite_b=True)
+        return np.einsum("ji,ji->j", whitened, whitened).astype(float)
+
+    @property
+    def _lengths(self) -> Floats:
+        return np.sqrt(self.eigenvalues)
 
     def whitening(self, backgrounds: Floats) -> Floats:
         """Return the weight of each principal axis, with a row for each size of background."""
@@ -114,13 +144,14 @@ def _adjusted(
 
 
 def _decomposed(X: Floats) -> tuple[Floats, Floats, Ints]:
-    wide = X.shape[0] <= X.shape[1]
-    eigenvalues, axes = eigenvectors(X @ X.T if wide else X.T @ X)
+    eigenvalues, axes = eigenvectors(X @ X.T if _is_wide(X) else X.T @ X)
     first = np.searchsorted(eigenvalues, ROUNDING * len(X), side="right")
-    eigenvalues, axes = eigenvalues[first:], axes[:, first:]
-    rotated = axes.T @ X if wide else (axes * np.sqrt(eigenvalues)).T
-    varying = np.flatnonzero(np.einsum("ij,ij->j", rotated, rotated) > ROUNDING * len(X))
-    return rotated, eigenvalues, varying
+    varying = np.flatnonzero(np.einsum("ij,ij->j", X, X) > ROUNDING * len(X))
+    return axes[:, first:], eigenvalues[first:], varying
+
+
+def _is_wide(X: Floats) -> bool:
+    return X.shape[0] <= X.shape[1]
 
 
 # Correlations are rounded up to a multiple of this: that errs towards less evidence, and lets

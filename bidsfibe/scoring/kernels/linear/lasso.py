@@ -191,6 +191,7 @@ def _products(mean: float, coefs: Floats, columns: Floats) -> Floats:
 
 
 MAX_PASSES = 10_000
+_TINY = np.finfo(float).tiny
 ENTRANTS = 256
 """A descent on the rows tries this many unused columns, and one more for each that is in use."""
 
@@ -216,7 +217,8 @@ class Descents:
     def __init__(self, problem: Problem, columns: Ints, folds: Sequence[int], many: bool) -> None:
         """With more rows than columns, a Gram matrix repays its cost over `many` fits."""
         X = take_columns(problem.X, columns)
-        self._values = np.subtract(X.T, X.mean(axis=0)[:, None], order="C")
+        mean = X.mean(axis=0)
+        self._values = np.subtract(X.T, mean[:, None], order="C")
         self._tests = [problem.folds[fold][1] for fold in folds]
         counts = [np.bincount(problem.folds[fold][0], minlength=len(X)) for fold in folds]
         self._weights = np.array(counts, dtype=float)
@@ -231,6 +233,9 @@ class Descents:
         if many and len(columns) < self._sizes.min():
             self._grams = [fold_gram(X, weights) for weights in self._weights]
             self._products = self._weights * self._y @ self._values.T
+        else:
+            self._single = np.subtract(X, mean, out=np.empty(X.shape, np.float32))
+            self._last_pulls: tuple[np.ndarray, Floats] = np.empty(0), np.empty(0)
 
     def fit(self, l1: float, l2: float, precision: float, start: Floats | None = None) -> Floats:
         """Return each fold's coefficients, for penalties on the mean squared error.
@@ -263,30 +268,29 @@ class Descents:
         """
         residuals = self._weights * (self._y - [self._fitted(*fold) for fold in enumerate(coefs)])
         for attempt in range(MAX_PASSES):
-            pulls, settled = (self._values @ residuals.T).T, True
-            for at, (coef, norms, (l1, l2)) in enumerate(
-                zip(coefs, self._norms, penalties, strict=True)
-            ):
-                free = np.flatnonzero((coef == 0) & (norms > 0))
-                excess, used = np.abs(pulls[at, free]) - l1, np.flatnonzero(coef)
-                steps = np.maximum(excess, 0) / (norms[free] + l2)
-                if attempt and (norms[free] * steps**2).max(initial=0) <= limits[at]:
-                    continue
-                settled, count = False, min(len(used) + ENTRANTS, len(free))
-                working = np.union1d(used, free[np.argpartition(-excess, count - 1)[:count]])
-                system = _System(
-                    self._values[working],
-                    self._means[at, working],
-                    self._weights[at],
-                    residuals[at],
-                    norms[working],
-                    False,
-                )
-                part = coef[working]
-                _minimise(system, l1, l2, limits[at], part, np.empty_like(working))
-                coef[working] = part
-            if settled:
+            # The root of what each unused column would gain, and below 0 if it would stay out.
+            excess = np.abs(self._pulls(residuals)) - penalties[:, :1]
+            gains = excess * np.sqrt(self._norms) / (self._norms + penalties[:, 1:] + _TINY)
+            gains[(coefs != 0) | (self._norms == 0)] = -np.inf
+            unsettled = np.flatnonzero((gains.max(axis=1) > np.sqrt(limits)) | (attempt == 0))
+            if not unsettled.size:
                 return
+            for at in unsettled:
+                used = np.flatnonzero(coefs[at])
+                count = min(len(used) + ENTRANTS, coefs.shape[1])
+                tried = np.union1d(used, np.argpartition(gains[at], -count)[-count:])
+                coef, means, norms = (one[at, tried] for one in (coefs, self._means, self._norms))
+                values, weights = self._values[tried], self._weights[at]
+                system = _System(values, means, weights, residuals[at], norms, False)
+                _minimise(system, *penalties[at], limits[at], coef, np.empty_like(tried))
+                coefs[at, tried] = coef
+
+    def _pulls(self, residuals: Floats) -> Floats:
+        """Return each fold's products with the columns. A fit starts where the last one ended."""
+        single = residuals.astype(np.float32)  # twice as fast, and they only choose the entrants
+        if not np.array_equal(single, self._last_pulls[0]):
+            self._last_pulls = single, (single @ self._single).astype(float)
+        return self._last_pulls[1]
 
     def _fitted(self, at: int, coef: Floats) -> Floats:
         return _sparse_product(coef, self._values) - coef @ self._means[at]
