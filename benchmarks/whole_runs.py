@@ -1,9 +1,9 @@
 """Time whole commands, report included, as ratios to another checkout in the same run.
 
-    python -m benchmarks.whole_runs DATA SCRATCH [NAME ...] [--against CHECKOUT] [--shuffles SHARE]
+    python -m benchmarks.whole_runs DATA SCRATCH [NAME ...] [--against CHECKOUT]
 
-The targets are for release 0.2.0 on two cores. With --shuffles, a run with a set number of
-shuffles is timed with none and with that share of them, and the rest are extrapolated.
+The targets are for release 0.3.0 on two cores. The run `rival` compares ABIDE's age with
+scikit-learn's `permutation_test_score` instead.
 """
 
 import argparse
@@ -21,21 +21,26 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import psutil
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold, permutation_test_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from simulations.studies import planted
 
 HERE = Path(__file__).resolve().parents[1]
-PAPER = "--method fibe --model consensus --metric mae --voting weighted-strict"
+NO_SHUFFLES = "--permutations 0"
+RIVAL_SHUFFLES, RIVAL_TARGET = 999, 40
 
 
 class Run(NamedTuple):
     commands: Callable[[], list[list]]
     """The arguments of each command."""
-    target: float | None = None
+    target: float
     """How many times faster than the other checkout it should be."""
-    shuffles: int | None = None
-    """None leaves the default."""
-    compared: bool = True
+    other_options: str = ""
+    """What the other checkout gets besides."""
 
 
 def write_planted(folder, n, p, seed=0):
@@ -56,54 +61,65 @@ def write_planted(folder, n, p, seed=0):
 
 
 def runs(data, scratch):
-    out, hcp, abide = scratch / "out", data / "hcp-brainnetome", data / "nc-abide1"
+    out, abide = scratch / "out", data / "nc-abide1"
 
     def group(inputs, options):
         return lambda: [[scratch, out, "group", *inputs(), *options.split()]]
 
-    def synthetic(n, p, options, target="score"):
-        return group(lambda: write_planted(scratch, n, p), f"--target {target} {options}")
-
-    def on_hcp():
-        tables = hcp / "ROI_catROI_bna_Vgm.csv", hcp / "Meta_test.csv"
-        return ["--features-table", tables[0], "--phenotype", tables[1]]
+    def synthetic(n, p):
+        return group(lambda: write_planted(scratch, n, p), "--target score")
 
     def on_abide():
         people = abide / "Phenotypic_V1_0b_preprocessed1.csv"
         return ["--features-table", *sorted(abide.glob("stats/*.tsv")), "--phenotype", people]
 
-    age = "--target AgeTag --task regression --confounds ICV --method fvs --model lasso-lars"
+    def on_guide():
+        script = HERE / "docs" / "example_tables.py"
+        subprocess.run([sys.executable, script], cwd=scratch, check=True)
+        tables = scratch / "features.csv", scratch / "outcomes.csv"
+        return ["--features-table", tables[0], "--phenotype", tables[1]]
+
     levels = [[data / "fs7-ds004604", out, level] for level in ("participant", "group")]
-    wide = synthetic(500, 30_000, "--method fibe --prescreen univariate")
+    diagnosis = "--target DX_GROUP --site SITE_ID --confounds AGE_AT_SCAN SEX"
+    conversion = "--target months --event converted --horizon 36 --keep age"
     return {
-        "warm-up": Run(synthetic(40, 140, "", target="score ill"), shuffles=1),
-        "help": Run(lambda: [["--help"]]),
-        "tiny": Run(synthetic(40, 10, "--method fibe"), 2, 0),
-        "fibe-shuffles": Run(synthetic(90, 517, "--method fibe"), 4, 1000),
-        "both-shuffles": Run(synthetic(90, 517, "--method fibe fvs"), 8, 1000),
-        "class-shuffles": Run(synthetic(90, 517, "--method fvs", target="ill"), 6, 20),
-        "ds004604": Run(lambda: levels, 1),
-        "abide-age": Run(group(on_abide, "--target AGE_AT_SCAN"), 1 / 3),
-        "abide-diagnosis": Run(group(on_abide, "--target DX_GROUP"), 1 / 3),
-        "hcp-fvs": Run(group(on_hcp, age), shuffles=0),
-        "cold-demo": Run(lambda: [["--demo", out]], 1.5),
-        "consensus": Run(synthetic(90, 517, PAPER), 4, 0),
-        "wide": Run(wide, shuffles=0),
-        "large": Run(synthetic(10_000, 2_000, "--method fibe"), 3, 0),
-        "biobank": Run(synthetic(40_000, 2_000, ""), compared=False),
+        "ds004604": Run(lambda: levels, 3),
+        "abide-age": Run(group(on_abide, "--target AGE_AT_SCAN"), 2.2),
+        "abide-diagnosis": Run(group(on_abide, diagnosis), 2.2),
+        "time-to-event": Run(group(on_guide, conversion), 5),
+        "large": Run(synthetic(10_000, 2_000), 1, NO_SHUFFLES),
+        "biobank": Run(synthetic(40_000, 2_000), 4),
+        "connectome": Run(synthetic(800, 20_000), 2, NO_SHUFFLES),
+        "cold-demo": Run(lambda: [["--demo", out]], 2),
     }
 
 
-def measure(name, run, checkout, shuffles, options):
+def warm_up(checkout, known, options):
+    """Compile the checkout's modules, as pip does, and the kernels that the runs need."""
+    compileall.compile_dir(checkout / "bidsfibe", quiet=1)
+    inputs = write_planted(options.scratch, 600, 140)
+    command = [
+        options.scratch,
+        options.scratch / "out",
+        "group",
+        *inputs,
+        "--target",
+        "score",
+        "ill",
+    ]
+    for commands in ([command], known["time-to-event"].commands()):
+        measure("warm-up", commands, checkout, options, NO_SHUFFLES)
+
+
+def measure(name, commands, checkout, options, added=""):
     """Return the wall and CPU seconds, and the peaks of `memory_of` in GB."""
-    scratch, extra = options.scratch, ["--nprocs", str(options.nprocs)]
-    extra += [] if shuffles is None else ["--permutations", str(shuffles)]
+    scratch, extra = options.scratch, ["--nprocs", str(options.nprocs), *added.split()]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     for folder in ("out", "cold"):
         shutil.rmtree(scratch / folder, ignore_errors=True)
     if name.startswith("cold"):
         environment |= dict.fromkeys(["NUMBA_CACHE_DIR", "MPLCONFIGDIR"], str(scratch / "cold"))
-    commands, peak = run.commands(), np.zeros(2)
+    peak = np.zeros(2)
     start, cpu_start = time.perf_counter(), sum(os.times()[2:4])
     with (scratch / f"{name}.log").open("w") as log:
         for arguments in commands:
@@ -121,16 +137,29 @@ def measure(name, run, checkout, shuffles, options):
     return np.array([time.perf_counter() - start, sum(os.times()[2:4]) - cpu_start, *peak / 1e9])
 
 
-def estimate(name, run, checkout, options):
-    if not is_scaled(run, options):
-        return measure(name, run, checkout, run.shuffles, options)
-    count = max(round(run.shuffles * options.shuffles), 1)
-    none, some = (measure(name, run, checkout, n, options) for n in (0, count))
-    return np.append((none + (some - none) * run.shuffles / count)[:2], some[2:])
+def time_rival(options):
+    """Return the seconds of a ridge's permutation test on ABIDE's age, without reading the data."""
+    abide, count = options.data / "nc-abide1", options.rival_shuffles
+    tables = [
+        pd.read_csv(path, sep="\t", index_col=0) for path in sorted(abide.glob("stats/*.tsv"))
+    ]
+    people = pd.read_csv(abide / "Phenotypic_V1_0b_preprocessed1.csv", index_col="FILE_ID")
+    X = pd.concat(tables, axis=1, join="inner")
+    X = X.loc[X.index.isin(people.index), ~X.columns.duplicated()]
+    age = people.loc[X.index, "AGE_AT_SCAN"]
+    ridge = make_pipeline(SimpleImputer(), StandardScaler(), RidgeCV(np.logspace(-2, 5, 15)))
+    folds = KFold(5, shuffle=True, random_state=0)
 
+    def seconds(n):
+        start = time.perf_counter()
+        permutation_test_score(
+            ridge, X.to_numpy(), age, cv=folds, n_permutations=n, n_jobs=options.nprocs
+        )
+        return time.perf_counter() - start
 
-def is_scaled(run, options):
-    return options.shuffles < 1 and (run.shuffles or 0) > 100
+    seconds(options.nprocs)  # This starts the workers, which must not be extrapolated.
+    # The test of the true target runs alone, and so costs about as much as a shuffle on each core.
+    return seconds(count) * (RIVAL_SHUFFLES + options.nprocs) / (count + options.nprocs)
 
 
 def watch(pid, ended, peak):
@@ -159,7 +188,13 @@ def parse_arguments():
     parser.add_argument("scratch", type=absolute)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--against", type=absolute, metavar="CHECKOUT")
-    parser.add_argument("--shuffles", type=float, default=1.0, metavar="SHARE")
+    parser.add_argument(
+        "--rival-shuffles",
+        type=int,
+        default=RIVAL_SHUFFLES,
+        metavar="N",
+        help=f"time this many, and extrapolate to {RIVAL_SHUFFLES}",
+    )
     parser.add_argument("--nprocs", type=int, default=2)
     return parser.parse_args()
 
@@ -168,22 +203,29 @@ def main():
     options = parse_arguments()
     options.scratch.mkdir(parents=True, exist_ok=True)
     known = runs(options.data, options.scratch)
-    warm_up = known.pop("warm-up")
     for checkout in filter(None, [HERE, options.against]):
-        compileall.compile_dir(checkout / "bidsfibe", quiet=1)  # as pip does
-        measure("warm-up", warm_up, checkout, warm_up.shuffles, options)
+        warm_up(checkout, known, options)
     columns = "Wall s | CPU s | RSS, GB | PSS, GB"
     print(f"| Run | {columns} | Other: {columns} | Wall | CPU | Target |\n|---|" + "--:|" * 11)
-    for name in options.names or known:
-        run, cells = known[name], [""] * 7
-        ours = estimate(name, run, HERE, options)
-        if options.against and run.compared:
-            theirs = estimate(name, run, options.against, options)
+    for name in options.names or [*known, "rival"]:
+        run, cells = known["abide-age" if name == "rival" else name], [""] * 7
+        ours = measure(name, run.commands(), HERE, options)
+        if name == "rival":
+            seconds = time_rival(options)
+            cells = [
+                f"{seconds:.1f}",
+                "",
+                "",
+                "",
+                f"{seconds / ours[0]:.2f}×",
+                "",
+                f"{RIVAL_TARGET}×",
+            ]
+        elif options.against:
+            theirs = measure(name, run.commands(), options.against, options, run.other_options)
             ratios = [f"{ratio:.2f}×" for ratio in theirs[:2] / ours[:2]]
-            target = f"{run.target:.2g}×" if run.target else ""
-            cells = [*(f"{value:.1f}" for value in theirs), *ratios, target]
-        cells = [name + " ~" * is_scaled(run, options), *(f"{x:.1f}" for x in ours), *cells]
-        print("| " + " | ".join(cells) + " |", flush=True)
+            cells = [*(f"{value:.1f}" for value in theirs), *ratios, f"{run.target:g}×"]
+        print("| " + " | ".join([name, *(f"{x:.1f}" for x in ours), *cells]) + " |", flush=True)
 
 
 if __name__ == "__main__":
