@@ -54,3 +54,13 @@ def test_lanes_compile_through_numbas_lowering_context():
     except Exception as error:
         pytest.fail(f"Numba's lowering has changed. Mend kernels/linear/lanes.py. {error}")
     assert summed == expected
+
+
+def test_an_inner_function_gets_machine_code_only_within_its_caller():
+    _, inner, _ = compilers(fastmath=False)
+    double = inner(lambda x: 2 * x)
+    assert njit(lambda x: double(x) + 1)(3.0) == 7
+    [compiled] = double.overloads.values()
+    assert not compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), (
+        "Numba's code libraries have changed. Mend kernels/compiling.py."
+    )

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from zlib import crc32
 
 from numba import njit
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
-from bidsfibe.parallel.environment import say_compiling
+from bidsfibe.parallel.environment import compiling_alone, say_compiling
 
 Decorator = Callable[[Any], Any]
 ORDERED_SUMS = {"contract", "nnan", "nsz"}
@@ -19,15 +22,49 @@ _SHARED = ("compiling", "swaps", "vectorised")
 
 
 class _CompileListener(event.Listener):
+    """Numba compiles one function at a time, and within it the functions that it calls."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._claim = ExitStack()
+
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("bidsfibe."):
+        self._depth += 1
+        module = started.data["dispatcher"].py_func.__module__
+        if self._depth == 1 and module.startswith("bidsfibe."):
             say_compiling()
+            self._claim.enter_context(compiling_alone(module))
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        self._depth -= 1
+        if not self._depth:
+            self._claim.close()
 
 
 event.register("numba:compile", _CompileListener())
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """Holds a function that only kernels call, and which is optimised as a part of each.
+
+    Numba would optimise it and make machine code again at every level of calls.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # This keeps a copy for the callers.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # for which LLVM makes no code
+
+
+class _InnerCompiler(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), "inner")
 
 
 def compilers(
@@ -41,6 +78,7 @@ def compilers(
     options = {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
     outer: dict[str, Any] = options | {"_nrt": allocates, "cache": True, "nogil": True}
     inner: dict[str, Any] = options | {"_nrt": False, "no_cpython_wrapper": True}
+    inner["pipeline_class"] = _InnerCompiler
 
     def kernel(function: Any) -> Any:
         # Numba's cache watches only the kernel's own file, and not what the kernel calls.
