@@ -349,15 +349,30 @@ class HeldOut:
             [self.task.fold_statistic(self.observed, self.outputs, fold) for fold in self._folds()]
         )
 
+    def scores_of(self, outputs: Floats) -> Scores:
+        """Score other outputs for the same rows, of shape (sets, rows, outputs)."""
+        certain = np.stack([self.task.certain_outputs(self.task.predicted(one)) for one in outputs])
+        return {
+            name: self._score_outputs(score, certain if score.of_labels else outputs, None)
+            for name, score in self.task.scores.items()
+        }
+
     def _score(self, score: Score, weights: Floats) -> Floats:
-        metric = METRICS[score.metric]
         outputs = self.task.certain_outputs(self.predicted) if score.of_labels else self.outputs
+        return self._score_outputs(score, outputs, weights)
+
+    def _score_outputs(self, score: Score, outputs: Floats, weights: Floats | None) -> Floats:
+        metric = METRICS[score.metric]
         if not score.by_fold:
             return metric.score(self.observed, outputs, weights)
         by_fold = [
-            metric.score(self.observed[fold], outputs[fold], weights[:, fold])
+            metric.score(
+                self.observed[fold],
+                outputs[..., fold, :],
+                None if weights is None else weights[:, fold],
+            )
             if len(fold) >= score.min_rows
-            else np.full(len(weights), np.nan)
+            else np.full(len(outputs if weights is None else weights), np.nan)
             for fold in self._folds()
         ]
         return mean_of_defined(np.stack(by_fold, axis=-1))

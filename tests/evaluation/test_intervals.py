@@ -64,3 +64,13 @@ def test_a_gain_is_paired():
     assert gain.is_clear
     assert np.ptp(gain.interval) < np.ptp(better.intervals()["r2"]) / 4
     assert worse.gain_over(better).interval == pytest.approx(-np.array(gain.interval[::-1]))
+
+
+@pytest.mark.parametrize("task", [Regression(), Classification((0, 1)), Classification((0, 1, 2))])
+def test_sets_of_outputs_score_together_as_each_does_alone(task):
+    rng, rows, width = np.random.default_rng(0), np.arange(22), task.n_classes or 1
+    y = rng.permutation(rows % (task.n_classes or 22))
+    sets = rng.random((3, len(rows), width)).round(1)
+    each = [HeldOut(task, rows, rows // 10, y, one, task.predicted(one)) for one in sets]
+    for name, found in each[0].scores_of(sets).items():
+        assert found == pytest.approx([one.performance()[name] for one in each])

@@ -139,16 +139,11 @@ def _learning(
     That removes about as much noise as averaging the splits' models would. Adding as much again
     to the held-out predictions shows what it costs. Both signs are tried, so chance cancels.
     """
-
-    def performance(noise: Floats | float) -> list[float]:
-        outputs = held_out.outputs + noise
-        predicted = held_out.task.predicted(outputs)
-        return [*replace(held_out, outputs=outputs, predicted=predicted).performance().values()]
-
     deviations = (probes - probes.mean(axis=0)).reshape(-1, probes.shape[-1])
     draws = rng.choice(deviations, (n_draws, len(held_out.rows)))
-    noisy = [performance(sign * noise) for noise in draws for sign in (1, -1)]
-    costs = np.nan_to_num(np.subtract(performance(0.0), np.mean(noisy, axis=0)))
+    noise = np.concatenate([np.zeros_like(draws[:1]), draws, -draws])
+    scores = np.array([*held_out.scores_of(held_out.outputs + noise).values()])
+    costs = np.nan_to_num(scores[:, 0] - scores[:, 1:].mean(axis=1))
     return {
         name: max(float(-cost if METRICS[score.metric].is_loss else cost), 0.0)
         for (name, score), cost in zip(held_out.task.scores.items(), costs, strict=True)
