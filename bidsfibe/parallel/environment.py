@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from threading import Thread
 from typing import Any
+from zlib import crc32
 
 import bidsfibe
 
@@ -32,14 +33,26 @@ _PORTABLE_CPU = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": ""}
 _PORTABLE_FLAGS = {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
 # Where a scheduler sets no CPU affinity, only its variable tells the allocation.
 _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_REUSED_BYTES = 2**25  # the limit to which glibc may raise the threshold by itself
 logger = logging.getLogger(__name__)
 parent_event: Any = None
 """In a worker: the event that its parent listens to, and then says it for all."""
+compiling_locks: list[Any] = []
+"""In a local worker: the locks that it shares with the others of its pool."""
+
+
+class CompilingElsewhere(BaseException):
+    """The job needs code that another worker is compiling, and should be started again later.
+
+    It is no `Exception`, so that nothing takes it for a fit that failed.
+    """
 
 
 def prepare(scratch: Path) -> None:
     """Hold libraries to one thread, and give them caches in the installation or the work folder."""
     os.environ.update(ONE_THREAD)
+    _reuse_memory()
     precompiled = (INSTALLED_CACHES / "numba").is_dir()
     if not precompiled and os.access(INSTALLED_CACHES.parent, os.W_OK):
         # Numba's own choice is beside the source, where the Python API finds it too.
@@ -64,6 +77,14 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _reuse_memory() -> None:
+    """Keep freed blocks for the next array, whose pages would otherwise each fault anew."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2 * _REUSED_BYTES)
 
 
 def release_memory() -> None:
@@ -122,6 +143,21 @@ def say_compiling() -> None:
         logger.info("Compiling code for this machine. Later runs reuse it.")
     else:
         parent_event.set()
+
+
+@contextmanager
+def compiling_alone(module: str) -> Iterator[None]:
+    """Let one worker compile a module's kernels, while the others turn to jobs that need others."""
+    if not compiling_locks:
+        yield
+        return
+    lock = compiling_locks[crc32(module.encode()) % len(compiling_locks)]
+    if not lock.acquire(False):
+        raise CompilingElsewhere
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def relay_compiling(event: Any) -> None:

@@ -87,6 +87,9 @@ class Tree:
         while self._ready:
             yield heapq.heappop(self._ready)[1]
 
+    def put_back(self, job: Job) -> None:
+        heapq.heappush(self._ready, (job.position, job))
+
     def finish(self, job: Job, value: Any, *, reused: bool = False) -> None:
         if reused:  # Counted as done, it would shorten the estimate of the time left.
             self.count.known -= 1

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
 from joblib import effective_n_jobs
 
 from bidsfibe.parallel.checkpoints import Checkpoints
+from bidsfibe.parallel.environment import CompilingElsewhere
 from bidsfibe.parallel.plan import Job, JobCount, Tree
 from bidsfibe.parallel.workers import LocalWorkers, Shared, Workers, can_fork, execute, one_thread
 
@@ -19,6 +20,7 @@ __all__ = ["Progress", "Runner", "Shared"]
 
 logger = logging.getLogger(__name__)
 
+_RETRY_SECONDS = 0.2
 T = TypeVar("T")
 Progress = Callable[[str, JobCount], AbstractContextManager[Any]]
 """Shows a run while it lasts, given its title and its count of jobs, which the runner updates."""
@@ -115,6 +117,7 @@ class Runner:
     def _complete(self, tree: Tree, checkpoints: Checkpoints) -> None:
         sent: dict[Future[Any], Job] = {}
         arrived: SimpleQueue[Future[Any]] = SimpleQueue()
+        postponed: list[Job] = []
 
         def finish(job: Job, result: Any) -> None:
             checkpoints.save(job.key, result)
@@ -133,9 +136,16 @@ class Runner:
                     future.add_done_callback(arrived.put)
                     if len(sent) >= 2 * workers.size:  # one running and one queued on each
                         break
-            if sent and self._workers:
-                future = arrived.get()
-                finish(sent.pop(future), self._workers.result(future))
+            if (sent or postponed) and self._workers:
+                try:
+                    future = arrived.get(timeout=_RETRY_SECONDS if postponed else None)
+                    job = sent.pop(future)
+                    finish(job, self._workers.result(future))
+                except CompilingElsewhere:
+                    postponed.append(job)
+                except Empty:
+                    while postponed:
+                        tree.put_back(postponed.pop())
 
     def _runs_here(self, alone: bool) -> bool:
         return not (self._scheduler or self._workers) and (self.n_jobs == 1 or alone)

@@ -30,6 +30,7 @@ from bidsfibe.parallel.checkpoints import journal_at
 from bidsfibe.parallel.environment import ONE_THREAD, exit_quickly
 
 _IDLE_SECONDS = 300
+_COMPILING_LOCKS = 16  # Modules that share one only take turns. On macOS, each is an open file.
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _spare_pools: dict[int, ProcessPoolExecutor] = {}  # by size; the next fit need not start one
 T = TypeVar("T")
@@ -105,7 +106,7 @@ def _new_pool(size: int, fork: bool) -> ProcessPoolExecutor:
         context=context,
         timeout=None if fork else _IDLE_SECONDS,  # There is no safe time to fork again.
         initializer=_start_worker,
-        initargs=(os.getpid(), compiling),
+        initargs=(os.getpid(), compiling, [context.Lock() for _ in range(_COMPILING_LOCKS)]),
         env=ONE_THREAD,
     )
     if fork:
@@ -136,7 +137,7 @@ def _worker_died() -> TemporaryError:
     )
 
 
-def _start_worker(parent: int, compiling: Any) -> None:
+def _start_worker(parent: int, compiling: Any, locks: list[Any]) -> None:
     """Leave Ctrl-C to the parent, and exit when it has been killed."""
 
     def watch() -> None:
@@ -148,7 +149,7 @@ def _start_worker(parent: int, compiling: Any) -> None:
     process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    environment.parent_event = compiling
+    environment.parent_event, environment.compiling_locks = compiling, locks
     exit_quickly()
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)

@@ -13,6 +13,7 @@ from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from bidsfibe.errors import DataError, TemporaryError
+from bidsfibe.parallel import environment
 from bidsfibe.parallel.plan import run_inline
 from bidsfibe.parallel.runner import Runner, Shared
 from tests.parallel import jobs
@@ -171,6 +172,20 @@ def test_compiling_is_said_once_wherever_it_happens(n_jobs):
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=jobs.ROOT
     )
     assert done.stderr.count("Compiling") == len(done.stderr.splitlines()) == 1
+
+
+def test_a_worker_turns_to_other_jobs_while_another_compiles_what_it_needs(tmp_path):
+    def compile_until_the_last_job_has_run(name):
+        jobs.wait_until(lambda: name == "first" or (tmp_path / "first").exists())
+        with environment.compiling_alone("kernels"):
+            (tmp_path / name).touch()
+            jobs.wait_until((tmp_path / "last").exists)
+        return name
+
+    work = [partial(compile_until_the_last_job_has_run, name) for name in ("first", "second")]
+    with Runner(2) as runner:
+        found = runner.run("x", [*work, partial((tmp_path / "last").touch)])
+    assert found == ["first", "second", None]
 
 
 def test_workers_map_large_arrays_and_may_write_to_their_own_view():
