@@ -107,9 +107,13 @@ def test_a_gram_row_has_the_same_bits_in_any_batch(monkeypatch):
     assert_allclose(alone.row(2)[1], centred[:, 2] @ centred, atol=1e-10)
 
 
-@pytest.mark.parametrize(("name", "n_classes"), [("lasso", 0), ("logistic", 2)])
-def test_wide_tuning_goes_on_where_the_loss_first_rises(name, n_classes):
+@pytest.mark.parametrize(
+    ("name", "n_classes", "is_large"),
+    [("lasso", 0, False), ("lasso", 0, True), ("logistic", 2, False)],
+)
+def test_wide_tuning_goes_on_where_the_loss_first_rises(name, n_classes, is_large, monkeypatch):
     """A contrast of columns that share a factor shows only under a weak penalty."""
+    monkeypatch.setattr("bidsfibe.scoring.kernels.problem.Problem.is_large", is_large)
     rose = 0
     for seed in range(12):
         rng = np.random.default_rng(seed)

@@ -21,7 +21,7 @@ from bidsfibe.scoring.scorer import FoldScorer
 
 WIDE = 128
 """One fit to more columns than this is quicker by coordinate descent."""
-ROUGH, PRECISE = 1e-6, 1e-10
+ROUGH, CLOSE, PRECISE = 1e-6, 1e-8, 1e-10
 """Precisions of that descent. At weak penalties, a rough loss may be several percent low."""
 WIDE_LARS = 600
 """One path through more columns than this is quicker in scikit-learn."""
@@ -82,22 +82,25 @@ class LassoScorer(GramScorer):
             return super().best_variant(variants, subset)
         descents = Descents(self.problem, columns, range(len(self.problem.folds)), many=True)
         fits: dict[int, Floats] = {}
-        losses = np.full(len(variants), np.inf)
+        losses, precisions = np.full((2, len(variants)), np.inf)
 
         def fit(at: int, precision: float, start: Floats | None) -> None:
             fits[at] = descents.fit(*_penalties(variants[at]), precision, start)
-            outputs = enumerate(descents.outputs(fits[at]))
+            outputs, precisions[at] = enumerate(descents.outputs(fits[at])), precision
             losses[at] = np.mean([self.fold_loss(*pair) for pair in outputs])
 
         for at in range(len(variants)):
             fit(at, ROUGH, fits.get(at - 1))
-        rough = set(fits)
         # Rough fits of correlated columns stop short, and so can hide a weaker penalty's merit.
-        while leading := rough & {best := int(losses.argmin()), best + 1}:
-            for at in leading:
-                fit(at, PRECISE, fits[at])
-            rough -= leading
-        return variants[best], float(losses[best])
+        # On a large table, the last digits of that fit would cost more than all the others.
+        weaker = CLOSE if self.problem.is_large else PRECISE
+        while True:
+            best = int(losses.argmin())
+            needs = zip(range(best, len(variants)), (PRECISE, weaker), strict=False)
+            if not (unmet := [(at, need) for at, need in needs if precisions[at] > need]):
+                return variants[best], float(losses[best])
+            for at, need in unmet:
+                fit(at, need, fits[at])
 
     def outputs_adding(self, fold: int, columns: Ints, extra: Ints) -> Floats:
         [(l1, l2)] = self._scaled_penalties(fold, [self.model])
