@@ -57,7 +57,7 @@ def ridge_predictions(X: Floats, Y: Floats, fold: Fold, weights: Floats, alpha: 
     train, test = fold
     shares, y_mean = weights / weights.sum(), np.average(Y[train], axis=0, weights=weights)
     if X.shape[1] < len(train):
-        by_row = np.bincount(train, weights, len(X))
+        by_row = np.bincount(train, weights, len(X)).astype(float)
         system, rows = fold_gram(X, by_row), _Whitened(X, by_row)
         system.flat[:: len(system) + 1] += alpha
         products = rows.products(np.sqrt(by_row)[:, None] * (Y - y_mean))
