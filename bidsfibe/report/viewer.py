@@ -71,9 +71,9 @@ def documents(views: list[InteractiveView]) -> dict[str, object]:
 @cache
 def _surface_document(side: str, signed: bool, fades: bool) -> list[str]:
     """Return nilearn's view of a hemisphere, cut where the values go: nothing else differs."""
-    from nilearn import datasets, plotting
+    from nilearn import datasets, plotting, surface
 
-    mesh = datasets.load_fsaverage()["pial"].parts[side]
+    mesh = surface.load_surf_mesh(datasets.fetch_surf_fsaverage()[f"pial_{side}"])
     values = np.linspace(-1, 1, mesh.n_vertices, dtype=np.float32)
     look = _look(ColourScale("", 1, ("", "") if signed else None, fades=fades))
     view = plotting.view_surf(mesh, values, threshold=_THRESHOLD, vmax=1, engine="niivue", **look)
