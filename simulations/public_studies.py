@@ -52,24 +52,6 @@ def ds004604(data):
     return X.loc[:, X.nunique() > 1], people
 
 
-TASKS = {
-    "HCP age": (hcp, "AgeTag"),
-    "HCP sex": (hcp, "Gender"),
-    "ABIDE age": (abide, "AGE_AT_SCAN"),
-    "ABIDE diagnosis": (abide, "DX_GROUP"),
-    "AOMIC sex": (aomic, "sex"),
-    "ALS": (als, "class"),
-    "ds004604 age": (ds004604, "age"),
-}
-
-
-def load_task(name, data):
-    read, target = TASKS[name]
-    X, people = read(Path(data))
-    known = people[target].notna()
-    return X[known], people.loc[known, target]
-
-
 def _side_by_side(paths):
     X = pd.concat([pd.read_csv(path, sep="\t", index_col=0) for path in paths], axis=1)
     return X.loc[:, ~X.columns.duplicated() & (X.nunique() > 1).to_numpy()]
@@ -90,6 +72,12 @@ def nimh(data):
         for visit in (1, 2)
     ]
     return _split(pd.concat(parts))
+
+
+def nimh_first_visits(data):
+    X, people = nimh(data)
+    first = (people["visit"] == 1).to_numpy()
+    return X[first].select_dtypes("number"), people[first]
 
 
 def fcon1000(data):
@@ -136,3 +124,23 @@ def regional_thickness(X):
 def _split(table):
     about = table.columns.intersection(_ABOUT)
     return table.drop(columns=about), table[about]
+
+
+TASKS = {
+    "HCP age": (hcp, "AgeTag"),
+    "HCP sex": (hcp, "Gender"),
+    "ABIDE age": (abide, "AGE_AT_SCAN"),
+    "ABIDE diagnosis": (abide, "DX_GROUP"),
+    "AOMIC sex": (aomic, "sex"),
+    "ALS": (als, "class"),
+    "SOOP Rankin": (soop, "gs_rankin_6isdeath"),
+    "NIMH diagnosis": (nimh_first_visits, "group"),
+    "ds004604 age": (ds004604, "age"),
+}
+
+
+def load_task(name, data):
+    read, target = TASKS[name]
+    X, people = read(Path(data))
+    known = people[target].notna()
+    return X[known], people.loc[known, target]

@@ -109,6 +109,13 @@ def target_results(*methods, target="age", confirmed=None, share=0.9, **changes)
             confirmed=_confirmed(first.candidates, confirmed),
             confirmation=records.Confirmation(text, True, 0.64, [0.5, 0.7], share, about),
         )
+    has_gain = (first.gains.get("clinical") or first.gains["dummy"]).is_clear
+    association = records.PermutationTest(
+        9999, *[0.0001 if has_gain else 0.4] * 2, [0.1, -0.2], "shuffled", "association", 9.0
+    )
+    results = replace(
+        results, verdict=records.Verdict(method=first.method), association=association
+    )
     return judge(replace(results, **changes))
 
 

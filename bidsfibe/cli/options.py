@@ -162,8 +162,8 @@ GROUPS = {
         Option("holdout", "FRACTION", "Hold out this share of the rows, instead of using folds.",
                Real(lambda value: 0 < value < 1, "Give a fraction between 0 and 1, such as 0.3.")),
         Option("permutations", "N|auto",
-               "Runs of the whole analysis on shuffled outcomes, for the p-value. auto stops once "
-               "the verdict is settled, after at most 99; 0 gives no p-value.",
+               "Also rerun the whole analysis on N shuffled outcomes, for each method's own "
+               "p-value. auto does so only for a nonlinear lead method, until that is settled.",
                partial(values.count_or, "auto", Whole(0, 100_000))),
         Option("seed", "N", "Seed of every random choice.", Whole(0, 2**32 - 1),
                ("--random-seed", "--random-state")),

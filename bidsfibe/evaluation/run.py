@@ -17,6 +17,11 @@ from bidsfibe.evaluation.baselines import (
 )
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.inference import diagnostics
+from bidsfibe.evaluation.inference.association import (
+    association_tests,
+    count_shuffles,
+    shuffled_statistics,
+)
 from bidsfibe.evaluation.inference.comparison import Entry, compare, method_entry, model_entries
 from bidsfibe.evaluation.inference.confirmation import (
     add_confirmation,
@@ -24,17 +29,17 @@ from bidsfibe.evaluation.inference.confirmation import (
     score_confirmed,
     with_confirmed,
 )
-from bidsfibe.evaluation.inference.permutation import ShuffledTarget, corrected_p_values, permute
-from bidsfibe.evaluation.inference.shuffles import Shuffler, shared_positions
+from bidsfibe.evaluation.inference.permutation import Rerun, ShuffledTarget, permute
+from bidsfibe.evaluation.inference.shuffles import Places, Shuffler, shared_places
 from bidsfibe.evaluation.preprocessing.sites import decide_harmonization
-from bidsfibe.evaluation.splits import Resampling
+from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.evaluation.summaries.brain_age import predict_others
 from bidsfibe.evaluation.summaries.candidates import describe_candidates
 from bidsfibe.evaluation.summaries.target import MethodRun, TargetRun, summarise
 from bidsfibe.models.catalogue import resolve_models
-from bidsfibe.parallel.plan import Plan, each, named, run_inline
+from bidsfibe.parallel.plan import Plan, each, named
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.results.records import Gain, Outcome
+from bidsfibe.results.records import Gain
 from bidsfibe.results.store import Results
 from bidsfibe.results.verdict import judge
 from bidsfibe.selection.base import Selector
@@ -56,44 +61,58 @@ class Finding(NamedTuple):
 def run_analyses(
     analyses: list[Analysis], resampling: Resampling, runner: Runner, compare_models: bool = False
 ) -> list[Finding]:
-    plans = []
-    for data, selectors in analyses:
+    places = shared_places([data.ids for data, _ in analyses])
+    n_shuffles, tests, plans = count_shuffles([data for data, _ in analyses]), [], []
+    for (data, selectors), own in zip(analyses, places, strict=True):
         splits = resampling.splits(data)
         resampling.check_splits(data, splits)
         shared = runner.share(decide_harmonization(data, splits))
         cv = CrossValidation(shared.get, splits, resampling.seed)
         checked = [selector.checked(data.task) for selector in selectors]
+        tests.append(partial(shuffled_statistics, cv.load, own, n_shuffles, resampling.seed))
         plans.append(_run_target(cv, checked, resampling, compare_models))
-    runs: list[TargetRun] = runner.run("Nested evaluation", plans)
+    shuffled, runs = runner.run("Nested evaluation", [each(tests), each(plans)])
+    reruns = _rerun_on_shuffles(runs, places, resampling, runner)
+    judged = list(map(judge, map(summarise, runs, association_tests(shuffled), reruns)))
 
-    positions = shared_positions([data.ids for data, _ in analyses])
-    shuffled = [
-        ShuffledTarget(
-            run.cv.load,
-            runner.share(Shuffler.of(run.cv.load(), rows)),
-            [method.selector for method in run.methods],
-            resampling,
-        )
-        for run, rows in zip(runs, positions, strict=True)
-    ]
-    observed = [[method.tested_statistic for method in run.methods] for run in runs]
-    test = permute(shuffled, observed, resampling.permutations)
-    [nulls] = runner.run("Permutations", [test]) if resampling.permutations else [run_inline(test)]
-
-    judged = [
-        judge(summarise(run, target.shuffler.get(), null, p))
-        for run, target, null, p in zip(
-            runs, shuffled, nulls, corrected_p_values(nulls), strict=True
-        )
-    ]
-    # Nothing is confirmed unless the target is predicted.
-    predicted = [at for at, one in enumerate(judged) if one.verdict.outcome is Outcome.PREDICTS]
+    # Nothing is confirmed without a finding.
+    predicted = [at for at, one in enumerate(judged) if one.verdict.outcome.is_finding]
     scored = runner.run("Confirming features", [_score_confirmed(runs[at]) for at in predicted])
     found = dict(zip(predicted, scored, strict=True))
     return [
         Finding(add_confirmation(results, run.cv.load, found.get(at)), run)
         for at, (run, results) in enumerate(zip(runs, judged, strict=True))
     ]
+
+
+def _rerun_on_shuffles(
+    runs: list[TargetRun], places: list[Places], resampling: Resampling, runner: Runner
+) -> list[dict[str, Rerun]]:
+    """Give methods p-values of their own: all if asked, and else only a nonlinear lead method."""
+    chosen = [run.methods for run in runs]
+    if resampling.permutations == AUTO:
+        chosen = [[run.lead] for run in runs]
+        # Such a model may find what the direct test cannot.
+        if all(
+            model.is_linear
+            for run in runs
+            for model in run.lead.selector.models(run.cv.load().task)
+        ):
+            return [{} for _ in runs]
+    if not resampling.permutations:
+        return [{} for _ in runs]
+    targets = [
+        ShuffledTarget(
+            run.cv.load,
+            runner.share(Shuffler.of(run.cv.load(), own)),
+            [method.selector for method in methods],
+            resampling,
+        )
+        for run, own, methods in zip(runs, places, chosen, strict=True)
+    ]
+    observed = [[method.tested_statistic for method in methods] for methods in chosen]
+    [reruns] = runner.run("Permutations", [permute(targets, observed, resampling.permutations)])
+    return reruns
 
 
 def _score_confirmed(run: TargetRun) -> Plan[tuple[Confirmed, PairedScores]]:

@@ -16,7 +16,6 @@ from bidsfibe.report.methods import checklist, describe_methods
 from bidsfibe.report.summary import gaps_of, is_spread_thinly
 from bidsfibe.report.templating import MANY_TARGETS, render
 from bidsfibe.report.viewer import InteractiveView, documents, interactive_views
-from bidsfibe.results.records import Outcome
 from bidsfibe.results.store import MethodResults, Results, StudyResults
 from bidsfibe.settings import Settings
 
@@ -103,7 +102,7 @@ def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) 
     """Draw the first maps, and what is common to the target's methods."""
     maker, figures = MapMaker(results, settings), Figures()
     maps = {}
-    if results.verdict.outcome is Outcome.PREDICTS:
+    if results.verdict.outcome.is_finding:
         maps["confirmed"] = maker.confirmed()
         if is_spread_thinly(results):
             maps["correlations"] = maker.correlations()
@@ -128,7 +127,7 @@ def _draw_method(
     method = results.method(name)
     scored, gaps = ScoredPredictions.of(results, method), gaps_of(results, method)
     plots = prediction_plots(results.task, scored, gaps, method.diagnostic)
-    if method.permutation.n:
+    if method.permutation.n and (method is results.lead or not method.permutation.is_direct):
         plots.append(study.permutation_null(results, method).as_plot("permutation_null"))
     if method.sites:
         plots.append(study.site_chart(results, method))

@@ -41,11 +41,8 @@ def plot_confirmed(results: Results, method: str | None = None, ax: Axes | None 
 
 
 def plot_permutation(results: Results, method: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the real score against those of shuffled outcomes."""
-    chosen = _method(results, method)
-    if not chosen.permutation.n:
-        raise ValueError("No permutation test was run. Evaluate with permutations='auto'.")
-    return study.permutation_null(results, chosen).plot(_axes(ax))
+    """Draw the real outcome's statistic against those of shuffled outcomes."""
+    return study.permutation_null(results, _method(results, method)).plot(_axes(ax))
 
 
 def plot_selection(results: Results, method: str | None = None, ax: Axes | None = None) -> Axes:

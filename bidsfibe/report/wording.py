@@ -30,6 +30,7 @@ ATLASES = {
 }
 OUTCOMES = {
     Outcome.PREDICTS: "Predicts",
+    Outcome.WEAK: "Weak link",
     Outcome.ADDS_NOTHING: "Adds nothing",
     Outcome.NO_EFFECT: "No useful effect",
     Outcome.INCONCLUSIVE: "Inconclusive",

@@ -14,27 +14,32 @@ ScoreSet = dict[str, float | None]
 
 class Outcome(StrEnum):
     PREDICTS = "predicts"
+    WEAK = "weak"
     ADDS_NOTHING = "adds-nothing"
     NO_EFFECT = "no-effect"
     INCONCLUSIVE = "inconclusive"
 
+    @property
+    def is_finding(self) -> bool:
+        return self in (Outcome.PREDICTS, Outcome.WEAK)
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """The conclusion on one target, over all its methods."""
+    """The conclusion on one target."""
 
     outcome: Outcome = Outcome.INCONCLUSIVE
     p_value: float | None = None
-    """That of the best method, corrected over the run's methods and targets."""
+    """Corrected over the run's targets."""
     text: str = ""
     headline: str = ""
     """The first sentence of `text`, which has no number."""
     details: str = ""
     """The rest of `text`."""
     p_is_bound: bool = False
-    """No shuffle reached the score, so more shuffles could give a lower p."""
+    """No shuffle did as well, so more shuffles could give a lower p."""
     method: str = ""
-    """The method that the text quotes."""
+    """The lead method, which the text quotes."""
     still_possible: float | None = None
     """The highest score, or gain over the clinical columns, that the intervals allow."""
     people_needed: int | None = None
@@ -45,8 +50,8 @@ class Verdict:
 @dataclass(frozen=True)
 class MethodVerdict:
     predicts: bool = False
-    basis: str = "interval"
-    """``permutation`` or ``interval``."""
+    basis: str = "permutation"
+    """Results of earlier releases may have ``interval``."""
     worse_than_all_features: bool = False
     text: str = ""
 
@@ -81,12 +86,23 @@ class PermutationTest:
     null: list[float | None]
     scheme: str
     statistic: str = "score"
-    """What `observed` and `null` are: the ``score``, or its ``gain`` over the clinical columns."""
+    """What `observed` and `null` are: the ``score``, its ``gain``, or the ``association``."""
     observed: float | None = None
     sequential: bool = False
     within_sites: bool = False
     of_residuals: bool = False
     """What the covariates explain stayed in place (Freedman-Lane)."""
+    tied_share: float = 0.0
+    """Of the shuffles, those that changed nothing."""
+
+    @property
+    def is_direct(self) -> bool:
+        return self.statistic == "association"
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether no shuffle did as well, so that p is the smallest that they could give."""
+        return round((self.p_value_corrected or 1.0) * (self.n + 1)) <= 1
 
 
 @dataclass(frozen=True)
@@ -238,7 +254,7 @@ class BaselineResult:
 
 @dataclass(frozen=True)
 class Confirmation:
-    """About confirmed.tsv. It exists only where the verdict is `predicts`."""
+    """About confirmed.tsv. It exists only where the verdict is a finding."""
 
     text: str
     chains_agree: bool
@@ -246,7 +262,7 @@ class Confirmation:
     """Held out, of a model on the features that each training set confirmed."""
     interval: Interval
     share: float | None
-    """That score's part of the best method's gain over the model without imaging."""
+    """That score's part of the lead method's gain over the model without imaging."""
     description: MethodDescription
 
 

@@ -123,6 +123,8 @@ class Results:
     class_labels: dict[str, str] = field(default_factory=dict)
     """What each class means, where a sidecar says so."""
     verdict: records.Verdict = field(default_factory=records.Verdict)
+    association: records.PermutationTest | None = None
+    """The direct test. A method that was not rerun on shuffles has it as its `permutation`."""
     confirmation: records.Confirmation | None = None
     baselines: list[BaselineResult]
     """Those to show beside the methods, in order."""
@@ -221,11 +223,14 @@ class Results:
         others = [one for one in _baselines_in(shared) if not results.baseline(one.name)]
         if has_summary:
             return replace(results, other_baselines=others)
-        from bidsfibe.results.verdict import target_verdict
-
         # Before summary.json existed, only the methods had verdicts.
-        results = replace(results, baselines=others)
-        return replace(results, verdict=target_verdict(results))
+        best = max(results.methods, key=lambda one: one.verdict.predicts)
+        outcome = (
+            records.Outcome.PREDICTS if best.verdict.predicts else records.Outcome.INCONCLUSIVE
+        )
+        text, p_value = best.verdict.text, best.permutation.p_value_corrected
+        verdict = records.Verdict(outcome, p_value, text, text, method=best.method)
+        return replace(results, baselines=others, verdict=verdict)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,13 +5,20 @@ from math import ceil, log10
 
 from bidsfibe.models.catalogue import is_linear
 from bidsfibe.notes import note, statements_by_topic
-from bidsfibe.results.records import Gain, Interval, MethodVerdict, Outcome, Verdict
+from bidsfibe.results.records import (
+    Gain,
+    Interval,
+    MethodVerdict,
+    Outcome,
+    PermutationTest,
+    Verdict,
+)
 from bidsfibe.results.store import CohortResults, MethodResults, Results
 from bidsfibe.tasks.base import Task
 
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
-"""With fewer, no p-value can reach the level, so the interval decides."""
+"""With fewer, no p-value can reach the level, so a method's own shuffles do not decide."""
 
 
 def judge(results: Results) -> Results:
@@ -30,42 +37,43 @@ def judge(results: Results) -> Results:
         for topic in results.statements | warnings
     }
     results = replace(results, methods=methods, statements=statements)
-    return replace(results, verdict=target_verdict(results))
+    return replace(results, verdict=_target_verdict(results))
 
 
-def target_verdict(results: Results) -> Verdict:
-    """Conclude from the methods' verdicts and the baselines."""
-    best = max(results.methods, key=lambda one: (one.verdict.predicts, _gain_value(results, one)))
-    test = best.permutation
-    p_value = test.p_value_corrected if best.verdict.basis == "permutation" else None
-    verdict = Verdict(
-        p_value=p_value,
-        p_is_bound=p_value is not None and _is_bound(p_value, test.n),
-        method=best.method,
-        cautions=_cautions(results, best),
-    )
-    if best.score is None:
+def _target_verdict(results: Results) -> Verdict:
+    lead, task = results.lead, results.task
+    test = _deciding_test(results, lead) if not _is_linear(lead) else results.association
+    assert test and test.p_value_corrected
+    verdict = Verdict(p_value=test.p_value_corrected, p_is_bound=test.is_bound, method=lead.method)
+    if lead.score is None:
         headline = note("unscored", target=results.outcome)
+        verdict = replace(verdict, cautions=_cautions(results, verdict))
         return _with_text(verdict, headline, note("unscored_details"))
-    if best.verdict.predicts:
-        verdict = replace(verdict, outcome=Outcome.PREDICTS)
+    if _is_related(results, lead, test):
+        outcome = Outcome.PREDICTS if _is_useful(results, lead) else Outcome.WEAK
+        verdict = replace(verdict, outcome=outcome)
     else:
-        verdict = _without_finding(verdict, results, best)
-    task, is_gain = results.task, _baseline_predicts(results, "clinical")
+        verdict = _without_finding(verdict, results, lead)
+    if _cannot_shuffle(results) and not verdict.outcome.is_finding:
+        verdict = replace(verdict, p_value=None, people_needed=None)
+    is_gain = (
+        bool(results.design.clinical)
+        if verdict.outcome.is_finding
+        else _baseline_predicts(results, "clinical")
+    )
     details = note(
         "details",
         verdict=verdict,
-        method=best.description.label,
-        among_several=len(results.methods) > 1,
-        evidence=_evidence(results, best),
-        p=p_value and note("p_value", p=p_value, is_bound=verdict.p_is_bound),
+        method=lead.description.label,
+        evidence=_evidence(results, lead),
+        p=verdict.p_value and _p_text(test),
         n=results.n_participants,
         label=task.statistic_label,
         is_gain=is_gain,
         useful=task.useful_gain if is_gain else task.useful_score,
     )
     headline = note(verdict.outcome, target=results.outcome, clinical=_clinical(results))
-    return _with_text(verdict, headline, details)
+    return _with_text(replace(verdict, cautions=_cautions(results, verdict)), headline, details)
 
 
 def cohort_verdict(results: CohortResults) -> Verdict:
@@ -106,21 +114,47 @@ def _gain_value(results: Results, method: MethodResults) -> float:
     return float("-inf") if value is None else value
 
 
-def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
-    test, clinical = method.permutation, _clinical(results)
-    permuted = test.n >= MIN_PERMUTATIONS or test.sequential
-    p_value = test.p_value_corrected or 1.0
+def _is_linear(method: MethodResults) -> bool:
+    return all(map(is_linear, method.models))
+
+
+def _deciding_test(results: Results, method: MethodResults) -> PermutationTest:
+    """Return a method's own test if that had enough shuffles, and else the direct one."""
+    own = method.permutation
+    assert results.association
+    return own if own.n >= MIN_PERMUTATIONS or own.sequential else results.association
+
+
+def _is_related(results: Results, method: MethodResults, test: PermutationTest) -> bool:
     # Shuffles keep only the clinical columns' smooth, additive effects, and trees can read more.
-    is_nonlinear = not all(map(is_linear, method.models))
-    needs_clear_gain = (clinical and is_nonlinear) or not permuted
+    is_at_risk = results.design.clinical and not test.is_direct and not _is_linear(method)
+    is_clear = not is_at_risk or _gain(results, method).is_clear
+    return (test.p_value_corrected or 1.0) <= LEVEL and is_clear
+
+
+def _is_useful(results: Results, method: MethodResults) -> bool:
+    if results.design.clinical:
+        return _gain_value(results, method) >= results.task.useful_gain
+    return method.score is not None and method.score >= results.task.useful_score
+
+
+def _cannot_shuffle(results: Results) -> bool:
+    """Say whether the design fixes the outcome so far that no p-value could reach the level."""
+    return results.association is not None and results.association.tied_share > LEVEL
+
+
+def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
+    test, clinical = _deciding_test(results, method), _clinical(results)
     if not _gain_value(results, method) > 0:
         doubt = "no_better"
-    elif permuted and p_value > LEVEL:
+    elif (test.p_value_corrected or 1.0) > LEVEL:
         doubt = "within_chance"
-    elif needs_clear_gain and not _gain(results, method).is_clear:
+    elif not _is_related(results, method, test):
         doubt = "not_clearly_better"
+    elif not method.n_inputs:
+        doubt = "unstable"
     else:
-        doubt = "" if method.n_inputs else "unstable"
+        doubt = "" if _is_useful(results, method) else "too_weak"
 
     text: str = note(
         "method_verdict",
@@ -128,21 +162,20 @@ def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
         target=results.outcome,
         clinical=clinical,
         evidence=_evidence(results, method),
-        doubt=doubt and note(doubt, clinical=clinical, p=p_value),
-        p=permuted and note("p_value", p=p_value, is_bound=_is_bound(p_value, test.n)),
+        doubt=doubt and note(doubt, clinical=clinical, p=_p_text(test)),
+        p=not test.is_direct and _p_text(test),
     )
     if method.score is None:
         text = f"{note('unscored', target=results.outcome)} {note('unscored_details')}"
     lost = method.gains["all_features"]
     return MethodVerdict(
         predicts=not doubt,
-        basis="permutation" if permuted else "interval",
         worse_than_all_features=bool(lost and lost.interval and lost.interval[1] < 0),
         text=str(text),
     )
 
 
-def _without_finding(verdict: Verdict, results: Results, best: MethodResults) -> Verdict:
+def _without_finding(verdict: Verdict, results: Results, lead: MethodResults) -> Verdict:
     """Tell evidence of absence from absence of evidence."""
     task = results.task
     all_features = results.baseline("imaging") or results.baseline("all_features")
@@ -161,7 +194,7 @@ def _without_finding(verdict: Verdict, results: Results, best: MethodResults) ->
         return replace(verdict, outcome=ruled_out, still_possible=possible)
 
     # Intervals narrow with the root of the sample, until one leaves out no effect or a useful one.
-    gains = (min(_gain_value(results, best), possible - floor), possible - floor, useful - floor)
+    gains = (min(_gain_value(results, lead), possible - floor), possible - floor, useful - floor)
     estimate, highest, least = (task.effect_size(max(gain, 0.0)) for gain in gains)
     too_wide = (highest - estimate) / max(estimate, least - estimate)
     needed = max(results.n_participants * max(too_wide**2, 2), 100)
@@ -179,9 +212,8 @@ def _evidence(results: Results, method: MethodResults) -> str:
     return note("gain", label=task.statistic_label, gain=gain.value, interval=interval)
 
 
-def _is_bound(p_value: float, n_shuffles: int) -> bool:
-    """Say whether no shuffle did as well, so that p is the smallest that they could give."""
-    return round(p_value * (n_shuffles + 1)) <= 1
+def _p_text(test: PermutationTest) -> str:
+    return note("p_value", p=test.p_value_corrected, is_bound=test.is_bound)
 
 
 def _clinical(results: Results) -> str:
@@ -199,21 +231,24 @@ def _all_features_predict(results: Results) -> bool:
     return gain.is_clear if gain else _baseline_predicts(results, "all_features")
 
 
-def _cautions(results: Results, best: MethodResults) -> list[str]:
-    methods, task, has_clinical = results.methods, results.task, bool(results.design.clinical)
-    predicting = [method for method in methods if method.verdict.predicts]
-    over_totals = [method.gains["covariates"] for method in predicting if not has_clinical]
-    is_small = (one.interval and one.interval[1] < task.useful_gain for one in _all_gains(results))
+def _cautions(results: Results, verdict: Verdict) -> list[str]:
+    lead, is_finding = results.lead, verdict.outcome.is_finding
+    over_totals = None if results.design.clinical else lead.gains["covariates"]
+    leaks = (one.confound_leak and one.confound_leak.leaks for one in results.methods)
     applies = {
-        "within_totals": over_totals and all(gain and not gain.is_clear for gain in over_totals),
-        "totals_predict": not (predicting or has_clinical)
+        "within_totals": verdict.outcome is Outcome.PREDICTS
+        and over_totals
+        and not over_totals.is_clear,
+        "totals_predict": not is_finding
+        and over_totals
         and _baseline_predicts(results, "covariates"),
-        "spread_effect": not predicting and _all_features_predict(results),
-        "small_gain": predicting and all(is_small),
-        "confounds_leak": any(one.confound_leak and one.confound_leak.leaks for one in methods),
-        "site_predicts": best.sites and best.sites.site_alone.predicts,
+        "spread_effect": verdict.outcome is not Outcome.PREDICTS
+        and lead.description.suffices
+        and _all_features_predict(results),
+        "confounds_leak": any(leaks),
+        "site_predicts": lead.sites and lead.sites.site_alone.predicts,
     }
-    return [note(kind, task=task) for kind, holds in applies.items() if holds]
+    return [note(kind) for kind, holds in applies.items() if holds]
 
 
 def _warnings(results: Results, method: MethodResults) -> list[str]:
@@ -227,7 +262,7 @@ def _warnings(results: Results, method: MethodResults) -> list[str]:
         "site_removed": by_site and results.design.harmonized,
         "site_in_score": by_site and not results.design.harmonized,
         "leak": leak and leak.leaks,
-        "few_permutations": 0 < test.n < MIN_PERMUTATIONS and not test.sequential,
+        "few_permutations": test.n < MIN_PERMUTATIONS and not test.sequential,
     }
     values = {
         "n_unscored": n_unscored,

@@ -219,12 +219,9 @@ class Task(ABC):
         """Return the groups by which a table of participants is split."""
         return None
 
-    def exchangeable(self, y: np.ndarray, explained: Floats) -> tuple[np.ndarray, Floats]:
-        """Split y for a shuffle, given what the covariates explain of `as_numbers`.
-
-        Return the part that moves between rows, and the values on which those rows must match.
-        """
-        return y, explained
+    def exchangeable(self, y: np.ndarray, explained: Floats) -> np.ndarray:
+        """Return the part of y that a shuffle moves, given the covariates' fit to `as_numbers`."""
+        return y
 
     # Models
 

@@ -28,9 +28,9 @@ class Regression(Task):
     def measured_values(self, y: np.ndarray) -> Floats:
         return y
 
-    def exchangeable(self, y: np.ndarray, explained: Floats) -> tuple[np.ndarray, Floats]:
-        """Move the residuals (Freedman and Lane), which need no matching."""
-        return y - explained[:, 0], explained[:, :0]
+    def exchangeable(self, y: np.ndarray, explained: Floats) -> np.ndarray:
+        """Move the residuals (Freedman and Lane)."""
+        return y - explained[:, 0]
 
     def offset_and_scale(self, y: np.ndarray) -> tuple[float, float]:
         # Every job comes here, and on few rows `mean` and `std` are mostly overhead.

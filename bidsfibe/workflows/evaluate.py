@@ -100,7 +100,7 @@ def evaluate(
     holdout : float, optional
         Hold out this share of the rows, instead of using folds.
     permutations : int or "auto", default="auto"
-        Shuffles for the p-value. "auto" stops once the verdict is settled, and 0 runs none.
+        Reruns on shuffled outcomes, beside the direct test. "auto" reruns only a nonlinear model.
     published_protocol : bool, default=False
         Also give the optimistic score of the method's paper.
     n_jobs : int, optional
@@ -113,9 +113,9 @@ def evaluate(
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(60, 6))
-    >>> result = evaluate(FVS(), X[:, 1:], X[:, 1] + 0.3 * X[:, 0], permutations=19)
+    >>> result = evaluate(FVS(), X[:, 1:], X[:, 1] + 0.3 * X[:, 0])
     >>> result.verdict["outcome"], result.verdict["p_value"]
-    ('predicts', 0.05)
+    ('predicts', 0.0001)
     """
     selector, table = as_selector(selector), as_frame(X)
     if change_of != "outcome" and not change:

@@ -25,7 +25,7 @@ class Evaluation:
     verdict : dict
         `outcome`, `p_value`, `text` and `predicts`, among others.
     confirmed : DataFrame
-        The confirmed features; empty unless the outcome is ``"predicts"``.
+        The confirmed features; empty unless the outcome is ``"predicts"`` or ``"weak"``.
     predictions : DataFrame
         Held-out predictions, with the index of X.
     selection, candidates : DataFrame
@@ -112,7 +112,7 @@ class Evaluation:
         return _notebook().plot_confirmed(self.summary, ax=ax)
 
     def plot_permutation(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the score among those of shuffled outcomes.
+        """Draw the real outcome's statistic among those of shuffled outcomes.
 
         Parameters
         ----------

@@ -8,20 +8,23 @@ from scipy import stats
 from bidsfibe import FIBE, evaluate
 from bidsfibe.data.data import Role
 from bidsfibe.evaluation.inference.permutation import NullDistribution, NullRun, corrected_p_values
-from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.evaluation.inference.shuffles import Places, Shuffler
 from bidsfibe.tasks.classification import Classification
+from simulations.studies import null_p_value
 from tests.evaluation.helpers import unchecked_data
 
 
 def shuffler(y, positions=None, confounds=None, **design):
     X, role = (np.zeros(len(y)), Role.IMAGING) if confounds is None else (confounds, Role.CONFOUND)
     data = unchecked_data(X[:, None], y, role, **design)
-    return Shuffler.of(data, np.arange(len(y)) if positions is None else positions)
+    return Shuffler.of(
+        data, Places(np.arange(len(y)), len(y)) if positions is None else Places(positions, 100)
+    )
 
 
 def test_every_order_is_equally_likely():
     shuffles = shuffler(np.arange(4.0))
-    counts = Counter(tuple(shuffles.shuffled(0, index)) for index in range(2400))
+    counts = Counter(map(tuple, shuffles.donors(0, 0, 2400)))
     assert set(counts) == set(permutations(range(4)))
     assert stats.chisquare(list(counts.values())).pvalue > 0.01
 
@@ -95,8 +98,13 @@ def test_a_planted_effect_gets_the_smallest_p_with_any_number_of_workers():
 
 @pytest.mark.parametrize("scenario", ["plain", "twins", "sites", "confound"])
 def test_null_studies_give_p_values_spread_evenly(scenario):
-    from simulations.studies import null_p_value
-
     p = [null_p_value(scenario, seed, permutations=3) for seed in range(16)]
     # Uniform over 1/4 .. 1 has mean 0.625, with a standard error of 0.07 here.
     assert 0.42 < np.mean(p) < 0.83
+
+
+def test_pairs_are_also_shuffled_within_themselves_and_each_order_is_equally_likely():
+    shuffles = shuffler(np.array([0.0, 2, 1, 3]), groups=np.array([0, 1, 0, 1]))
+    counts = Counter(map(tuple, shuffles.donors(0, 0, 1600)))
+    assert len(counts) == 8 and stats.chisquare(list(counts.values())).pvalue > 0.01
+    assert all(first % 2 == third % 2 for first, _, third, _ in counts)

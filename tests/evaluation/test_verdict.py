@@ -1,4 +1,4 @@
-"""One verdict a target: its four outcomes, its sequential p-value, and what it confirms."""
+"""One verdict a target: its five outcomes, its sequential p-value, and what it confirms."""
 
 from collections import Counter
 
@@ -19,19 +19,20 @@ def study(n, p=6, seed=0):
     return pd.DataFrame(rng.normal(size=(n, p))).add_prefix("roi"), pd.Series(rng.normal(size=n))
 
 
-def test_a_planted_effect_predicts_after_99_shuffles_and_is_confirmed():
+def test_a_planted_effect_predicts_and_is_confirmed():
     X, noise = study(80)
     run = evaluate(QUICK, X, noise - 2 * X["roi3"], folds=2)
-    assert (run.verdict["outcome"], run.verdict["p_value"]) == ("predicts", 0.01)
-    assert "p ≤ 0.01" in run.verdict["text"]
+    assert (run.verdict["outcome"], run.verdict["p_value"]) == ("predicts", 0.0001)
+    assert "p ≤ 0.0001" in run.verdict["text"]
     assert run.confirmed[["feature", "direction"]].to_numpy().tolist() == [["roi3", -1]]
     assert run.summary.confirmation.share == pytest.approx(1, abs=0.05)
 
 
-def test_a_large_table_with_a_wide_margin_stops_at_19():
+def test_a_nonlinear_lead_is_rerun_on_shuffles_and_a_wide_margin_stops_them_at_19():
     X, noise = study(500, 50)
-    run = evaluate(QUICK, X, noise + X["roi0"], folds=2)
+    run = evaluate(FVS(model="tree", cv=2, tune=False), X, noise + 3 * X["roi0"].abs(), folds=2)
     assert (run.permutation["n"], run.verdict["outcome"]) == (19, "predicts")
+    assert run.verdict["p_value"] == 0.05
 
 
 def test_noise_is_inconclusive_in_few_people_and_no_effect_in_many():
@@ -41,7 +42,7 @@ def test_noise_is_inconclusive_in_few_people_and_no_effect_in_many():
     assert many.verdict["outcome"] == "no-effect"
     assert many.verdict["still_possible"] < 0.05
     for run in (few, many):
-        assert run.permutation["n"] < 99
+        assert run.permutation["n"] == 9999
         assert run.confirmed.empty
 
 
@@ -63,7 +64,7 @@ def test_a_short_list_does_not_rule_out_what_all_features_add():
     X, noise = study(300, 101)
     y = 2 * X["roi100"] + X.iloc[:, :100].sum(axis=1) / 10 + 0.3 * noise
     run = evaluate(FVS(model="ridge", max_features=1), X, y, clinical=["roi100"], permutations=0)
-    assert run.verdict["outcome"] == "inconclusive"
+    assert run.verdict["outcome"] == "weak"
     assert "all features" in " ".join(run.verdict["cautions"])
 
 

@@ -1,4 +1,4 @@
-"""The permutation test: the whole pipeline again, on shuffled outcomes, until that settles it."""
+"""A method's own p-value: its whole pipeline again, on shuffled outcomes."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,7 @@ from bidsfibe.evaluation.inference.shuffles import Shuffler
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.plan import Plan, run_inline
 from bidsfibe.parallel.runner import Shared
+from bidsfibe.results.records import PermutationTest
 from bidsfibe.results.verdict import LEVEL, MIN_PERMUTATIONS
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.search import Selection
@@ -58,6 +59,12 @@ class NullDistribution:
         return bool(self.observed > null.mean() + _WIDE_MARGIN * null.std(ddof=1))
 
 
+class Rerun(NamedTuple):
+    test: PermutationTest
+    selections: Counter[int]
+    """How many outer training sets of all shuffles selected each feature."""
+
+
 @dataclass(frozen=True, eq=False)
 class ShuffledTarget:
     load: Loader
@@ -86,8 +93,8 @@ class ShuffledTarget:
 
 def permute(
     targets: list[ShuffledTarget], observed: list[list[float]], permutations: int | str
-) -> Plan[list[list[NullDistribution]]]:
-    """Return a null distribution for each target and method. Targets share their shuffles."""
+) -> Plan[list[dict[str, Rerun]]]:
+    """Return each target's tests by method. Targets share their shuffles."""
     loaded = [target.load() for target in targets]
     nulls = [
         [NullDistribution(value, data.task, len(np.unique(data.units))) for value in methods]
@@ -103,7 +110,31 @@ def permute(
         done = total
         if is_settled(nulls, [data.X.values.size for data in loaded]):
             break
-    return nulls
+    return [
+        {
+            selector.method: _rerun(target, null, p, permutations == AUTO)
+            for selector, null, p in zip(target.selectors, methods, corrected, strict=True)
+        }
+        for target, methods, corrected in zip(
+            targets, nulls, corrected_p_values(nulls), strict=True
+        )
+    ]
+
+
+def _rerun(
+    target: ShuffledTarget, null: NullDistribution, corrected: float, sequential: bool
+) -> Rerun:
+    test = PermutationTest(
+        n=len(null.runs),
+        p_value=p_value(null.observed, null.statistics),
+        p_value_corrected=corrected,
+        null=null.statistics.tolist(),
+        statistic="gain" if CLINICAL.applies(target.load()) else "score",
+        observed=null.observed,
+        sequential=sequential,
+        **target.shuffler.get().scheme._asdict(),
+    )
+    return Rerun(test, sum((run.selections for run in null.runs), Counter()))
 
 
 def is_settled(nulls: list[list[NullDistribution]], sizes: list[int]) -> bool:

@@ -1,7 +1,7 @@
 """Shuffle the target so that only its link to the features is broken."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,104 +12,159 @@ from bidsfibe.evaluation.preprocessing.least_squares import curves, residuals, w
 from bidsfibe.notes import note
 from bidsfibe.selection.scaling import Scaling
 
-_SHUFFLES = 3000
+_SHUFFLES = 3000  # sets these random streams apart
 _MIN_STRATUM = 4
+_KEY_BITS = 32
+
+
+class Places(NamedTuple):
+    """A target's rows among the rows of all targets, which lets targets share their shuffles."""
+
+    rows: Ints
+    total: int
+
+
+class Scheme(NamedTuple):
+    """What results say of how outcomes were shuffled."""
+
+    scheme: str
+    within_sites: bool
+    of_residuals: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Shuffler:
-    """Exchanges whole units of one size, within a site and, for classes, a stratum of confounds."""
+    """Exchanges whole groups of one size, within a site and a stratum of the covariates.
+
+    Where a group's outcomes differ, they are also exchanged within it.
+    """
 
     fixed: np.ndarray
-    """What the confounds explain of a continuous target, which stays in place (Freedman-Lane)."""
+    """What the covariates explain of a continuous target, which stays in place (Freedman-Lane)."""
     moving: np.ndarray
-    strata: list[Ints]
-    """Each holds the rows of exchangeable units, one unit a line."""
-    positions: Ints
-    """Each row's place among the rows of all targets, which lets targets share their shuffles."""
-    scheme: str
+    rows: Ints
+    """In order of stratum, group and site. The next three arrays follow this order."""
+    sizes: Ints
+    """Of each group."""
+    strata: Ints
+    """Of each group."""
+    cells: Ints | None
+    """Numbers the rows of one group and site, if outcomes differ within any."""
+    places: Places
+    scheme: Scheme
 
     @classmethod
-    def of(cls, data: AnalysisData, positions: Ints) -> Self:
-        nuisance = data.columns(*NOT_IMAGING).values
-        nuisance = Scaling.fit(nuisance).apply(nuisance)
+    def of(cls, data: AnalysisData, places: Places) -> Self:
         site = np.zeros(len(data.y), dtype=np.intp) if data.site is None else data.site.codes
-        strata, moving = _alike_units(data.units, site), data.y
-        matched = nuisance
-        if nuisance.size:
-            # The shuffles must retain all that these columns say of the outcome. Strata cannot
-            # match many columns at once, but can match that one summary.
+        strata, moving = _alike_groups(data.units, site), data.y
+        if has_covariates := bool(data.names(*NOT_IMAGING)):
+            # The shuffles must retain what these columns say of the outcome, and of its spread.
+            # Strata cannot match many columns at once, but can match that one summary.
             numbers = data.task.as_numbers(data.y)
-            explained = numbers - residuals(_design(nuisance, site), numbers)
-            moving, matched = data.task.exchangeable(data.y, explained)
-            # Fine strata match it closely, but leave more labels where they were.
+            explained = numbers - residuals(covariate_design(data), numbers)
+            moving = data.task.exchangeable(data.y, explained)
+            # Fine strata match it closely, but leave more outcomes where they were.
             least = max(_MIN_STRATUM, sum(map(len, strata)) ** 0.5 / 2)
-            strata = [part for stratum in strata for part in _halve(stratum, matched, least)]
+            strata = [part for stratum in strata for part in _halve(stratum, explained, least)]
+        rows = np.concatenate([groups.ravel() for groups in strata])
+        counts = [len(groups) for groups in strata]
+        in_cell = (np.diff(data.units[rows]) == 0) & (np.diff(site[rows]) == 0)
+        differ = bool((in_cell & (np.diff(data.y[rows]) != 0)).any())
+        fixed = data.y - moving
         scheme = note(
             "shuffle_scheme",
             grouped=data.groups is not None,
+            within_groups=differ,
             within_sites=data.site is not None,
-            of_residuals=nuisance.size and not matched.size,
-            matched=matched.size,
+            of_residuals=fixed.any(),
+            matched=has_covariates,
         )
-        return cls(data.y - moving, moving, strata, positions, scheme)
+        return cls(
+            fixed=fixed,
+            moving=moving,
+            rows=rows,
+            sizes=np.repeat([groups.shape[1] for groups in strata], counts),
+            strata=np.repeat(np.arange(len(strata)), counts),
+            cells=np.cumsum(np.append(False, ~in_cell)) if differ else None,
+            places=places,
+            scheme=Scheme(str(scheme), data.site is not None, bool(fixed.any())),
+        )
 
-    @property
-    def movable_share(self) -> float:
-        return sum(units.size for units in self.strata if len(units) > 1) / len(self.moving)
+    def donors(self, seed: int, batch: int, size: int) -> Ints:
+        """Return the row from which each row takes its outcome, with a line for each shuffle."""
+        rng, places = np.random.default_rng([seed, _SHUFFLES, batch]), self.places.rows[self.rows]
+
+        def permutations(positions: Ints, strata: Ints) -> Ints:
+            keys = rng.integers(2**_KEY_BITS, size=(size, self.places.total), dtype=np.uint32)
+            return _permutations(keys.take(places[positions], axis=1), strata)
+
+        starts = np.cumsum(self.sizes) - self.sizes
+        donors = permutations(starts, self.strata)
+        if len(starts) < len(self.rows):
+            group = np.repeat(np.arange(len(starts)), self.sizes)
+            donors = starts[donors].take(group, axis=1) + np.arange(len(group)) - starts[group]
+        if self.cells is not None:
+            within = permutations(np.arange(len(self.rows)), self.cells)
+            donors = np.take_along_axis(within, donors, axis=1)
+        return self.rows[donors.take(np.argsort(self.rows), axis=1)]
 
     def shuffled(self, seed: int, index: int) -> np.ndarray:
-        rng = np.random.default_rng([seed, _SHUFFLES, index])
-        keys = rng.random(self.positions.max() + 1)[self.positions]
-        donor = np.arange(len(keys))
-        for units in self.strata:
-            donor[units] = units[_permutation(keys[units[:, 0]])]
-        return self.fixed + self.moving[donor]
+        return self.fixed + self.moving[self.donors(seed, index, 1)[0]]
 
 
-def shared_positions(ids: list[pd.Index]) -> list[Ints]:
-    """Give each target's rows their places among the rows of all targets."""
+def shared_places(ids: list[pd.Index]) -> list[Places]:
     if len(ids) == 1:
-        return [np.arange(len(ids[0]))]
+        return [Places(np.arange(len(ids[0])), len(ids[0]))]
     everyone = ids[0].append(ids[1:]).unique()
-    return [everyone.get_indexer(own) for own in ids]
+    return [Places(everyone.get_indexer(own), len(everyone)) for own in ids]
 
 
-def _design(nuisance: Floats, site: Ints) -> Floats:
-    return with_intercept(
-        np.column_stack([nuisance, curves(nuisance), site[:, None] == np.unique(site)])
-    )
+def covariate_design(data: AnalysisData) -> Floats:
+    """Return an intercept, the sites, and all columns but imaging, with terms for their curves."""
+    covariates = data.columns(*NOT_IMAGING).values
+    covariates = Scaling.fit(covariates).apply(covariates)
+    sites = [] if data.site is None else [data.site.codes[:, None] == np.unique(data.site.codes)]
+    terms = np.column_stack([covariates, curves(covariates)])
+    if data.groups is not None:  # In matched pairs, a covariate acts within pairs and not between.
+        terms = np.column_stack([terms, pd.DataFrame(terms).groupby(data.groups).transform("mean")])
+    return with_intercept(np.column_stack([terms, *sites]))
 
 
-def _permutation(keys: Floats) -> Ints:
-    """A uniform permutation that changes little when a few units are absent.
+def _permutations(keys: np.ndarray, strata: Ints) -> Ints:
+    """Return uniform permutations within rising strata, which change little if a few are absent.
 
-    Units in the order of their keys are cut into cycles at each new lowest position (Foata's
-    bijection). So nearly every unit draws from the next by key, whichever others are missing.
+    Positions in the order of their keys are cut into cycles at each new highest one (Foata's
+    bijection). So nearly each draws from the next by key, whichever others are missing.
     """
-    order = np.argsort(keys)
-    lowest = np.minimum.accumulate(order)
-    ends_cycle = np.append(lowest[1:] < lowest[:-1], True)
-    donors = np.empty_like(order)
-    donors[order] = np.where(ends_cycle, lowest, np.roll(order, -1))
-    return donors
+    # Sorting stratum, key and position as one integer is several times faster than argsort.
+    position_bits = len(strata).bit_length()
+    key_bits = min(_KEY_BITS, 63 - position_bits - int(strata[-1]).bit_length())
+    order = (keys >> (_KEY_BITS - key_bits)).astype(np.int64) << position_bits
+    order += (strata << (key_bits + position_bits)) + np.arange(len(strata))
+    order.sort(axis=1)
+    order &= (1 << position_bits) - 1
+    donors = np.maximum.accumulate(order, axis=1)
+    np.minimum(donors[:, :-1], order[:, 1:], out=donors[:, :-1])
+    found = np.empty_like(order)
+    found.ravel()[(order + len(strata) * np.arange(len(order))[:, None]).ravel()] = donors.ravel()
+    return found
 
 
-def _alike_units(units: Ints, site: Ints) -> list[Ints]:
-    """Sort units by the sites of their rows, which also sorts them by size."""
-    order = np.lexsort((site, units))
+def _alike_groups(groups: Ints, site: Ints) -> list[Ints]:
+    """Sort groups by the sites of their rows, and so by size. Each stratum has a line a group."""
+    order = np.lexsort((site, groups))
     alike: dict[bytes, list[Ints]] = {}
-    for rows in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         alike.setdefault(site[rows].tobytes(), []).append(rows)
     return [np.array(members) for members in alike.values()]
 
 
-def _halve(units: Ints, nuisance: Floats, least: float) -> list[Ints]:
-    """Cut at the median of the most varied confound, again and again. Ties stay together."""
-    values = nuisance[units].mean(axis=1)
+def _halve(groups: Ints, matched: Floats, least: float) -> list[Ints]:
+    """Cut at the median of the most varied column, again and again. Ties stay together."""
+    values = matched[groups].mean(axis=1).round(9)
     for column in values.T[np.argsort(-values.var(axis=0), kind="stable")]:
         cuts = (column <= np.median(column), column < np.median(column))
         low = min(cuts, key=lambda cut: abs(cut.mean() - 0.5))
         if least <= low.sum() <= len(low) - least:
-            return _halve(units[low], nuisance, least) + _halve(units[~low], nuisance, least)
-    return [units]
+            return _halve(groups[low], matched, least) + _halve(groups[~low], matched, least)
+    return [groups]

@@ -13,11 +13,10 @@ from bidsfibe.evaluation.baselines import CLINICAL, Baseline
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.inference.confirmation import ConfirmationRun
 from bidsfibe.evaluation.inference.diagnostics import count_tiny_sites, scores_by_site
-from bidsfibe.evaluation.inference.permutation import NullDistribution, p_value
-from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.evaluation.inference.permutation import Rerun
 from bidsfibe.evaluation.pipeline import Fitted
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
-from bidsfibe.evaluation.splits import AUTO, Resampling
+from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.evaluation.summaries.brain_age import with_gaps
 from bidsfibe.evaluation.summaries.candidates import Described
 from bidsfibe.evaluation.summaries.participants import participants
@@ -68,9 +67,14 @@ class TargetRun:
     confirmation: ConfirmationRun | None
     comparison: records.Comparison
 
+    @property
+    def lead(self) -> MethodRun:
+        """The method that the verdict quotes, which no data decide: Bayes, or else the first."""
+        return max(self.methods, key=lambda one: one.selector.confirms)
+
 
 def summarise(
-    run: TargetRun, shuffler: Shuffler, nulls: list[NullDistribution], corrected: list[float]
+    run: TargetRun, association: records.PermutationTest, reruns: dict[str, Rerun]
 ) -> Results:
     data = run.cv.load()
     missing = dict(zip(data.X.names, np.isnan(data.X.as_codes()).mean(axis=0), strict=True))
@@ -100,11 +104,14 @@ def summarise(
         statements=statements_by_topic(data.notes),
         dropped_counts=dict(Counter(reasons)),
         participants=participants(data),
+        verdict=records.Verdict(method=run.lead.selector.method),
+        association=association,
         methods=[
             replace(
-                as_saved(_method_results(run, shuffler, *one)), warnings=_warnings(run, shuffler)
+                as_saved(_method_results(run, one, association, reruns.get(one.selector.method))),
+                warnings=_warnings(run),
             )
-            for one in zip(run.methods, nulls, corrected, strict=True)
+            for one in run.methods
         ],
         comparison=as_saved(run.comparison),
     )
@@ -129,7 +136,7 @@ def _baselines(run: TargetRun, data: AnalysisData) -> list[records.BaselineResul
 
 
 def _method_results(
-    run: TargetRun, shuffler: Shuffler, method: MethodRun, null: NullDistribution, corrected: float
+    run: TargetRun, method: MethodRun, association: records.PermutationTest, rerun: Rerun | None
 ) -> MethodResults:
     data, selector, scored = run.cv.load(), method.selector, method.trial.scored
     task, held_out, final = data.task, scored.held_out, method.final.renamed(data.X.names)
@@ -144,18 +151,7 @@ def _method_results(
         performance={**scored.performance},
         intervals=scored.intervals(),
         gains=absent | method.gains,
-        permutation=records.PermutationTest(
-            n=len(null.runs),
-            p_value=p_value(null.observed, null.statistics) if null.runs else None,
-            p_value_corrected=corrected if null.runs else None,
-            null=null.statistics.tolist(),
-            scheme=shuffler.scheme,
-            statistic="gain" if CLINICAL in run.baselines else "score",
-            observed=null.observed,
-            within_sites=data.site is not None,
-            of_residuals=bool(shuffler.fixed.any()),
-            sequential=run.resampling.permutations == AUTO,
-        ),
+        permutation=rerun.test if rerun else association,
         parameters=_parameters(selector),
         search=_search(method, final, data),
         folds=_folds(run.cv, method.trial),
@@ -172,7 +168,7 @@ def _method_results(
         gap_trend=trend,
         contrasts=contrasts,
         predictions=predictions,
-        candidates=_with_chance_frequency(method.described.candidates, null, len(run.cv.splits)),
+        candidates=_with_chance_frequency(method.described.candidates, rerun, len(run.cv.splits)),
     )
 
 
@@ -250,13 +246,9 @@ def _folds(cv: CrossValidation, trial: Trial) -> list[records.FoldResult]:
     ]
 
 
-def _warnings(run: TargetRun, shuffler: Shuffler) -> list[str]:
-    warnings: list[str] = []
-    if tiny_sites := count_tiny_sites(run.cv):
-        warnings.append(note("tiny_sites", least=MIN_SITE_ROWS, n=tiny_sites))
-    if run.resampling.permutations and shuffler.movable_share < 0.5:
-        warnings.append(note("few_exchanges"))
-    return warnings
+def _warnings(run: TargetRun) -> list[str]:
+    tiny_sites = count_tiny_sites(run.cv)
+    return [note("tiny_sites", least=MIN_SITE_ROWS, n=tiny_sites)] if tiny_sites else []
 
 
 def _predictions(
@@ -283,10 +275,9 @@ def _prediction_table(cv: CrossValidation, data: AnalysisData, held_out: HeldOut
 
 
 def _with_chance_frequency(
-    candidates: pd.DataFrame, null: NullDistribution, n_splits: int
+    candidates: pd.DataFrame, rerun: Rerun | None, n_splits: int
 ) -> pd.DataFrame:
-    if not null.runs:
+    if rerun is None:
         return candidates
-    chosen = sum((run.selections for run in null.runs), Counter())
-    counts = np.array([chosen[feature] for feature in candidates.index])
-    return candidates.assign(chance_frequency=counts / (len(null.runs) * n_splits))
+    counts = np.array([rerun.selections[feature] for feature in candidates.index])
+    return candidates.assign(chance_frequency=counts / (rerun.test.n * n_splits))

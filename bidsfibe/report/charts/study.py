@@ -69,13 +69,21 @@ def permutation_null(results: Results, method: MethodResults) -> XYChart:
     counts, edges = np.histogram(null, bins=int(np.clip(np.sqrt(len(null)) * 1.5, 5, 40)))
     observed = method.score if test.observed is None else test.observed
     top = 1.15 * max(counts.max(), 1)
+    axis = {
+        "association": "Evidence for a link (log Bayes factor)",
+        "gain": f"Gain in {name} from imaging",
+    }
+    what = (
+        "The test of a link, repeated"
+        if test.is_direct
+        else "The whole analysis, selection included, rerun"
+    )
     chart = XYChart(
         "Against shuffled outcomes",
-        f"The whole analysis, selection included, rerun {counted(test.n, 'time')} with outcomes "
-        f"{test.scheme}. A real effect lies to the right of the grey bars.",
+        f"{what} {counted(test.n, 'time')} with outcomes {test.scheme}. A real effect lies to the "
+        "right of the grey bars.",
         ChartAxis(
-            f"Gain in {name} from imaging" if test.statistic == "gain" else f"Held-out {name}",
-            around(edges, np.array(observed, float)),
+            axis.get(test.statistic, f"Held-out {name}"), around(edges, np.array(observed, float))
         ),
         ChartAxis("Shuffles", (0, top), whole=True),
         [Band(edges.repeat(2)[1:-1], 0, counts.repeat(2), FAINT)],
