@@ -113,6 +113,7 @@ def target_results(*methods, target="age", confirmed=None, share=0.9, **changes)
     association = records.PermutationTest(
         9999, *[0.0001 if has_gain else 0.4] * 2, [0.1, -0.2], "shuffled", "association", 9.0
     )
+    association = replace(association, of_residuals=first.permutation.of_residuals)
     results = replace(
         results, verdict=records.Verdict(method=first.method), association=association
     )

@@ -1,5 +1,6 @@
 """Designs in which a score or a verdict can mislead."""
 
+from bidsfibe.evaluation.inference.shuffles import shared_places
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +24,7 @@ def study():
 def test_shuffled_classes_keep_their_link_to_many_kept_columns():
     X = np.random.default_rng(0).normal(size=(200, 7))
     sample = unchecked_data(X, X[:, :6].sum(axis=1) > 0, [Role.KEPT] * 5 + [Role.IMAGING] * 2)
-    shuffler = Shuffler.of(sample, np.arange(200))
+    shuffler = Shuffler.of(sample, *shared_places([sample.ids]))
     shuffled = np.column_stack([shuffler.shuffled(0, index) for index in range(20)])
     left = residuals(with_intercept(X[:, :5]), np.column_stack([sample.y, shuffled])).var(axis=0)
     assert left[1:].mean() == pytest.approx(left[0], rel=0.1)

@@ -16,7 +16,7 @@ def methods(*targets):
 
 def test_plain_run_cites_only_what_it_used():
     text = methods(target_results(method_results(INSULA)))
-    for said in ("5 outer folds", "FIBE searched.", "- Ref.", "Desikan RS", "no claim of stat"):
+    for said in ("5 outer folds", "FIBE searched.", "- Ref.", "Desikan RS", "tested directly"):
         assert said in text
     unsaid = ["ComBat", "FVS", "Freedman", "regressed", "published", " ,", "None", "segment"]
     assert [word for word in [*unsaid, "left out", "missing", "confirmed"] if word in text] == []
@@ -38,8 +38,8 @@ def test_design_choices_are_told():
     text = methods(target_results(method, confirmed={}, **about))
     said = [
         *("one site at a time", "over centre with ComBat", "its scans were not harmonised"),
-        *("of intracranial volume were then", "at most 1,000", "199 times", "Freedman D, Lane D"),
-        *("smallest p that it could give was 0.005", "FVS chose the lasso model for age"),
+        *("of intracranial volume were then", "at most 1,000", "199 shuffles", "Freedman D, Lane D"),
+        *("every score beside it is held out", "FVS chose the lasso model for age"),
         *("Of 45 participants", r"3 (age \< 18); 2 (no outcome).", "at most 10.0%"),
         *(
             "each whole tract and over each of 2 segments",

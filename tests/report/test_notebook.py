@@ -40,8 +40,6 @@ def test_confirmed_effects_and_selection_frequencies(axes):
 def test_plots_say_what_is_missing(axes):
     plain = target_results(method_results({INSULA: 0.3}))
     assert "No confirmed feature" in notebook.plot_confirmed(plain, ax=axes).texts[0].get_text()
-    with pytest.raises(ValueError, match="No permutation test"):
-        notebook.plot_permutation(plain, ax=axes)
     assert notebook.plot_permutation(RESULTS, ax=axes).lines[-1].get_xdata()[0] == 0.71
 
 

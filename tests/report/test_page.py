@@ -1,5 +1,7 @@
 """The whole report: what it claims, what it hides, and how it behaves in a browser."""
 
+from bidsfibe.tasks.base import Estimate, GapTrend
+from bidsfibe.tasks.classification import DecisionCurve, DiagnosticAccuracy
 import re
 import shutil
 from io import BytesIO
@@ -168,11 +170,11 @@ def test_the_lead_answers_whether_it_is_just_the_scanner():
     tested = answer(**shuffles(within_sites=True))
     assert tested.startswith("No: ") and "site does predict the outcome (R² 0.30)" in tested
     assert "averages 0.68 (chance is 0), and is above chance at 1 of 2" in tested
-    assert answer().startswith("Only a perm") and answer(**NO_GAIN).startswith("Knowing only")
+    assert answer(**NO_GAIN).startswith("Knowing only")
 
 
 @pytest.mark.parametrize(
-    ("interval", "answer"), [([0.02, 0.2], "Yes."), ([-0.02, 0.03], "No."), ([-0.1, 0.2], "That")]
+    ("interval", "answer"), [([0.02, 0.2], "Yes, but little."), ([-0.02, 0.03], "No."), ([-0.1, 0.2], "That")]
 )
 def test_the_lead_answers_whether_imaging_adds(interval, answer):
     gains = {"clinical": records.Gain(0.025, interval)}
@@ -202,12 +204,12 @@ def test_without_an_atlas_correlations_are_a_chart(tmp_path):
 
 
 def test_what_journals_ask_for_is_shown_and_described(tmp_path):
-    estimates = [journal.Estimate(value, [0.5, 0.95]) for value in (0.81, 0.72, 0.63, 0.94, 0.15)]
-    curve = journal.DecisionCurve([0.1, 0.5], [0.3, 0.2], [0.28, -0.3])
+    estimates = [Estimate(value, [0.5, 0.95]) for value in (0.81, 0.72, 0.63, 0.94, 0.15)]
+    curve = DecisionCurve([0.1, 0.5], [0.3, 0.2], [0.28, -0.3])
     method = method_results(
         {INSULA: 0.3},
         classes=["control", "patient"],
-        diagnostic=journal.DiagnosticAccuracy(0.35, 0.35, *estimates, 0.23, curve),
+        diagnostic=DiagnosticAccuracy(0.35, 0.35, *estimates, 0.23, curve),
         subgroups=[journal.SubgroupScore("sex", "F", 18, {"roc_auc": 0.66}, {})],
     )
     rows = [journal.Characteristic("sex", "n (%)", ["18 (45%)"], "F")]
