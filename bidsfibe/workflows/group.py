@@ -35,8 +35,6 @@ from bidsfibe.workflows.resume import lock_analysis, open_analysis
 
 logger = logging.getLogger(__name__)
 
-_QUICK_VALUES = 5_000
-
 
 def run_group(settings: Settings, runner: Runner) -> list[str]:
     """Run the analysis, and return the participants whose extraction failed."""
@@ -57,8 +55,6 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
         for analysis in analyses:
             _introduce(*analysis)
         resampling = Resampling(**{f.name: getattr(settings, f.name) for f in fields(Resampling)})
-        if _is_quick(targets, settings):
-            runner.n_jobs = 1
         with open_analysis(settings, runner, joblib.hash(targets, "sha1"), study.inputs):
             save_columns(folder, study, settings)
             _save_study(folder, study, targets)
@@ -88,12 +84,6 @@ def _save_models(folder: Path, findings: list[tuple[Results, list[TrainedModel]]
     for results, models in findings:
         for model in models:
             model.save(folder / results.folder_name / model.method / "model")
-
-
-def _is_quick(targets: list[AnalysisData], settings: Settings) -> bool:
-    """Say whether starting workers would take longer than the analysis."""
-    size = sum(data.X.values.size for data in targets) * settings.repeats
-    return size < _QUICK_VALUES and not settings.permutations and not settings.model
 
 
 def _selectors(data: AnalysisData, settings: Settings) -> list[Selector]:

@@ -1,6 +1,5 @@
 """Designs in which a score or a verdict can mislead."""
 
-from bidsfibe.evaluation.inference.shuffles import shared_places
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from bidsfibe import FIBE, FVS
 from bidsfibe.data.data import Role
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.inference.shuffles import Shuffler
+from bidsfibe.evaluation.inference.shuffles import Shuffler, shared_places
 from bidsfibe.evaluation.preprocessing.least_squares import residuals, with_intercept
 from bidsfibe.evaluation.splits import Resampling
 from tests.evaluation.helpers import evaluate, unchecked_data

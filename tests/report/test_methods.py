@@ -38,7 +38,12 @@ def test_design_choices_are_told():
     text = methods(target_results(method, confirmed={}, **about))
     said = [
         *("one site at a time", "over centre with ComBat", "its scans were not harmonised"),
-        *("of intracranial volume were then", "at most 1,000", "199 shuffles", "Freedman D, Lane D"),
+        *(
+            "of intracranial volume were then",
+            "at most 1,000",
+            "199 shuffles",
+            "Freedman D, Lane D",
+        ),
         *("every score beside it is held out", "FVS chose the lasso model for age"),
         *("Of 45 participants", r"3 (age \< 18); 2 (no outcome).", "at most 10.0%"),
         *(

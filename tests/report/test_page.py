@@ -1,7 +1,5 @@
 """The whole report: what it claims, what it hides, and how it behaves in a browser."""
 
-from bidsfibe.tasks.base import Estimate, GapTrend
-from bidsfibe.tasks.classification import DecisionCurve, DiagnosticAccuracy
 import re
 import shutil
 from io import BytesIO
@@ -22,6 +20,8 @@ from bidsfibe.results import records
 from bidsfibe.results import records as journal
 from bidsfibe.results.store import StudyResults
 from bidsfibe.settings import Settings
+from bidsfibe.tasks.base import Estimate
+from bidsfibe.tasks.classification import DecisionCurve, DiagnosticAccuracy
 from simulations.saved_results import (
     IDS,
     NO_GAIN,
@@ -174,7 +174,8 @@ def test_the_lead_answers_whether_it_is_just_the_scanner():
 
 
 @pytest.mark.parametrize(
-    ("interval", "answer"), [([0.02, 0.2], "Yes, but little."), ([-0.02, 0.03], "No."), ([-0.1, 0.2], "That")]
+    ("interval", "answer"),
+    [([0.02, 0.2], "Yes, but little."), ([-0.02, 0.03], "No."), ([-0.1, 0.2], "That")],
 )
 def test_the_lead_answers_whether_imaging_adds(interval, answer):
     gains = {"clinical": records.Gain(0.025, interval)}

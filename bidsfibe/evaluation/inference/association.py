@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.linalg import orth
 from scipy.stats import rankdata
 
-from bidsfibe.arrays import Floats, row_blocks
-from bidsfibe.data.data import AnalysisData, Loader, Role
+from bidsfibe.arrays import Floats, Ints, row_blocks
+from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
 from bidsfibe.evaluation.inference.shuffles import Places, Scheme, Shuffler, covariate_design
 from bidsfibe.evaluation.preprocessing.least_squares import residuals
 from bidsfibe.results.records import PermutationTest
@@ -86,6 +86,9 @@ class Evidence:
 
     basis: Singles
     """Orthonormal columns that span the covariates and sites."""
+    weights: Singles
+    """Higher in the rows whose features are extreme. Beside covariates the shuffles are not exact:
+    outcomes may be more extreme in those same rows, and then count as longer."""
     linear: Axes
     smooth: Axes
     background: Singles
@@ -94,14 +97,19 @@ class Evidence:
     """What it leaves of each feature's squared length."""
 
     @classmethod
-    def of(cls, X: Floats, basis: Floats, seed: int) -> Self:
+    def of(cls, X: Floats, basis: Floats, has_covariates: bool, seed: int) -> Self:
         linear = Axes.of(_unit_residuals(basis, X))
+        weights = np.einsum("ij,ij->i", linear.columns, linear.columns)
+        weights = (
+            (1 + weights / (weights.mean() or 1)) / 2 if has_covariates else np.ones_like(weights)
+        )
         loadings = linear.loadings()
         smooth = _fourier_features(linear, loadings, np.random.default_rng([seed, _SMOOTH]))
         background = linear.fitted_shares()[_BACKGROUND, :, None] * loadings
         left = 1 - np.einsum("ij,ij->j", background, loadings)
         return cls(
             basis.astype(np.float32),
+            weights,
             linear,
             Axes.of(_unit_residuals(basis, smooth)),
             background,
@@ -111,7 +119,8 @@ class Evidence:
     def statistics(self, outcomes: Singles) -> Floats:
         """Return the log Bayes factor of each row of `outcomes`."""
         outcomes = outcomes - outcomes @ self.basis @ self.basis.T
-        lengths = np.sqrt(np.einsum("ij,ij->i", outcomes, outcomes))[:, None]
+        squares = np.square(outcomes)
+        lengths = np.sqrt(np.maximum(squares.sum(axis=1), squares @ self.weights))[:, None]
         Y = (outcomes / np.where(lengths > 1e-4, lengths, np.inf)).T
         products = self.linear.columns.T @ Y
         along = self.linear.along(Y, products)
@@ -156,16 +165,18 @@ def count_shuffles(targets: list[AnalysisData]) -> int:
 def shuffled_statistics(load: Loader, places: Places, n_shuffles: int, seed: int) -> Shuffled:
     data = load()
     basis, shuffler = orth(covariate_design(data), rcond=1e-8), Shuffler.of(data, places)
-    evidence = Evidence.of(data.columns(Role.IMAGING).values, basis, seed)
+    X, has_covariates = data.columns(Role.IMAGING).values, bool(data.names(*NOT_IMAGING))
+    evidence = Evidence.of(X, basis, has_covariates, seed)
     # Residuals move for every task, since labels that left their covariates would be noisier.
-    numbers = _unit_residuals(basis, data.task.as_numbers(data.y)).T
+    outcomes = _unit_residuals(basis, data.task.as_numbers(data.y)).T
+
+    def statistics(donors: Ints) -> Floats:
+        terms = (evidence.statistics(column[donors]) for column in outcomes)
+        return sum(terms, np.zeros(len(donors)))
+
     size = int(np.clip(10**7 // places.total, 1, 250))
-    found = [sum((evidence.statistics(column[None]) for column in numbers), np.zeros(1))]
-    for batch in range(-(-n_shuffles // size)):
-        donors = shuffler.donors(seed, batch, size)
-        found.append(
-            sum((evidence.statistics(column[donors]) for column in numbers), np.zeros(size))
-        )
+    batches = (shuffler.donors(seed, batch, size) for batch in range(-(-n_shuffles // size)))
+    found = [statistics(np.arange(len(data.y))[None]), *map(statistics, batches)]
     return Shuffled(np.concatenate(found)[: 1 + n_shuffles], shuffler.scheme)
 
 

@@ -93,6 +93,8 @@ def _row_gram(X: Floats) -> tuple[Floats]:
 
 def _solve(system: Floats, right: Floats) -> Floats:
     """Solve by Cholesky's factor, in half the time, unless rounding has hidden the penalty."""
+    if not len(system):
+        return right
     [solve] = get_lapack_funcs(["posv"], [system])
     _, solved, failed = solve(system.T, right)
     return np.asarray(np.linalg.solve(system, right) if failed else solved, float)
