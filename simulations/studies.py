@@ -7,6 +7,7 @@ from bidsfibe import FIBE, evaluate
 NULL_SCENARIOS = (
     *("plain", "twins", "sites", "confound", "confound-classes"),
     *("clinical", "clinical-classes", "curve", "larger"),
+    *("slopes", "twins-and-siblings", "two-kinds-of-twins", "site-slopes"),
 )
 
 
@@ -31,6 +32,22 @@ def null_study(scenario, seed, n=60, p=12):
     elif scenario == "curve":
         age = rng.uniform(6, 80, n)
         X, y, design = X + 2 * np.log(age)[:, None], y + 3 * np.log(age), {"confounds": age}
+    elif scenario == "slopes":  # Four visits, with slopes in brain and outcome that are unrelated.
+        person, visit = np.arange(n) // 4, np.arange(n) % 4 - 1.5
+        X = 0.3 * X + X[person] + visit[:, None] * X[-1 - person]
+        y, design = 0.3 * y + y[person] + visit * y[-1 - person], {"groups": person}
+    elif scenario == "twins-and-siblings":
+        pair = np.arange(n) // 2
+        X, y, design = X[pair] + 0.3 * X[::-1], y[pair] + 0.3 * y[::-1], {"groups": pair // 2}
+    elif scenario == "two-kinds-of-twins":
+        pair, shared = np.arange(n) // 2, np.resize([0.8, 0.8, 0.4, 0.4], n)
+        both = np.column_stack([X, y])[pair] * shared[:, None] ** 0.5
+        both += rng.normal(size=both.shape) * (1 - shared[:, None]) ** 0.5
+        X, y, design = both[:, :-1], both[:, -1], {"groups": pair}
+    elif scenario == "site-slopes":
+        site, age = np.arange(n) % 3, rng.normal(size=n)
+        effect = age * (0.4 + 0.6 * site)
+        X, y, design = X + effect[:, None], y + effect, {"site": site, "confounds": age}
     return X, y > np.median(y) if scenario.endswith("classes") else y, design
 
 

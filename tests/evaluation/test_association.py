@@ -17,7 +17,7 @@ def assert_uniform(p):
     assert np.mean(np.less_equal(p, 0.05)) <= 0.15 and 0.38 < np.mean(p) < 0.7
 
 
-@pytest.mark.parametrize("scenario", NULL_SCENARIOS[:-1])
+@pytest.mark.parametrize("scenario", [one for one in NULL_SCENARIOS if one != "larger"])
 def test_null_studies_have_even_p_values(scenario):
     studies = (null_study(scenario, seed) for seed in range(60))
     assert_uniform([p_value(X, y, 0, 99, **design) for X, y, design in studies])
@@ -61,6 +61,14 @@ def test_matched_pairs_are_found_by_both_tests_in_any_order_of_rows(order):
     assert (run.verdict["outcome"], run.verdict["p_value"]) == ("predicts", 0.0001)
     assert run.permutation["p_value"] == 0.05
     assert run.confirmed["feature"].tolist() == [0]
+
+
+def test_a_case_with_two_matched_controls_is_found():
+    ill, X = np.resize([True, False, False], 90), np.random.default_rng(0).normal(size=(90, 12))
+    assert (
+        p_value(X + np.outer(ill, np.eye(12)[0]) * 1.5, ill, 0, 999, groups=np.arange(90) // 3)
+        == 0.001
+    )
 
 
 def test_a_real_but_small_link_is_weak_and_its_feature_is_confirmed():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats, Ints
-from bidsfibe.data.data import NOT_IMAGING, AnalysisData
+from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Role
 from bidsfibe.evaluation.preprocessing.least_squares import curves, residuals, with_intercept
 from bidsfibe.notes import note
 from bidsfibe.selection.scaling import Scaling
@@ -15,6 +15,8 @@ from bidsfibe.selection.scaling import Scaling
 _SHUFFLES = 3000  # sets these random streams apart
 _MIN_STRATUM = 4
 _KEY_BITS = 32
+_ROWS_PER_SLOPE = 10
+_MIN_ALIKE, _LIKENESS_COLUMNS = 10, 64
 
 
 class Places(NamedTuple):
@@ -36,7 +38,7 @@ class Scheme(NamedTuple):
 class Shuffler:
     """Exchanges whole groups of one size, within a site and a stratum of the covariates.
 
-    Where a group's outcomes differ, they are also exchanged within it.
+    Pairs and matched sets also exchange outcomes within themselves.
     """
 
     fixed: np.ndarray
@@ -49,7 +51,7 @@ class Shuffler:
     strata: Ints
     """Of each group."""
     cells: Ints | None
-    """Numbers the rows of one group and site, if outcomes differ within any."""
+    """Numbers the rows that exchange outcomes within a group, if any do."""
     places: Places
     scheme: Scheme
 
@@ -57,6 +59,10 @@ class Shuffler:
     def of(cls, data: AnalysisData, places: Places) -> Self:
         site = np.zeros(len(data.y), dtype=np.intp) if data.site is None else data.site.codes
         strata, moving = _alike_groups(data.units, site), data.y
+        is_matched = np.zeros(len(data.y), dtype=bool)
+        for groups in strata:
+            is_matched[groups] = _are_matched(data.y[groups])
+        strata = [part for groups in strata for part in _by_likeness(groups, data)]
         if has_covariates := bool(data.names(*NOT_IMAGING)):
             # The shuffles must retain what these columns say of the outcome, and of its spread.
             # Strata cannot match many columns at once, but can match that one summary.
@@ -69,6 +75,7 @@ class Shuffler:
         rows = np.concatenate([groups.ravel() for groups in strata])
         counts = [len(groups) for groups in strata]
         in_cell = (np.diff(data.units[rows]) == 0) & (np.diff(site[rows]) == 0)
+        in_cell &= is_matched[rows[1:]]
         differ = bool((in_cell & (np.diff(data.y[rows]) != 0)).any())
         fixed = data.y - moving
         scheme = note(
@@ -123,7 +130,12 @@ def covariate_design(data: AnalysisData) -> Floats:
     """Return an intercept, the sites, and all columns but imaging, with terms for their curves."""
     covariates = data.columns(*NOT_IMAGING).values
     covariates = Scaling.fit(covariates).apply(covariates)
-    sites = [] if data.site is None else [data.site.codes[:, None] == np.unique(data.site.codes)]
+    sites, site = [], np.empty(0) if data.site is None else data.site.codes
+    for code in np.unique(site):
+        sites.append(here := (site == code)[:, None])
+        # Age acts more steeply in a site of children than in one of adults.
+        if here.sum() >= _ROWS_PER_SLOPE * covariates.shape[1]:
+            sites.append(here * covariates)
     terms = np.column_stack([covariates, curves(covariates)])
     if data.groups is not None:  # In matched pairs, a covariate acts within pairs and not between.
         terms = np.column_stack([terms, pd.DataFrame(terms).groupby(data.groups).transform("mean")])
@@ -157,6 +169,28 @@ def _alike_groups(groups: Ints, site: Ints) -> list[Ints]:
     for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         alike.setdefault(site[rows].tobytes(), []).append(rows)
     return [np.array(members) for members in alike.values()]
+
+
+def _are_matched(outcomes: np.ndarray) -> bool:
+    """Say whether groups, one a line, are pairs or mostly hold the same outcomes.
+
+    In other groups the rows are not exchangeable: twins, or neighbouring visits, are more alike.
+    """
+    if outcomes.shape[1] <= 2:
+        return True
+    counts = np.unique(np.sort(outcomes), axis=0, return_counts=True)[1]
+    return bool(counts.max() > max(len(outcomes) / 2, 1))
+
+
+def _by_likeness(groups: Ints, data: AnalysisData) -> list[Ints]:
+    """Part groups whose features are very alike from the others, as identical from other twins."""
+    X = data.columns(Role.IMAGING).values
+    if groups.shape[1] == 1 or not X.size:
+        return [groups]
+    X = X[:, :: 1 + X.shape[1] // _LIKENESS_COLUMNS]
+    spread = np.zeros((len(X), 1))
+    spread[groups, 0] = Scaling.fit(X).apply(X)[groups].var(axis=1).mean(axis=1, keepdims=True)
+    return _halve(groups, spread, max(_MIN_ALIKE, len(groups) // 4))
 
 
 def _halve(groups: Ints, matched: Floats, least: float) -> list[Ints]:
