@@ -70,12 +70,13 @@ def assemble(
     where = conditions_met(source, question.where, "--where")
     train_on = conditions_met(source, question.train_on, "--train-on")
     extra = _other_outcomes(source, task, observed)
+    head = _head_size(source, observed)
 
     if like:
         (imaging, totals), dropped = _measures_like(source, like), dict[Any, str]()
     else:
         roles = _roles_of_named(observed, extra, predictors, labels)
-        imaging, totals, dropped = _candidates(source, question, roles)
+        imaging, totals, dropped = _candidates(source, head, roles)
     change = like.change if like else None
     if visits:
         change = change or _change_design(visits, question, imaging, predictors)
@@ -129,6 +130,7 @@ def assemble(
         contrast=contrast and contrast.as_predictor().set_axis(ids).iloc[kept],
         outcome=words,
         change=change,
+        head_size=None if head is None or head.numbers is None else head.numbers[kept],
         observed=outcomes.iloc[kept, 0] if like and observed else None,
         demographics=columns.demographics(source).iloc[kept],
         unit=observed.unit if observed and str(observed.unit).lower() not in _NO_UNITS else None,
@@ -151,6 +153,16 @@ def _target(source: Columns, name: str | None, like: Trained | None) -> Column |
     if name is None or (like and source.find(name) is None):
         return None
     return source.require(name, "--target")
+
+
+def _head_size(source: Columns, target: Column | None) -> Column | None:
+    head = columns.unasked(source, HEAD_SIZE)
+    if head is None or head.numbers is None:
+        return None
+    if target is None or target.numbers is None:
+        return head
+    # Under --change, no later check could tell that this is the target's earlier value.
+    return None if np.array_equal(head.numbers, target.numbers, equal_nan=True) else head
 
 
 def _earlier(
@@ -261,7 +273,7 @@ def _roles_of_named(
 
 
 def _candidates(
-    source: Columns, question: Question, named: list[tuple[Column, str | None]]
+    source: Columns, head: Column | None, named: list[tuple[Column, str | None]]
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[Any, str]]:
     """Return the imaging candidates, the whole-brain measures, and why others are neither."""
     measures, ids = source.measures, source.ids
@@ -279,8 +291,7 @@ def _candidates(
 
     is_total = [feature.atlas == GLOBAL for feature in measures.features]
     totals = measures.table(np.flatnonzero(is_total), ids)
-    head = columns.unasked(source, HEAD_SIZE)
-    if head and head.numbers is not None and not any(is_total[at] for at in head.positions):
+    if head and not any(is_total[at] for at in head.positions):
         totals[HEAD_SIZE] = head.numbers
     return measures.table(np.flatnonzero(chosen), ids), totals, dropped
 

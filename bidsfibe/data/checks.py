@@ -37,7 +37,7 @@ def checked(data: AnalysisData, train_on: pd.DataFrame, folds: Any, unit: str) -
     if train_on.shape[1]:
         data = _training_rows(data, train_on)
     _require_enough_for_folds(data, folds, unit)
-    data = _without_faulty_columns(data)
+    data = _without_faulty_head_size(_without_faulty_columns(data))
     return replace(data, notes=[*notes, *_notes(data), *data.notes])
 
 
@@ -172,6 +172,15 @@ def _without_faulty_columns(data: AnalysisData) -> AnalysisData:
     return replace(
         data, table=data.table.take(used), roles=roles[used], dropped=dropped, others=others
     )
+
+
+def _without_faulty_head_size(data: AnalysisData) -> AnalysisData:
+    """Forget a head size that is mostly missing, constant, or the target in another unit."""
+    if data.head_size is None:
+        return data
+    column, outcomes = data.head_size[:, None], data.task.originals(data.y)
+    is_faulty = any(screen.faults(y, is_ordered, column) for y, is_ordered in outcomes)
+    return replace(data, head_size=None) if is_faulty else data
 
 
 def _notes(data: AnalysisData) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Bools, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.columns import count_participants
 from bidsfibe.data.encoding import EncodedTable
@@ -64,6 +64,8 @@ class AnalysisData:
     outcome: str = ""
     """What is predicted, where that is more than `target`: its change, or its later value."""
     change: ChangeDesign | None = None
+    head_size: Floats | None = None
+    """Whether or not an option names it, unless it is the target. NaN where a row has none."""
 
     observed: pd.Series | None = None
     """In a new cohort, whose y may be NaN, the target as it was read, if a table has it."""
@@ -131,6 +133,7 @@ class AnalysisData:
             groups=None if self.groups is None else self.groups[rows],
             adapt=None if self.adapt is None else self.adapt[rows],
             contrast=None if self.contrast is None else self.contrast.iloc[rows],
+            head_size=None if self.head_size is None else self.head_size[rows],
             demographics=self.demographics.iloc[rows],
         )
 

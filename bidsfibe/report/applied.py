@@ -20,11 +20,12 @@ def write_applied_report(folder: Path, place: Path) -> Path:
     subject = f"{results.method.upper()} · {results.target} · new cohort"
     gallery = Gallery(folder, f"{FIGURES}/{place.relative_to(folder).as_posix()}", subject)
     charts, gaps = [], None
+    if results.contrasts and results.gap_trend:
+        table = results.predictions.query("in_training == 0").assign(scored=1)
+        slope = results.gap_trend.slope
+        gaps = Gaps(table, results.outcome, results.unit, slope, results.contrasts)
     if results.n_scored:
         scored = _scored_predictions(results, names)
-        if results.contrasts and results.gap_trend:
-            table, slope = scored.table.assign(scored=1), results.gap_trend.slope
-            gaps = Gaps(table, results.outcome, results.unit, slope, results.contrasts)
         charts = list(map(gallery.add, prediction_plots(task, scored, gaps, results.diagnostic)))
     content = {"name": folder.name, "result": results, "task": task, "gaps": gaps, "charts": charts}
     features = list(map(readable_name, results.features))

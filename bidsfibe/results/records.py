@@ -210,7 +210,9 @@ class Contrast:
     difference: float | None
     interval: Interval
     p_value: float | None
+    """Like the interval, corrected over the levels and the run's methods."""
     column: str = ""
+    p_uncorrected: float | None = None
 
 
 @dataclass(frozen=True)
@@ -264,6 +266,7 @@ class Confirmation:
     share: float | None
     """That score's part of the lead method's gain over the model without imaging."""
     description: MethodDescription
+    beyond_head_size: bool = False
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def cohort_results(
         selected=[feature.name for feature in model.features],
         features=model.features,
         gap_trend=model.gap_trend,
-        contrasts=_contrasts(model, data, table, rows),
+        contrasts=_contrasts(model, data, table),
         warnings=[*_cautions(model, data, applied, n_in_training), *applied.cautions],
         predictions=table,
     )
@@ -88,7 +88,8 @@ def _predictions(model: TrainedModel, data: AnalysisData, applied: Application) 
         )
         table = pd.concat([observed, table], axis=1)
         if model.gap_trend:
-            table["gap"] = model.gap_trend.gap(table["predicted"], data.y)
+            site = np.array([*model.sites, None])[applied.site]
+            table["gap"] = model.gap_trend.gap(applied.predictions.predicted, data.y, site)
     if data.contrast is not None:
         table["contrast"] = data.contrast.array
     table["in_training"] = with_relatives(applied.in_training)
@@ -98,14 +99,16 @@ def _predictions(model: TrainedModel, data: AnalysisData, applied: Application) 
     return table.set_axis(data.ids)
 
 
-def _contrasts(
-    model: TrainedModel, data: AnalysisData, table: pd.DataFrame, rows: Ints
-) -> list[Contrast]:
-    """Compare the gaps of the scored rows, adjusted as they are in training."""
+def _contrasts(model: TrainedModel, data: AnalysisData, table: pd.DataFrame) -> list[Contrast]:
+    """Compare the gaps of the new people, adjusted as they are in training.
+
+    Those of --adapt-on count too: adapting moves a whole site, and groups are compared within it.
+    """
     if data.contrast is None:
         return []
     if model.gap_trend is None:
         raise UsageError("--contrast needs a model of a continuous target, from after 0.2.0.")
+    rows = np.flatnonzero((table["in_training"] == 0) & ~np.isnan(data.y))
     values = data.contrast.iloc[rows]
     if values.nunique() < 2:
         raise DataError(
@@ -113,9 +116,11 @@ def _contrasts(
             f"of '{values.name}' among them."
         )
     check_contrast(values)
-    reference = next(iter(values[as_text(values).to_numpy() == model.contrast_reference]), None)
-    gap, covariates = table["gap"].to_numpy(float), gap_covariates(data)
-    return compare_gaps(gap[rows], values, covariates[rows], data.units[rows], reference)
+    as_in_training = values[as_text(values).to_numpy() == model.contrast_reference]
+    adapted_on = [] if data.adapt is None else values[data.adapt[rows]].mode()
+    reference = next(iter([*as_in_training, *adapted_on]), None)
+    gap, covariates = table["predicted"].to_numpy(float) - data.y, gap_covariates(data)
+    return compare_gaps([gap[rows]], values, covariates[rows], data.units[rows], reference)[0]
 
 
 def _cautions(

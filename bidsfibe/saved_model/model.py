@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe import files
-from bidsfibe.arrays import Bools
+from bidsfibe.arrays import Bools, Ints
 from bidsfibe.data.assemble import assemble, is_clinical
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.data import AnalysisData
@@ -26,6 +26,7 @@ from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS, SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
 from bidsfibe.evaluation.run import Finding
+from bidsfibe.evaluation.summaries.brain_age import fit_gap_trend
 from bidsfibe.evaluation.summaries.target import MethodRun
 from bidsfibe.features import Feature
 from bidsfibe.notes import note
@@ -52,6 +53,8 @@ class Application(NamedTuple):
     """The rows with an input far outside the training range."""
     in_training: Bools | None
     """The rows that the model was trained on; None if it cannot tell."""
+    site: Ints
+    """The model's site as which each row was predicted, or -1."""
     cautions: list[str]
 
 
@@ -144,7 +147,7 @@ class TrainedModel:
             class_labels=data.class_labels,
             outcome=data.outcome,
             change=data.change,
-            gap_trend=task.gap_trend(held_out),
+            gap_trend=fit_gap_trend(data, held_out, by_site=bool(sites)),
             contrast_reference=next((one.reference for one in results.contrasts), None),
             reference=SiteReference.fit(
                 inputs._replace(X=predictor.preprocessing.harmonised(inputs)),
@@ -281,7 +284,7 @@ class TrainedModel:
             cautions.append(note("far_outside", n=outside.sum(), columns=list(outliers)))
         steps = self.predictor.preprocessing
         in_training = training_scans(data, self.training.fingerprints, steps, inputs, folder)
-        return Application(self.predictor.predict(inputs), outside, in_training, cautions)
+        return Application(self.predictor.predict(inputs), outside, in_training, codes, cautions)
 
     def prediction_table(self, predictions: Predictions) -> pd.DataFrame:
         table = self.task.prediction_table(*predictions)

@@ -47,10 +47,15 @@ def describe_selector(selector: Selector, task: Task) -> Description:
     )
 
 
-def describe_confirmation() -> Description:
+def describe_confirmation(beyond_head_size: bool) -> Description:
     return Description(
         label=_text("confirmation_label"),
-        paragraph=_text("confirmation_paragraph", certainty=1 - MAX_DOUBT, false_share=FALSE_SHARE),
+        paragraph=_text(
+            "confirmation_paragraph",
+            certainty=1 - MAX_DOUBT,
+            false_share=FALSE_SHARE,
+            beyond_head_size=beyond_head_size,
+        ),
         references=[_text("bayes_reference"), _text("confirmation_reference")],
         suffices=False,
     )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ TASKS: "dict[str, type[Task]]" = {}
 Scores = dict[str, Floats]
 """For each score, one value a weighting; NaN where undefined."""
 _CALIBRATION_BINS = 10
+_KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
+_ROWS_TO_BEND, _VALUES_TO_BEND = 40, 10
 
 
 class Score(NamedTuple):
@@ -45,14 +47,62 @@ class Estimate:
 
 @dataclass(frozen=True)
 class GapTrend:
-    """The line of predicted minus observed on observed, in held-out training rows."""
+    """What predicted minus observed averages in held-out training rows: a line, bend and site."""
 
     intercept: float
     slope: float
     """A true gap of 1 shows as about 1 + slope, since a weak model pulls towards the mean."""
+    knots: list[float] = field(default_factory=list)
+    bend: list[float] = field(default_factory=list)
+    """A natural cubic spline's height above the line, at each knot."""
+    sites: dict[str, float] = field(default_factory=dict)
+    """What a site adds. Any other site adds nothing, and so has the average site's trend."""
 
-    def gap(self, predicted: Any, observed: Any) -> Any:
-        return predicted - observed - (self.intercept + self.slope * observed)
+    @classmethod
+    def fit(cls, held_out: "HeldOut", site: np.ndarray | None = None) -> Self:
+        """`site` names the site of each prediction."""
+        x, gap = held_out.observed, held_out.predicted - held_out.observed
+        names, codes = np.unique(np.zeros(len(x)) if site is None else site, return_inverse=True)
+
+        def within_sites(terms: Floats, y: Floats) -> Floats:
+            means = pd.DataFrame(terms).groupby(codes).transform("mean").to_numpy()
+            return np.linalg.lstsq(terms - means, y, rcond=1e-9)[0]
+
+        [slope] = within_sites(x[:, None], gap)
+        gap, knots, bend = gap - slope * x, np.unique(np.quantile(x, _KNOT_QUANTILES)), np.empty(0)
+        if held_out.n_rows >= _ROWS_TO_BEND and len(set(x)) >= _VALUES_TO_BEND and len(knots) > 2:
+            basis = _natural_spline(x, knots)
+            bend = within_sites(basis, gap)
+            bend -= (basis @ bend).mean()
+            gap = gap - basis @ bend
+        offsets = np.bincount(codes, gap - gap.mean()) / np.bincount(codes)
+        return cls(
+            intercept=float(gap.mean()),
+            slope=float(slope),
+            knots=knots.tolist() if len(bend) else [],
+            bend=bend.tolist(),
+            sites={} if site is None else dict(zip(names.tolist(), offsets.tolist(), strict=True)),
+        )
+
+    def only_sites(self, names: list[str]) -> Self:
+        return replace(self, sites={name: self.sites[name] for name in names if name in self.sites})
+
+    def gap(self, predicted: Floats, observed: Floats, site: np.ndarray | None = None) -> Floats:
+        trend = self.intercept + self.slope * observed
+        if self.knots:
+            trend = trend + _natural_spline(observed, np.array(self.knots)) @ self.bend
+        if site is not None:
+            trend = trend + np.array([self.sites.get(name, 0.0) for name in site])
+        return predicted - observed - trend
+
+
+def _natural_spline(x: Floats, knots: Floats) -> Floats:
+    """Return a column for each knot. Beyond the outer knots, each goes on as a straight line."""
+    from scipy.interpolate import CubicSpline
+
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    inside = np.clip(x, knots[0], knots[-1])
+    return np.asarray(spline(inside) + (x - inside)[:, None] * spline(inside, 1))
 
 
 class LinearFit(NamedTuple):
@@ -287,7 +337,7 @@ class Task(ABC):
         """Return half the width of a 95% prediction interval, where there is one."""
         return None
 
-    def gap_trend(self, held_out: "HeldOut") -> GapTrend | None:
+    def gap_trend(self, held_out: "HeldOut", site: np.ndarray | None) -> GapTrend | None:
         return None
 
 

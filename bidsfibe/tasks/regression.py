@@ -65,7 +65,5 @@ class Regression(Task):
         errors = np.abs(held_out.outputs[:, 0] - held_out.observed)
         return float(np.quantile(errors, share, method="higher"))
 
-    def gap_trend(self, held_out: HeldOut) -> GapTrend:
-        """Fit the line that the gap follows in training rows: models pull towards the mean."""
-        slope, intercept = np.polyfit(held_out.observed, held_out.predicted - held_out.observed, 1)
-        return GapTrend(float(intercept), float(slope))
+    def gap_trend(self, held_out: HeldOut, site: np.ndarray | None) -> GapTrend:
+        return GapTrend.fit(held_out, site)

@@ -139,6 +139,8 @@ def _announce(results: Results) -> None:
     if results.confirmation:
         names = results.confirmed["feature"].unique().tolist()
         logger.info("  %s %s", results.confirmation.text, quoted(names, 10))
+    for contrast in results.lead.contrasts:
+        logger.info("  %s", note("contrast", one=contrast))
     for method in results.methods:
         logger.info("  %s: %s", method.description.label, method.verdict.text)
         if method.verdict.predicts and method.selected:
@@ -146,8 +148,6 @@ def _announce(results: Results) -> None:
             logger.info("    Selected: %d, led by %s", len(selected), ", ".join(selected[:5]))
             if method.search.cap_hit:
                 logger.info("    A search stopped at --max-features.")
-        for one in method.contrasts:
-            logger.info("    %s", note("contrast", one=one))
         if method.verdict.worse_than_all_features:
             logger.info("    Ridge on all features does better.")
         if method.holds_training_rows:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bidsfibe import Bayes
 from bidsfibe.data.data import Role
 from bidsfibe.evaluation.inference.confirmation import confirm
 from simulations import planted_effects
 from simulations.planted_effects import CONDITIONS, Design, analysis, judged, plain, plant
 from simulations.studies import planted
+from tests.evaluation.helpers import evaluate
 
 EVERYONE = planted(400, 30, 1, seed=0)[0]
 
@@ -61,6 +63,33 @@ def test_a_curve_in_age_that_a_feature_shares_with_the_outcome_confirms_nothing(
     assert confirmed(analysis(X, y, confounds=age)) == [1]
 
 
+def volumes_and_head_size(n=200):
+    rng = np.random.default_rng(0)
+    head, own = rng.normal(size=n), rng.normal(size=(n, 8))
+    return 4000 + 400 * (own + head[:, None]), 1.5e6 + 1.5e5 * head, own, rng.normal(size=n)
+
+
+@pytest.mark.parametrize("n_missing", [0, 60])
+def test_volumes_are_confirmed_only_beyond_head_size(n_missing):
+    X, head, own, noise = volumes_and_head_size()
+    y, known = head / 1e5 + noise, np.where(np.arange(200) < n_missing, np.nan, head)
+    assert confirmed(analysis(X, y))
+    assert confirmed(replace(analysis(X, y), head_size=known)) == []
+    assert confirmed(replace(analysis(X, y + own[:, 2]), head_size=known)) == [2]
+    as_candidate = analysis(np.column_stack([X, known]), y)
+    assert confirmed(replace(as_candidate, head_size=known)) == [8]
+
+
+def test_a_tables_head_size_is_used_unasked_unless_it_is_the_target():
+    X, head, _, noise = volumes_and_head_size()
+    table = pd.DataFrame(X).add_prefix("roi").assign(EstimatedTotalIntraCranialVol=head)
+    run = evaluate(Bayes(), table, head / 1e5 + noise, folds=2).summary
+    assert run.confirmed.empty and "beyond head size" in run.confirmation.text
+    assert "intracranial volume" in run.confirmation.description.paragraph
+    run = evaluate(Bayes(), table, head / 1000, folds=2).summary
+    assert len(run.confirmed) and not run.confirmation.beyond_head_size
+
+
 def test_site_differences_confirm_nothing():
     rng, site = np.random.default_rng(0), np.arange(150) % 2
     X, y = rng.normal(size=(150, 10)), 2 * site + rng.normal(size=150)
@@ -89,8 +118,10 @@ def test_a_feature_with_gaps_leaves_no_effect_to_its_neighbour():
 def test_other_rows_have_no_influence():
     study, rows = plant(EVERYONE, Design("", 200, 4, 0.4), 0), np.arange(150)
     data = planted_effects.sites(study, np.random.default_rng(0))
+    data = replace(data, head_size=np.random.default_rng(1).normal(size=200))
     X, y = data.table.values.copy(), data.y.copy()
+    head = np.where(np.arange(200) < 150, data.head_size, y)
     X[150:], y[150:] = 3 * X[150:] + 1, -y[150:]
-    changed = replace(data, y=y, table=replace(data.table, values=X))
+    changed = replace(data, y=y, head_size=head, table=replace(data.table, values=X))
     before, after = (confirm(version, rows, seed=0).table for version in (data, changed))
     assert len(before) and before.equals(after)

@@ -56,6 +56,18 @@ def test_a_test_fold_cannot_touch_its_own_selection_or_predictions(selector, cla
     assert not same.drop(rows).equals(changed.drop(rows))
 
 
+def test_a_test_folds_head_sizes_cannot_touch_what_its_training_rows_confirm():
+    rng = np.random.default_rng(0)
+    head = rng.normal(15, 1, 90)
+    X = pd.DataFrame(rng.normal(size=(90, 6)) + head[:, None]).add_prefix("roi")
+    y = X["roi0"] + head + 0.5 * rng.normal(size=90)
+    before = evaluate(Bayes(), X.assign(tiv=head), y, folds=2)
+    head[before.predictions["fold"] == 1] = rng.normal(1000, 100, 45)
+    after = evaluate(Bayes(), X.assign(tiv=head), y, folds=2)
+    assert before.folds[0]["selected"] == after.folds[0]["selected"] == ["roi0"]
+    assert after.folds[1]["selected"] != ["roi0"]
+
+
 def test_twins_with_random_outcomes_score_at_chance_only_when_grouped():
     rng = np.random.default_rng(0)
     family = np.repeat(np.arange(60), 2)

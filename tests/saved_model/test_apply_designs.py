@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import CubicSpline
 
 from bidsfibe import FIBE, files
 from bidsfibe.cli.main import main
@@ -53,6 +54,42 @@ def test_a_new_cohorts_gaps_are_compared(tmp_path):
     assert abs(table["gap"][people["dx"] == "control"].mean()) < 1
     assert command(tmp_path / "new", X, people, *model, "--train-on", "dx == control") == 64
     assert command(tmp_path / "new", X, people, *model, "--change", 1, 2) == 64
+
+
+def test_patients_are_compared_with_the_controls_that_were_adapted_on(tmp_path):
+    model = command(tmp_path / "old", *patients(0, 0), "--target", "age") / "model"
+    X, people = patients(1, gap=0)
+    people["dx"] = np.resize(["AD", "AD", "HC"], len(X))
+    options = ["--apply", model, "--contrast", "dx"]
+    plain, _ = saved(command(tmp_path / "plain", X, people, *options))
+    place = command(tmp_path / "new", X + 1, people, *options, "--adapt-on", "dx == HC")
+    results, table = saved(place)
+    [contrast], [unadapted] = results["contrasts"], plain["contrasts"]
+    assert (contrast["level"], contrast["reference"], results["n_scored"]) == ("AD", "HC", 160)
+    # Adapting moves a linear model's predictions alike, so the test is that of an unshifted cohort.
+    assert contrast["difference"] == pytest.approx(-unadapted["difference"], abs=1e-6)
+    assert contrast["p_value"] == pytest.approx(unadapted["p_value"], abs=1e-6)
+    assert abs(table["gap"][people["dx"] == "HC"].mean()) < 1
+    assert "dx = AD against HC" in (place.parents[1] / "report.html").read_text()
+
+
+def test_a_new_cohorts_gaps_have_the_curve_and_sites_of_training(tmp_path):
+    def cohort(seed):
+        X, people = patients(seed, gap=0)
+        site = np.where(people["age"] + np.resize([-10, 10], len(X)) > 50, "B", "A")
+        return X.add((people["age"] / 30) ** 3, axis=0), people.assign(site=site)
+
+    model = command(tmp_path / "old", *cohort(0), "--target", "age", "--site", "site") / "model"
+    X, people = cohort(1)
+    people.iloc[:20, -1] = "C"
+    results, table = saved(command(tmp_path / "new", X, people, "--apply", model))
+    trend, age = results["gap_trend"], table["observed"]
+    assert list(trend["sites"]) == ["A", "B"]
+    bend = CubicSpline(trend["knots"], trend["bend"], bc_type="natural", extrapolate=False)(age)
+    expected = table["predicted"] - age - trend["intercept"] - trend["slope"] * age - bend
+    expected = (expected - people["site"].map(trend["sites"]).fillna(0)).dropna()
+    assert len(expected) > 180
+    assert table["gap"][expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-3)
 
 
 def test_patients_are_adapted_as_their_sites_controls_are():

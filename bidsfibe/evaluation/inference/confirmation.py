@@ -32,10 +32,17 @@ class ConfirmationRun(NamedTuple):
 
 
 def confirm(data: AnalysisData, rows: Ints, seed: int) -> Confirmed:
-    """Confirm features on `rows` alone. Sites and all but the imaging columns are unpenalised."""
+    """Confirm features on `rows` alone. Sites, head size and other covariates are unpenalised."""
     evict_cached_fits()
     values, confounds, site = Inputs.of(data, rows)
     covariates = np.column_stack([confounds, curves(data.columns(*NOT_IMAGING).values[rows])])
+    if data.head_size is not None:
+        head = data.head_size[rows, None]
+        # As a candidate or a confound, it is in the model already.
+        if not any(
+            ((part == head) | np.isnan(head)).all(axis=0).any() for part in (values, confounds)
+        ):
+            covariates = np.column_stack([covariates, head])
     if site is not None:
         preprocessing = prepare(data, rows, standardize=True).preprocessing
         evict_cached_fits()
@@ -100,20 +107,30 @@ def add_confirmation(
     r = best.candidates.set_index("feature")["r"].reindex(table["feature"]).to_numpy()
     described = describe_features(load(), table["feature"].tolist())
     table = described.join(table.drop(columns="feature").reset_index(drop=True)).assign(r=r)
+    beyond_head_size = load().head_size is not None
     confirmation = Confirmation(
-        text=_text(table, chains_agree),
+        text=_text(table, chains_agree, beyond_head_size),
         chains_agree=chains_agree,
         score=alone.model.statistic,
         interval=alone.model.intervals()[task.statistic],
         share=share,
-        description=MethodDescription(**describe_confirmation()),
+        description=MethodDescription(**describe_confirmation(beyond_head_size)),
+        beyond_head_size=beyond_head_size,
     )
     return replace(results, confirmation=confirmation, confirmed=table)
 
 
-def _text(table: pd.DataFrame, chains_agree: bool) -> str:
+def _text(table: pd.DataFrame, chains_agree: bool, beyond_head_size: bool) -> str:
     n_single, n_sets = table.loc[table["set"].isna(), "feature"].nunique(), table["set"].nunique()
-    return str(note("confirmed", n_single=n_single, n_sets=n_sets, chains_agree=chains_agree))
+    return str(
+        note(
+            "confirmed",
+            n_single=n_single,
+            n_sets=n_sets,
+            chains_agree=chains_agree,
+            beyond_head_size=beyond_head_size,
+        )
+    )
 
 
 def _confirm(load: Loader, rows: Ints, seed: int) -> Confirmed:

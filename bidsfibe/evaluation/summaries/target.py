@@ -17,7 +17,7 @@ from bidsfibe.evaluation.inference.permutation import Rerun
 from bidsfibe.evaluation.pipeline import Fitted
 from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Resampling
-from bidsfibe.evaluation.summaries.brain_age import with_gaps
+from bidsfibe.evaluation.summaries.brain_age import contrasts_by_method, with_gaps
 from bidsfibe.evaluation.summaries.candidates import Described
 from bidsfibe.evaluation.summaries.participants import participants
 from bidsfibe.evaluation.summaries.subgroups import score_sections
@@ -84,6 +84,7 @@ def summarise(
         one for one in baselines if one.name == "covariates" and not data.names(Role.COVARIATE)
     ]
     reasons = (one.statement if isinstance(one, Note) else one for one in data.dropped.values())
+    predicted = [(one.trial.scored.held_out, one.others) for one in run.methods]
     results = Results(
         target=data.target,
         task=data.task,
@@ -110,8 +111,11 @@ def summarise(
             replace(
                 as_saved(_method_results(run, one, association, reruns.get(one.selector.method))),
                 warnings=_warnings(run),
+                contrasts=list(map(as_saved, contrasts)),
             )
-            for one in run.methods
+            for one, contrasts in zip(
+                run.methods, contrasts_by_method(data, predicted), strict=True
+            )
         ],
         comparison=as_saved(run.comparison),
     )
@@ -142,7 +146,7 @@ def _method_results(
     task, held_out, final = data.task, scored.held_out, method.final.renamed(data.X.names)
     thresholds = [task.threshold(data.y[split.train], selector.balance) for split in run.cv.splits]
     absent = {"covariates": None}
-    predictions, trend, contrasts = _predictions(run.cv, held_out, method.others)
+    predictions, trend = _predictions(run.cv, held_out, method.others)
     return MethodResults(
         method=selector.method,
         models=[model.name for model in selector.models(task)],
@@ -166,7 +170,6 @@ def _method_results(
         description=records.MethodDescription(**describe_selector(selector, task)),
         n_inputs=len(final.model_features),
         gap_trend=trend,
-        contrasts=contrasts,
         predictions=predictions,
         candidates=_with_chance_frequency(method.described.candidates, rerun, len(run.cv.splits)),
     )
@@ -253,15 +256,15 @@ def _warnings(run: TargetRun) -> list[str]:
 
 def _predictions(
     cv: CrossValidation, held_out: HeldOut, others: HeldOut | None
-) -> tuple[pd.DataFrame, GapTrend | None, list[records.Contrast]]:
-    data, trend, contrasts = cv.load(), None, list[records.Contrast]()
+) -> tuple[pd.DataFrame, GapTrend | None]:
+    data, trend = cv.load(), None
     table, rows = _prediction_table(cv, data, held_out), held_out.rows
     if data.others and others:
         table = pd.concat([table, _prediction_table(cv, data.others, others)])
         rows = np.append(rows, len(data.y) + others.rows)
     if data.train_on or data.contrast is not None:
-        table, trend, contrasts = with_gaps(data, table, held_out, rows)
-    return table.iloc[np.lexsort((rows, table["repeat"]))], trend, contrasts
+        table, trend = with_gaps(data, table, held_out, rows)
+    return table.iloc[np.lexsort((rows, table["repeat"]))], trend
 
 
 def _prediction_table(cv: CrossValidation, data: AnalysisData, held_out: HeldOut) -> pd.DataFrame:
