@@ -13,6 +13,8 @@ from bidsfibe import FIBE, evaluate
 from simulations.brain_age import DESIGNS, false_findings
 from simulations.studies import brain_age_study
 
+FIRST_SEED = 5000  # of the null studies, apart from those of the tests
+
 
 def brain_age_outcomes(gap, noise, seed):
     X, age, dx = brain_age_study(seed, gap, noise)
@@ -29,13 +31,17 @@ def main():
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
 
-    def means(study, count):
-        return np.mean(Parallel(options.jobs)(map(delayed(study), range(count))), axis=0)
+    def means(study, count, first=0):
+        return np.mean(
+            Parallel(options.jobs)(map(delayed(study), range(first, first + count))), axis=0
+        )
 
     print(f"{options.null_studies} studies a row.")
     print("\n| No group differs | Any p ≤ 0.05 | Uncorrected |")
     for name, design in DESIGNS.items():
-        corrected, uncorrected = means(partial(false_findings, design), options.null_studies)
+        corrected, uncorrected = means(
+            partial(false_findings, design), options.null_studies, FIRST_SEED
+        )
         print(f"| {name} | {corrected:.1%} | {uncorrected:.1%} |", flush=True)
 
     print(f"\n{options.studies} studies a row.")
