@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
 from bidsfibe.evaluation.inference.confirmation import confirm
-from bidsfibe.selection.posterior.sampler import posterior_mean
+from bidsfibe.selection.bayes import posterior_mean
 from simulations.planted_effects import (
     CONDITIONS,
     DESIGNS,

@@ -70,6 +70,7 @@ class Settings(Question):
     step: str | None = None
     exhaustive: bool = False
     average: bool = True
+    curve: bool = True
     tune: bool = True
     standardize: bool = True
     balance: bool = False

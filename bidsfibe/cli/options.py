@@ -133,6 +133,8 @@ GROUPS = {
         Option("exhaustive", None, "Score every candidate exactly, also where that is costly."),
         Option("average", None,
                "Predict by the mean of ridges on FIBE's voting folds' lists. Default: on."),
+        Option("curve", None,
+               "Let Bayes curve. Without it, Bayes is linear and has coefficients. Default: on."),
         Option("tune", None, "Tune the models on training rows. Default: on."),
         Option("standardize", None, "Standardise features on training rows. Default: on."),
         Option("balance", None, "Give the classes equal weight in training."),

@@ -22,6 +22,7 @@ from bidsfibe.saved_model.recognition import Fingerprints
 from bidsfibe.saved_model.training_cohort import InputRange, TrainingCohort
 from bidsfibe.saved_model.trees import rebuild_trees, with_old_trees_unwrapped, with_plain_trees
 from bidsfibe.scoring.kernels.final_model import FinalModel
+from bidsfibe.selection.curved import CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.scaling import Scaling
 from bidsfibe.tasks.base import GapTrend
 
@@ -46,7 +47,7 @@ def write_model(folder: Path, fields: dict[str, Any]) -> None:
     predictor, reference, training = map(card.pop, ("predictor", "reference", "training"))
     parts = {
         "preprocessing": asdict(predictor.preprocessing),
-        "model": vars(predictor.model) | {"estimator": with_plain_trees(predictor.model.estimator)},
+        "model": vars(predictor.model) | {"estimator": _plain(predictor.model.estimator)},
         "reference": reference and asdict(reference),
         "fingerprints": training.fingerprints and asdict(training.fingerprints),
     }
@@ -57,6 +58,17 @@ def write_model(folder: Path, fields: dict[str, Any]) -> None:
     files.write_json(
         folder / _CARD, {"format_version": FORMAT_VERSION, "version": __version__, **card}
     )
+
+
+def _plain(estimator: Any) -> Any:
+    return asdict(estimator) if isinstance(estimator, CurvedModel) else with_plain_trees(estimator)
+
+
+def _curved_model(saved: dict[str, Any], n_columns: int) -> CurvedModel:
+    kinds = {"taming": Taming, "kept_curves": Splines, "smooth": Waves, "bend": Splines}
+    model = CurvedModel(**saved | {name: kind(**saved[name]) for name, kind in kinds.items()})
+    model.predict(np.zeros((1, n_columns)))  # Raises if the arrays do not fit together.
+    return model
 
 
 def read_model(folder: Path, build: Callable[..., T]) -> T:
@@ -106,6 +118,8 @@ def _predictor(parts: dict[str, Any]) -> Predictor:
         confound_slopes=steps["confound_slopes"],
         scaling=Scaling(**steps["scaling"]),
     )
+    if isinstance(saved := parts["model"]["estimator"], dict):
+        parts["model"]["estimator"] = _curved_model(saved, len(preprocessing.scaling.mean))
     model = FinalModel(**parts["model"])
     rebuild_trees(model.estimator)
     check_trees(model.estimator, len(preprocessing.scaling.mean))

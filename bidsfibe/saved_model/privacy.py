@@ -13,6 +13,7 @@ from bidsfibe.evaluation.preprocessing.steps import Inputs
 
 # Estimators that keep only weights or means, and those that only combine others.
 _AGGREGATING = (
+    "bidsfibe.selection.curved",
     "sklearn.dummy",
     "sklearn.ensemble._stacking",
     "sklearn.ensemble._voting",

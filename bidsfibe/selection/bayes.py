@@ -1,21 +1,39 @@
 """Bayesian sparse regression as a selector, and its posterior mean as a predictor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bidsfibe.arrays import Floats, Ints
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.models.catalogue import POSTERIOR_MEAN, Model
+from bidsfibe.parallel.cache import shared
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.selection.base import Selector
+from bidsfibe.selection.curved import CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.posterior.claims import confirm_features
-from bidsfibe.selection.posterior.sampler import posterior_mean
+from bidsfibe.selection.posterior.sampler import Effort, Posterior
+from bidsfibe.selection.posterior.spectrum import ROUNDING, Relatives, Spectrum, slopes
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source, Training
-from bidsfibe.tasks.base import Task
+from bidsfibe.tasks.base import LinearFit, Task
+
+# Short enough to run for every shuffle.
+# On planted effects, far longer chains and more candidates add under 0.005 to R².
+_EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2, fewest=0.01)
+_COMPONENTS = 16
+_FOURIER_PAIRS = 256
+_SMOOTH_COLUMNS = 96
+"""The smooth part is fitted in this many leading directions of its Fourier features."""
+_ROWS_FOR_A_TERM = 40
+_MAX_TERMS = 3
+_CONTINUOUS_VALUES = 10
+_MAX_LEVERAGE = 0.95
+_BEND_ERRORS = 2
+"""A bend within this many standard errors of none is dropped."""
 
 
 @dataclass(eq=False, repr=False)
@@ -27,7 +45,7 @@ class Bayes(Selector):
     tenth of the confirmed features and sets are false. A set holds two or three correlated
     features of which at least one has an effect, and all its members are selected.
 
-    In `evaluate`, predictions are the posterior mean, which reads all features.
+    In `evaluate`, predictions are the posterior mean, which reads all features and may curve.
 
     Parameters
     ----------
@@ -37,6 +55,9 @@ class Bayes(Selector):
         Always selected, and in the model without a penalty.
     balance : bool, default=False
         In `evaluate`, predict as if all classes were equally common.
+    curve : bool, default=True
+        In `evaluate`, tame skewed features and outliers, and let predictions curve. Without it,
+        the model is linear and has `coefficients`. Confirmation is the same either way.
     task : {"regression", "classification", "survival"}, optional
         By default, text, categories and targets with two values are classes.
     positive_class : optional
@@ -65,6 +86,8 @@ class Bayes(Selector):
     [2]
     """
 
+    curve: bool = field(default=True, kw_only=True)
+
     method = "bayes"
     label = "Bayes"
     confirms = True
@@ -77,8 +100,15 @@ class Bayes(Selector):
         if not X.shape[1] or not np.ptp(y):
             problem = self.problem(training, [])
             return fit_final(problem, selection.models, np.arange(0)), selection.models
-        kept = training.columns(training.keep)
-        fit = posterior_mean(X, kept, task.as_numbers(y), training.groups, self.random_state)
+        if self.curve:
+            return _curved_model(training, self.balance, self.random_state), selection.models
+        fit = posterior_mean(
+            X,
+            training.columns(training.keep),
+            task.as_numbers(y),
+            training.groups,
+            self.random_state,
+        )
         return task.linear_estimator(fit, y, self.balance), selection.models
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
@@ -100,3 +130,148 @@ class Bayes(Selector):
 def _every_feature(source: Source, models: list[Model]) -> Selection:
     training = source()
     return Selection(list(training.keep), models, inputs=list(range(training.n_features)))
+
+
+def posterior_mean(
+    X: Floats, kept: Ints, outcomes: Floats, groups: Ints | None, seed: int
+) -> LinearFit:
+    """Fit each column of `outcomes` linearly. The `kept` columns of X are not penalised."""
+    unpenalised = X[:, kept]
+    spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
+    fit = _fit(spectrum, X, unpenalised, None, outcomes, seed)
+    fit.linear[kept] = fit.unpenalised
+    return LinearFit(fit.linear, fit.intercept, fit.error, fit.held_out)
+
+
+class _Fit(NamedTuple):
+    """Weights of three kinds of column, and the rest as in `LinearFit`."""
+
+    linear: Floats
+    unpenalised: Floats
+    smooth: Floats
+    intercept: Floats
+    error: Floats
+    held_out: Floats
+
+
+def _fit(
+    spectrum: Spectrum,
+    X: Floats,
+    unpenalised: Floats,
+    smooth: Floats | None,
+    outcomes: Floats,
+    seed: int,
+) -> _Fit:
+    columns = X[:, :0] if smooth is None else smooth
+    linear, weights = (np.zeros((part.shape[1], outcomes.shape[1])) for part in (X, columns))
+    # Without the intercept's leverage, which would make weak predictions oppose their outcomes.
+    fixed = (spectrum.basis**2).sum(axis=1) - 1 / len(spectrum.basis)
+    leverages = np.tile(fixed[:, None], outcomes.shape[1])
+    for k, y in enumerate(outcomes.T):
+        if posterior := Posterior.sample(spectrum, y, _EFFORT, seed, smooth):
+            linear[spectrum.varying, k] = (posterior.mean() * spectrum.gain)[spectrum.varying]
+            leverages[:, k] += posterior.leverages()
+            if smooth is not None:
+                weights[:, k] = posterior.smooth_mean()
+    left = outcomes - X @ linear - columns @ weights
+    free = slopes(unpenalised, left)
+    left -= unpenalised @ free
+    intercept = left.mean(axis=0)
+    errors = _held_out_errors(left - intercept, leverages, spectrum.relatives)
+    error = np.minimum((errors**2).mean(axis=0), outcomes.var(axis=0))
+    return _Fit(linear, free, weights, intercept, error, outcomes - errors)
+
+
+def _held_out_errors(residuals: Floats, leverages: Floats, relatives: Relatives | None) -> Floats:
+    """Approximate each row's error, had it been left out."""
+    leverages = np.clip(leverages, 0, _MAX_LEVERAGE)
+    odds = leverages / (1 - leverages)
+    if relatives is None:
+        return residuals + odds * residuals
+    return residuals + relatives.restore(odds * relatives.decorrelate(residuals))
+
+
+def _curved_model(training: Training, balance: bool, seed: int) -> CurvedModel:
+    y, task, groups = training.y, training.task, training.groups
+    kept, outcomes = training.columns(training.keep), task.as_numbers(y)
+    taming, X = shared(_tamed, training.X, kept)
+    curves = _kept_curves(X, kept, groups)
+    unpenalised = np.hstack([X[:, kept], curves.apply(X)])
+    spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
+    waves, directions, smooth = _smooth_part(spectrum, X, seed)
+    fit = _fit(spectrum, X, unpenalised, smooth, outcomes, seed)
+    fit.linear[kept], curve_weights = np.split(fit.unpenalised, [len(kept)])
+
+    # The task's estimator of the fitted numbers gives the scale of its outputs.
+    numbers = LinearFit(np.eye(len(fit.error)), fit.intercept, fit.error, fit.held_out)
+    link, unbalanced = (task.linear_estimator(numbers, y, asked) for asked in (balance, False))
+    scale = np.atleast_2d(link.coef_).T
+    scores = (fit.held_out - fit.intercept) @ scale
+    residuals, weights = task.residuals(y, scores + unbalanced.intercept_)
+    bend = Splines.fit(scores, np.arange(scores.shape[1]), n_terms=1)
+    bend_weights, slope, shift = _bend_weights(bend, scores, residuals, weights, groups)
+    return CurvedModel(
+        taming=taming,
+        linear_weights=fit.linear @ scale,
+        kept_curves=curves,
+        kept_weights=curve_weights @ scale,
+        smooth=waves,
+        smooth_weights=directions @ fit.smooth @ scale,
+        bend=bend,
+        bend_weights=bend_weights,
+        slope=1 + slope,
+        intercept=link.intercept_ + shift,
+        classes_=getattr(link, "classes_", None),
+    )
+
+
+def _tamed(X: Floats, kept: Ints) -> tuple[Taming, Floats]:
+    taming = Taming.fit(X, ~np.isin(np.arange(X.shape[1]), kept))
+    return taming, taming.apply(X)
+
+
+def _kept_curves(X: Floats, kept: Ints, groups: Ints | None) -> Splines:
+    """Share out among the continuous columns as many terms as the independent rows allow."""
+    continuous = kept[[len(np.unique(X[:, at])) >= _CONTINUOUS_VALUES for at in kept]]
+    n_rows = len(X if groups is None else np.unique(groups))
+    n_terms = n_rows // (_ROWS_FOR_A_TERM * max(len(continuous), 1))
+    return Splines.fit(X, continuous, min(n_terms, _MAX_TERMS))
+
+
+def _smooth_part(spectrum: Spectrum, X: Floats, seed: int) -> tuple[Waves, Floats, Floats]:
+    """Return Fourier features, their leading directions, and the rows' values along those."""
+    rng = np.random.default_rng(seed)
+    loadings = spectrum.loadings(_COMPONENTS) * spectrum.gain[:, None]
+    components = X @ loadings
+    size = components.var(axis=0).sum() ** 0.5 or 1.0
+    frequencies = rng.standard_normal((loadings.shape[1], _FOURIER_PAIRS))
+    waves = Waves(loadings / size, components.mean(axis=0) / size, frequencies)
+    features = waves.apply(X, np.float32)
+    centred = features - features.mean(axis=0)
+    gram = (centred.T @ centred).astype(float)
+    # Two steps of subspace iteration are near enough to the eigenvectors, and far quicker.
+    start = rng.standard_normal((len(gram), min(_SMOOTH_COLUMNS, len(X))))
+    directions = np.linalg.qr(gram @ (gram @ start))[0] / _FOURIER_PAIRS**0.5
+    return waves, directions, features @ directions
+
+
+def _bend_weights(
+    bend: Splines, scores: Floats, residuals: Floats, weights: Floats, groups: Ints | None
+) -> tuple[Floats, Floats, Floats]:
+    """Return the terms' weights, and the slope and shift that keep each score's trend.
+
+    Each weight is one Newton step on held-out residuals, shrunk by its standard error.
+    """
+    n_outputs = scores.shape[1]
+    bends, lines = np.zeros((len(bend.columns), n_outputs)), np.zeros((2, n_outputs))
+    units = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    for at, (k, term) in enumerate(zip(bend.columns, bend.apply(scores).T, strict=True)):
+        line, root = np.column_stack([np.ones(len(term)), scores[:, k]]), weights[:, k] ** 0.5
+        trend = np.linalg.lstsq(line * root[:, None], term * root)[0]
+        curve = term - line @ trend
+        pull, information = curve @ residuals[:, k], curve**2 @ weights[:, k]
+        variance = (np.bincount(units, curve * residuals[:, k]) ** 2).sum()
+        if pull**2 > _BEND_ERRORS**2 * variance and information > ROUNDING * term.var():
+            step = pull / information * (1 - _BEND_ERRORS**2 * variance / pull**2)
+            bends[at, k], lines[:, k] = step, -step * trend
+    return bends, lines[1], lines[0]

@@ -112,6 +112,8 @@ class LinearFit(NamedTuple):
     intercept: Floats
     error: Floats
     """The mean squared error to expect in new rows."""
+    held_out: Floats
+    """About what each training row would be predicted, had it been left out."""
 
 
 @dataclass(frozen=True)
@@ -282,6 +284,10 @@ class Task(ABC):
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """Turn a fit to `as_numbers` into an estimator of the task's outputs."""
         return linear_estimator(fit.coef[:, 0], fit.intercept[0])
+
+    def residuals(self, y: np.ndarray, outputs: Floats) -> tuple[Floats, Floats]:
+        """Return the log likelihood's slope and curvature in a linear estimator's outputs."""
+        return self.as_numbers(y) - outputs, np.ones_like(outputs)
 
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return what to add to a model's outputs, given a function that predicts its rows."""

@@ -12,7 +12,7 @@ from scipy.special import betaincinv
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.phrases import shortened
-from bidsfibe.scoring.kernels.estimators import logistic_layer
+from bidsfibe.scoring.kernels.estimators import class_probabilities, logistic_layer
 from bidsfibe.settings import Question
 from bidsfibe.tables.cells import category_key
 from bidsfibe.tables.column import Column, as_text
@@ -141,7 +141,7 @@ class Classification(Task):
 
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """Turn least squares on class indicators into log odds, as discriminant analysis does."""
-        coef, intercept, error = fit
+        coef, intercept, error, _ = fit
         if len(error) == 1:  # Of two classes, only the second has an indicator.
             coef, intercept = np.column_stack([-coef, coef]), np.append(1 - intercept, intercept)
             error = np.repeat(error, 2)
@@ -156,6 +156,11 @@ class Classification(Task):
         )
         layer.classes_ = present
         return layer
+
+    def residuals(self, y: np.ndarray, outputs: Floats) -> tuple[Floats, Floats]:
+        chances = class_probabilities(outputs)
+        residuals = (y[:, None] == np.unique(y)) - chances
+        return residuals[:, -outputs.shape[1] :], (chances * (1 - chances))[:, -outputs.shape[1] :]
 
     def predicted(self, outputs: Floats) -> np.ndarray:
         return outputs.argmax(axis=1)

@@ -146,8 +146,12 @@ class Survival(Task):
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """A score residual over its variance is a first Newton step to the log hazard ratio."""
         scale = 1 / (fit.error[0] or 1.0)
-        scaled = LinearFit(scale * fit.coef, scale * fit.intercept, fit.error)
+        scaled = fit._replace(coef=scale * fit.coef, intercept=scale * fit.intercept)
         return super().linear_estimator(scaled, y, balance)
+
+    def residuals(self, y: np.ndarray, outputs: Floats) -> tuple[Floats, Floats]:
+        expected = expected_events(y, np.maximum(outputs[:, 0] - outputs.max(), -50))[0][:, None]
+        return self.cases(y)[:, None] - expected, expected
 
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return the log baseline hazard at the horizon: half an event's, if none came by then."""

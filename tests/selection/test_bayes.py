@@ -90,5 +90,5 @@ def test_survival_predictions_are_log_hazard_ratios():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 10))
     time, end = rng.exponential(np.exp(-0.7 * X[:, 0])), rng.exponential(2, 1000)
-    model = final_model(X, np.where(time <= end, time, -end), Survival())
+    model = final_model(X, np.where(time <= end, time, -end), Survival(), curve=False)
     assert model.coef_ == pytest.approx(0.7 * np.eye(10)[0], abs=0.1)

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
+from bidsfibe.selection.bayes import posterior_mean
 from bidsfibe.selection.posterior import claims
 from bidsfibe.selection.posterior.claims import confirmed_claims
 from bidsfibe.selection.posterior.sampler import (
@@ -12,7 +13,6 @@ from bidsfibe.selection.posterior.sampler import (
     Effort,
     Posterior,
     _prior,
-    posterior_mean,
 )
 from bidsfibe.selection.posterior.spectrum import Relatives, Spectrum
 from bidsfibe.selection.scaling import imputed

@@ -1,6 +1,6 @@
 """Fit scikit-learn's estimators, and put what they predict on the scale that metrics read.
 
-The final model, which is tested and saved, is made only of scikit-learn's and xgboost's classes.
+The final model, which is tested and saved, is made of scikit-learn's and xgboost's classes.
 """
 
 import warnings
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgWarning
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -297,6 +298,13 @@ def logistic_layer(coef: Floats, intercept: Floats) -> LogisticRegression:
         coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
     layer.coef_, layer.intercept_ = coef, intercept
     return layer
+
+
+def class_probabilities(log_odds: Floats) -> Floats:
+    """One column is the log odds of the second of two classes."""
+    if log_odds.shape[1] == 1:
+        log_odds = np.pad(log_odds, ((0, 0), (1, 0)))
+    return np.asarray(softmax(log_odds, axis=1))
 
 
 def _softmax_regression(design: Floats, targets: Floats, weights: Floats) -> Floats:

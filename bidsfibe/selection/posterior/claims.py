@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from bidsfibe.arrays import Bools, Floats, Ints, take_columns
 from bidsfibe.data.encoding import EncodedTable
+from bidsfibe.selection.curved import Taming
 from bidsfibe.selection.posterior.sampler import Effort, Posterior
 from bidsfibe.selection.posterior.spectrum import Relatives, Spectrum
 from bidsfibe.selection.scaling import Scaling, imputed
@@ -234,6 +235,7 @@ def confirm_features(
     # Of two levels, the first says nothing that the second does not.
     redundant = (np.bincount(X.owners)[X.owners] == 2) & (place == 0)
     columns = np.flatnonzero(is_candidate & ~redundant)
+    Taming.fit(X.values, is_candidate).apply(X.values, in_place=True)
     values = np.column_stack([X.values, covariates]) if covariates.size else X.values
     values = imputed(values, in_place=True)
     unpenalised = np.delete(values, np.flatnonzero(is_candidate), axis=1)

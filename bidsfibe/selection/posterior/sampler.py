@@ -2,6 +2,7 @@
 
 A feature's effect is a weak normal background, which all have, plus a strong effect, which few
 have. The background's variance is a multiple of the noise's, so it can be integrated out.
+So can a smooth part, which is a second background over columns of its own.
 """
 
 from dataclasses import dataclass
@@ -11,8 +12,7 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.selection.posterior.gibbs import Chain, Likelihood, Prior, run_chain
-from bidsfibe.selection.posterior.spectrum import ROUNDING, Relatives, Spectrum, residuals, slopes
-from bidsfibe.tasks.base import LinearFit
+from bidsfibe.selection.posterior.spectrum import ROUNDING, Spectrum
 
 # The background's sizes, as shares of the largest that the data allow. They are closest
 # together at the top, where the likelihood is sharpest.
@@ -20,6 +20,9 @@ _LEVELS = np.linspace(0, 1, 10) ** 2.5
 _WIDTHS = np.gradient(np.log(_LEVELS[1:]))
 _LOG_PRIOR = np.log([1, *_WIDTHS / _WIDTHS.sum()])
 """No background has half the prior; the rest is uniform on a log scale."""
+_SMOOTH_SIZES = np.array([0, 0.2, 1, 5])
+"""The smooth part's variance, over the noise's. None has half the prior."""
+_SMOOTH_LOG_PRIOR = np.log([3, 1, 1, 1])
 _SLAB_SPREADS = np.array([0.25, 0.5, 1.0])
 """The standard deviation of the strong effects' sizes, over their mean."""
 _SMALLEST_SLAB = 10
@@ -34,6 +37,69 @@ class Effort(NamedTuple):
     draws: int
     """Kept from each chain."""
     thin: int
+    fewest: float = 1
+    """The lowest number of strong effects that the prior expects."""
+
+
+class _SmoothPart(NamedTuple):
+    """The smooth part's columns, whitened for each size of the background: the first axis."""
+
+    rotated: Floats
+    """Along the principal axes, and not whitened."""
+    axes: Floats
+    eigenvalues: Floats
+    """With `axes`, of the columns' Gram matrix. The products below are along those axes."""
+    with_candidates: Floats
+    with_outcome: Floats
+
+    @classmethod
+    def of(
+        cls, spectrum: Spectrum, columns: Floats, y: Floats, candidates: Floats, weights: Floats
+    ) -> Self:
+        columns, y = spectrum.adjust(columns), spectrum.adjust(y)
+        rotated = spectrum.along(columns.T)
+        taken = rotated * (1 - weights[:, None])
+        eigenvalues, axes = np.linalg.eigh(columns.T @ columns - taken @ rotated.T)
+        with_candidates = axes.mT @ ((rotated - taken) @ candidates)
+        with_outcome = np.einsum("lij,li->lj", axes, y @ columns - taken @ spectrum.along(y))
+        return cls(rotated.T, axes, np.maximum(eigenvalues, 0), with_candidates, with_outcome)
+
+    @property
+    def variances(self) -> Floats:
+        """Of the posterior of the weights, by size of background, size of smooth part and axis."""
+        return _SMOOTH_SIZES[:, None] / (1 + _SMOOTH_SIZES[:, None] * self.eigenvalues[:, None])
+
+    def integrated_out(self, data: Likelihood) -> Likelihood:
+        """Return the likelihood for every pair of sizes, by Woodbury's identity."""
+        variances = self.variances
+        gram = np.repeat(data.gram, len(_SMOOTH_SIZES), axis=0)
+        for level, (background, size) in enumerate(np.ndindex(variances.shape[:2])):
+            if size:
+                taken = (
+                    self.with_candidates[background] * variances[background, size, :, None] ** 0.5
+                )
+                gram[level] -= taken.T @ taken
+        weights = variances * self.with_outcome[:, None]
+        products = data.products[:, None] - weights @ self.with_candidates
+        squares = data.squares[:, None] - (weights * self.with_outcome[:, None]).sum(axis=2)
+        volumes = np.log1p(_SMOOTH_SIZES[:, None] * self.eigenvalues[:, None]).sum(axis=2)
+        return Likelihood(
+            gram=gram,
+            diagonal=np.einsum("ljj->lj", gram).copy(),
+            products=products.reshape(len(gram), -1),
+            squares=squares.ravel(),
+            log_weight=(data.log_weight[:, None] + _SMOOTH_LOG_PRIOR - volumes / 2).ravel(),
+            dof=data.dof,
+        )
+
+    def weights(self, strong: Floats) -> Floats:
+        """Return the mean weights for every pair of sizes, given its strong effects."""
+        strong = strong.reshape(len(self.axes), len(_SMOOTH_SIZES), -1)
+        left = self.with_outcome[:, None] - strong @ self.with_candidates.mT
+        return (self.variances * left @ self.axes.mT).reshape(-1, self.axes.shape[1])
+
+    def dof(self) -> Floats:
+        return (self.variances * self.eigenvalues[:, None]).sum(axis=2).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +110,21 @@ class Posterior:
     along: Floats
     outside: float
     backgrounds: Floats
+    """The size at each of the chains' levels."""
     candidates: Ints
     rotated: Floats
     """The candidates' columns along the principal axes."""
     diagonal: Floats
     states: Chain
     """The chains, one after another."""
+    smooth: _SmoothPart | None
+    strong_dof: float
+    """What the strong effects, and the search for them, take of the degrees of freedom."""
 
     @classmethod
-    def sample(cls, spectrum: Spectrum, y: Floats, effort: Effort, seed: int) -> Self | None:
+    def sample(
+        cls, spectrum: Spectrum, y: Floats, effort: Effort, seed: int, smooth: Floats | None = None
+    ) -> Self | None:
         """Return None if the unpenalised columns leave nothing to explain, or nothing to use."""
         along, outside = spectrum.rotate(y)
         total = outside + float(along @ along)
@@ -63,18 +135,33 @@ class Posterior:
         candidates = _candidates(spectrum, along, backgrounds[[0, -1]], effort.candidates)
         rotated = spectrum.rotated(candidates)
         data = _likelihood(rotated, along, outside, weights, spectrum.dof)
-        prior = _prior(len(spectrum.varying), spectrum.dof, total / spectrum.dof)
+        prior = _prior(len(spectrum.varying), spectrum.dof, total / spectrum.dof, effort.fewest)
+        part = None
+        if smooth is not None:
+            part = _SmoothPart.of(spectrum, smooth, y, rotated, weights)
+            data = part.integrated_out(data)
+            backgrounds = np.repeat(backgrounds, len(_SMOOTH_SIZES))
 
         n_states = effort.chains * effort.draws
         strong, scores = np.empty((2, n_states, len(candidates)))
         states = Chain(strong, scores, np.empty(n_states, np.intp), np.empty(n_states))
         for i, start in enumerate(np.random.default_rng(seed).integers(2**31, size=effort.chains)):
-            chain = Chain._make(part[i * effort.draws : (i + 1) * effort.draws] for part in states)
+            chain = Chain._make(one[i * effort.draws : (i + 1) * effort.draws] for one in states)
             # Chains start at opposite ends, so that their agreement means something.
             level = 0 if i % 2 else len(backgrounds) - 1
             run_chain(data, prior, chain, level, effort.burn_in, effort.thin, start)
+        dof = _strong_dof(data, states)
         return cls(
-            spectrum, along, outside, backgrounds, candidates, rotated, data.diagonal, states
+            spectrum,
+            along,
+            outside,
+            backgrounds,
+            candidates,
+            rotated,
+            data.diagonal,
+            states,
+            part,
+            dof,
         )
 
     def effects(self, members: list[int] | slice = slice(None)) -> tuple[Floats, Floats]:
@@ -93,21 +180,34 @@ class Posterior:
         mean[self.candidates] += shares @ strong
         return mean
 
-    def unexplained(self) -> float:
-        """Estimate the share of variance left in new rows, by generalised cross-validation."""
-        shares, _, residuals = self._by_level()
-        weights = self.spectrum.whitening(self.backgrounds)
-        dof, n_strong = self.spectrum.dof, np.count_nonzero(self.states.strong, axis=1).mean()
-        free = (dof - (1 - weights).sum(axis=1)) * max(1 - n_strong / dof, 0.1)
-        errors = (self.outside + ((weights * residuals) ** 2).sum(axis=1)) * (dof / free) ** 2
-        return float(np.clip(shares @ errors / (self.outside + self.along @ self.along), 0, 1))
+    def smooth_mean(self) -> Floats:
+        """Return the posterior mean weight of each of the smooth part's columns."""
+        assert self.smooth is not None
+        shares, strong, _ = self._by_level()
+        return shares @ self.smooth.weights(strong)
+
+    def leverages(self) -> Floats:
+        """Return how far each row pulls its own fit. Only the background's pull differs by row."""
+        shares, dof = self._by_level()[0], self.spectrum.dof
+        weak = self.spectrum.leverages(1 - shares @ self.spectrum.whitening(self.backgrounds))
+        smooth_dof = shares @ self.smooth.dof() if self.smooth else 0
+        return 1 - (1 - weak) * (1 - smooth_dof / dof) * max(1 - self.strong_dof / dof, 0.1)
 
     def _by_level(self) -> tuple[Floats, Floats, Floats]:
         """Return each background's share of states, its mean strong effects, and their residual."""
         member = self.states.level == np.arange(len(self.backgrounds))[:, None]
         strong = member @ self.states.strong / np.maximum(member.sum(axis=1, keepdims=True), 1)
         fitted = strong @ self.rotated.T
+        if self.smooth:
+            fitted += self.smooth.weights(strong) @ self.smooth.rotated.T
         return member.mean(axis=1), strong, self.along - fitted
+
+
+def _strong_dof(data: Likelihood, states: Chain) -> float:
+    """A posterior mean's degrees of freedom are the variance of its fit, over the noise's."""
+    deviations = states.strong - states.strong.mean(axis=0)
+    gram = data.gram[np.bincount(states.level).argmax()]
+    return float(np.mean((deviations @ gram * deviations).sum(axis=1) / states.noise))
 
 
 def _largest_background(spectrum: Spectrum, along: Floats, outside: float) -> float:
@@ -145,33 +245,11 @@ def _likelihood(
     )
 
 
-def _prior(n_features: int, dof: int, variance: float) -> Prior:
+def _prior(n_features: int, dof: int, variance: float, fewest: float) -> Prior:
     sizes = np.sqrt(variance * np.geomspace(min(_SMALLEST_SLAB / dof, 0.5), 1, 24))
     centres = np.repeat(sizes, len(_SLAB_SPREADS))
     spreads = np.outer(sizes, _SLAB_SPREADS).ravel()
-    # From one strong effect to a quarter of the features, or of the rows if those are fewer.
+    # From the fewest to a quarter of the features, or of the rows if those are fewer.
     highest = min(n_features, dof) / 4 / n_features
-    shares = np.geomspace(min(1 / n_features, highest), highest, 12)
+    shares = np.geomspace(min(fewest / n_features, highest), highest, 12)
     return Prior(centres, spreads**2, shares, n_features)
-
-
-# Short enough to run for every shuffle.
-# On planted effects, far longer chains and more candidates add under 0.005 to R².
-_EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2)
-
-
-def posterior_mean(
-    X: Floats, kept: Ints, outcomes: Floats, groups: Ints | None, seed: int
-) -> LinearFit:
-    """Fit each column of `outcomes`. The `kept` columns of X are not penalised."""
-    centre, mean = X.mean(axis=0), outcomes.mean(axis=0)
-    unpenalised = X[:, kept]
-    spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
-    coef, unexplained = np.zeros((X.shape[1], len(mean))), np.ones(len(mean))
-    for k, y in enumerate(outcomes.T):
-        if posterior := Posterior.sample(spectrum, y, _EFFORT, seed):
-            coef[:, k], unexplained[k] = posterior.mean() * spectrum.gain, posterior.unexplained()
-    coef[kept] = 0
-    coef[kept] = slopes(unpenalised, outcomes - X @ coef)
-    error = unexplained * residuals(unpenalised, outcomes).var(axis=0)
-    return LinearFit(coef, mean - centre @ coef, error)

@@ -15,6 +15,8 @@ from bidsfibe.selection.scaling import Scaling
 
 # A sum of squares this small, for each row of standardised values, is rounding error.
 ROUNDING = 1e-9
+# The leverage along further axes is much alike in all rows, and costly to compute.
+_EXACT_AXES = 64
 
 
 class Relatives(NamedTuple):
@@ -46,6 +48,14 @@ class Relatives(NamedTuple):
         ratio = self.correlation / (1 - self.correlation)
         taken = 1 - (1 + np.bincount(self.groups) * ratio) ** -0.5
         return X - (means * taken[:, None])[self.groups]
+
+    def restore(self, values: Floats) -> Floats:
+        """Undo `decorrelate`. At a correlation of 1, each row gets its group's value."""
+        if self.correlation == 1:
+            return values[self.groups]
+        ratio = self.correlation / (1 - self.correlation)
+        added = (1 + np.bincount(self.groups) * ratio) ** 0.5 - 1
+        return values + (_means(self.groups, values) * added[:, None])[self.groups]
 
 
 class Spectrum(NamedTuple):
@@ -84,16 +94,34 @@ class Spectrum(NamedTuple):
         return self.basis.shape[0] - self.basis.shape[1]
 
     def adjust(self, y: Floats) -> Floats:
-        """Treat an outcome as `X` was treated, but keep its unit."""
+        """Treat an outcome, or several columns, as `X` was treated, but keep the unit."""
         if self.relatives:
-            y = self.relatives.decorrelate(y[:, None])[:, 0]
+            y = self.relatives.decorrelate(y.reshape(len(y), -1)).reshape(-1, *y.shape[1:])
         return y - self.basis @ (self.basis.T @ y)
 
     def rotate(self, y: Floats) -> tuple[Floats, float]:
         """Return the outcome along the principal axes, and its sum of squares outside them."""
         y = self.adjust(y)
-        along = y @ self.axes if _is_wide(self.X) else y @ self.X @ self.axes / self._lengths
+        along = self.along(y)
         return along, max(float(y @ y - along @ along), 0.0)
+
+    def along(self, rows: Floats) -> Floats:
+        """Return adjusted vectors, one a row, along the principal axes."""
+        return rows @ self.axes if _is_wide(self.X) else rows @ self.X @ self.axes / self._lengths
+
+    def loadings(self, count: int) -> Floats:
+        """Return the directions of the leading components among the features, one a column."""
+        if _is_wide(self.X):
+            return self.X.T @ self.axes[:, -count:] / self._lengths[-count:]
+        return self.axes[:, -count:]
+
+    def leverages(self, shares: Floats) -> Floats:
+        """Return each row's leverage in a fit that takes these shares of the principal axes."""
+        if _is_wide(self.X):
+            return self.axes**2 @ shares
+        leading, rest = slice(-_EXACT_AXES, None), slice(-_EXACT_AXES)
+        axes = self.X @ (self.axes[:, leading] / self._lengths[leading])
+        return axes**2 @ shares[leading] + shares[rest].sum() / len(axes)
 
     def rotated(self, features: Ints) -> Floats:
         """Return some columns of `X` along the principal axes."""
