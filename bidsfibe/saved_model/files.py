@@ -22,7 +22,7 @@ from bidsfibe.saved_model.recognition import Fingerprints
 from bidsfibe.saved_model.training_cohort import InputRange, TrainingCohort
 from bidsfibe.saved_model.trees import rebuild_trees, with_old_trees_unwrapped, with_plain_trees
 from bidsfibe.scoring.kernels.final_model import FinalModel
-from bidsfibe.selection.curved import CurvedModel, Splines, Taming, Waves
+from bidsfibe.selection.curved import Bend, CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.scaling import Scaling
 from bidsfibe.tasks.base import GapTrend
 
@@ -65,7 +65,8 @@ def _plain(estimator: Any) -> Any:
 
 
 def _curved_model(saved: dict[str, Any], n_columns: int) -> CurvedModel:
-    kinds = {"taming": Taming, "kept_curves": Splines, "smooth": Waves, "bend": Splines}
+    kinds = {"taming": Taming, "kept_curves": Splines, "smooth": Waves, "bend": Bend}
+    saved["bend"]["splines"] = Splines(**saved["bend"]["splines"])
     model = CurvedModel(**saved | {name: kind(**saved[name]) for name, kind in kinds.items()})
     model.predict(np.zeros((1, n_columns)))  # Raises if the arrays do not fit together.
     return model

@@ -1,22 +1,24 @@
 """Bayesian sparse regression as a selector, and its posterior mean as a predictor."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.models.catalogue import POSTERIOR_MEAN, Model
 from bidsfibe.parallel.cache import shared
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.selection.base import Selector
-from bidsfibe.selection.curved import CurvedModel, Splines, Taming, Waves
+from bidsfibe.selection.curved import Bend, CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.posterior.claims import confirm_features
 from bidsfibe.selection.posterior.sampler import Effort, Posterior
-from bidsfibe.selection.posterior.spectrum import ROUNDING, Relatives, Spectrum, slopes
+from bidsfibe.selection.posterior.spectrum import Relatives, Spectrum, slopes
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Source, Training
 from bidsfibe.tasks.base import LinearFit, Task
@@ -32,8 +34,12 @@ _ROWS_FOR_A_TERM = 40
 _MAX_TERMS = 3
 _CONTINUOUS_VALUES = 10
 _MAX_LEVERAGE = 0.95
-_BEND_ERRORS = 2
-"""A bend within this many standard errors of none is dropped."""
+_BEND_TERMS = 2
+_BEND_EVIDENCE = 6.2
+"""A bend is shrunk to nothing below this chi-squared, which is as rare as two standard errors."""
+# Prior standard deviations of the outputs' slope on the score, around 1, and of a change in it.
+_SLOPE_SPREAD, _BEND_SPREAD = 0.2, 1.0
+_NEWTON_STEPS = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -140,11 +146,11 @@ def posterior_mean(
     spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
     fit = _fit(spectrum, X, unpenalised, None, outcomes, seed)
     fit.linear[kept] = fit.unpenalised
-    return LinearFit(fit.linear, fit.intercept, fit.error, fit.held_out)
+    return LinearFit(fit.linear, fit.intercept, fit.error)
 
 
 class _Fit(NamedTuple):
-    """Weights of three kinds of column, and the rest as in `LinearFit`."""
+    """Weights of three kinds of column, with a column for each outcome."""
 
     linear: Floats
     unpenalised: Floats
@@ -152,6 +158,7 @@ class _Fit(NamedTuple):
     intercept: Floats
     error: Floats
     held_out: Floats
+    """About what each training row would be predicted, had it been left out."""
 
 
 def _fit(
@@ -203,13 +210,11 @@ def _curved_model(training: Training, balance: bool, seed: int) -> CurvedModel:
     fit.linear[kept], curve_weights = np.split(fit.unpenalised, [len(kept)])
 
     # The task's estimator of the fitted numbers gives the scale of its outputs.
-    numbers = LinearFit(np.eye(len(fit.error)), fit.intercept, fit.error, fit.held_out)
+    numbers = LinearFit(np.eye(len(fit.error)), fit.intercept, fit.error)
     link, unbalanced = (task.linear_estimator(numbers, y, asked) for asked in (balance, False))
     scale = np.atleast_2d(link.coef_).T
     scores = (fit.held_out - fit.intercept) @ scale
-    residuals, weights = task.residuals(y, scores + unbalanced.intercept_)
-    bend = Splines.fit(scores, np.arange(scores.shape[1]), n_terms=1)
-    bend_weights, slope, shift = _bend_weights(bend, scores, residuals, weights, groups)
+    bend = _bend(scores, lambda outputs: task.residuals(y, unbalanced.intercept_ + outputs), groups)
     return CurvedModel(
         taming=taming,
         linear_weights=fit.linear @ scale,
@@ -217,10 +222,7 @@ def _curved_model(training: Training, balance: bool, seed: int) -> CurvedModel:
         kept_weights=curve_weights @ scale,
         smooth=waves,
         smooth_weights=directions @ fit.smooth @ scale,
-        bend=bend,
-        bend_weights=bend_weights,
-        slope=1 + slope,
-        intercept=link.intercept_ + shift,
+        bend=replace(bend, intercept=bend.intercept + link.intercept_),
         classes_=getattr(link, "classes_", None),
     )
 
@@ -255,23 +257,47 @@ def _smooth_part(spectrum: Spectrum, X: Floats, seed: int) -> tuple[Waves, Float
     return waves, directions, features @ directions
 
 
-def _bend_weights(
-    bend: Splines, scores: Floats, residuals: Floats, weights: Floats, groups: Ints | None
-) -> tuple[Floats, Floats, Floats]:
-    """Return the terms' weights, and the slope and shift that keep each score's trend.
+def _bend(
+    scores: Floats, residuals: Callable[[Floats], tuple[Floats, Floats]], groups: Ints | None
+) -> Bend:
+    """Fit outputs to held-out scores: by a line, and by a spline as far as evidence goes."""
+    outputs = np.arange(scores.shape[1])
+    splines = Splines.fit(scores, outputs, _BEND_TERMS)
+    design = np.column_stack([np.ones((len(scores), len(outputs))), scores, splines.apply(scores)])
+    owned = np.concatenate([outputs, outputs, splines.columns])[:, None] == outputs
+    counts = [len(outputs), len(outputs), len(splines.columns)]
+    is_term = np.repeat([False, False, True], counts)[:, None]
+    precision = np.repeat([1e-6, _SLOPE_SPREAD**-2, _BEND_SPREAD**-2], counts)
 
-    Each weight is one Newton step on held-out residuals, shrunk by its standard error.
-    """
-    n_outputs = scores.shape[1]
-    bends, lines = np.zeros((len(bend.columns), n_outputs)), np.zeros((2, n_outputs))
-    units = np.arange(len(scores)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    for at, (k, term) in enumerate(zip(bend.columns, bend.apply(scores).T, strict=True)):
-        line, root = np.column_stack([np.ones(len(term)), scores[:, k]]), weights[:, k] ** 0.5
-        trend = np.linalg.lstsq(line * root[:, None], term * root)[0]
-        curve = term - line @ trend
-        pull, information = curve @ residuals[:, k], curve**2 @ weights[:, k]
-        variance = (np.bincount(units, curve * residuals[:, k]) ** 2).sum()
-        if pull**2 > _BEND_ERRORS**2 * variance and information > ROUNDING * term.var():
-            step = pull / information * (1 - _BEND_ERRORS**2 * variance / pull**2)
-            bends[at, k], lines[:, k] = step, -step * trend
-    return bends, lines[1], lines[0]
+    def fitted(free: Bools) -> Floats:
+        weights = np.zeros(free.shape)
+        for _, k in np.ndindex(_NEWTON_STEPS, len(outputs)):
+            slope, curvature = (part[:, k] for part in residuals(scores + design @ weights))
+            at = free[:, k]
+            information = design[:, at].T * curvature @ design[:, at] + np.diag(precision[at])
+            pull = slope @ design[:, at] - precision[at] * weights[at, k]
+            step = np.linalg.solve(information, pull)
+            weights[at, k] += step / max(np.abs(step).max(), 1)
+        return weights
+
+    line = fitted(owned & ~is_term)
+    slope, curvature = residuals(scores + design @ line)
+    shares = np.zeros(len(outputs))
+    for k in outputs:
+        straight, terms = (design[:, (owned & kind)[:, k]] for kind in (~is_term, is_term))
+        evidence = _score_test(straight, terms, slope[:, k], curvature[:, k], groups)
+        shares[k] = 1 - _BEND_EVIDENCE / max(evidence, _BEND_EVIDENCE)
+    weights = line + shares * (fitted(owned) - line) if shares.any() else line
+    intercept, stretch, bends = np.split(weights, np.cumsum(counts[:2]))
+    return Bend(np.diag(intercept).copy(), 1 + np.diag(stretch), splines, bends)
+
+
+def _score_test(
+    fitted: Floats, added: Floats, slope: Floats, curvature: Floats, groups: Ints | None
+) -> float:
+    """Return the chi-squared for adding columns, allowing for relatives and unequal spread."""
+    root = curvature[:, None] ** 0.5
+    pulls = (added - fitted @ np.linalg.lstsq(fitted * root, added * root)[0]) * slope[:, None]
+    if groups is not None:
+        pulls = pd.DataFrame(pulls).groupby(groups).sum().to_numpy()
+    return float((pulls @ np.linalg.lstsq(pulls, np.ones(len(pulls)))[0]).sum())

@@ -111,6 +111,19 @@ def fourier_features(components: np.ndarray, frequencies: np.ndarray) -> np.ndar
 
 
 @dataclass(frozen=True, eq=False)
+class Bend:
+    """Turns each column of scores into an output."""
+
+    intercept: Floats
+    slope: Floats
+    splines: Splines
+    weights: Floats
+
+    def apply(self, scores: Floats) -> Floats:
+        return self.intercept + self.slope * scores + self.splines.apply(scores) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
 class CurvedModel:
     """A score with a linear part, curves in kept columns and a smooth part, and then one bend.
 
@@ -124,11 +137,7 @@ class CurvedModel:
     kept_weights: Floats
     smooth: Waves
     smooth_weights: Floats
-    bend: Splines
-    bend_weights: Floats
-    slope: Floats
-    """Of the outputs on the score, below the bend."""
-    intercept: Floats
+    bend: Bend
     classes_: Ints | None = None
 
     def score(self, X: Floats) -> Floats:
@@ -137,8 +146,7 @@ class CurvedModel:
         return score + self.smooth.apply(tamed) @ self.smooth_weights
 
     def outputs(self, X: Floats) -> Floats:
-        score = self.score(X)
-        return self.intercept + self.slope * score + self.bend.apply(score) @ self.bend_weights
+        return self.bend.apply(self.score(X))
 
     def predict(self, X: Floats) -> np.ndarray:
         if self.classes_ is None:

@@ -112,8 +112,6 @@ class LinearFit(NamedTuple):
     intercept: Floats
     error: Floats
     """The mean squared error to expect in new rows."""
-    held_out: Floats
-    """About what each training row would be predicted, had it been left out."""
 
 
 @dataclass(frozen=True)
@@ -287,7 +285,9 @@ class Task(ABC):
 
     def residuals(self, y: np.ndarray, outputs: Floats) -> tuple[Floats, Floats]:
         """Return the log likelihood's slope and curvature in a linear estimator's outputs."""
-        return self.as_numbers(y) - outputs, np.ones_like(outputs)
+        errors = self.as_numbers(y) - outputs
+        variance = max(np.mean(errors**2), 1e-12 * y.var())
+        return errors / variance, np.full_like(outputs, 1 / variance)
 
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return what to add to a model's outputs, given a function that predicts its rows."""

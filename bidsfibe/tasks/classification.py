@@ -141,7 +141,7 @@ class Classification(Task):
 
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """Turn least squares on class indicators into log odds, as discriminant analysis does."""
-        coef, intercept, error, _ = fit
+        coef, intercept, error = fit
         if len(error) == 1:  # Of two classes, only the second has an indicator.
             coef, intercept = np.column_stack([-coef, coef]), np.append(1 - intercept, intercept)
             error = np.repeat(error, 2)

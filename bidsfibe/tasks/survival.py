@@ -22,6 +22,9 @@ _HAPPENED, _CENSORED = {"1", "true", "yes", "y"}, {"0", "false", "no", "n", "cen
 _RISK_GROUPS = ("Low risk", "Medium risk", "High risk")
 _CURVE_POINTS = 500
 _EVENTS_IN_A_BIN = 20
+# Martingale residuals are skewed, so a fit to few of them is too sure. It is shrunk as if this
+# many more events had shown no effect.
+_PRIOR_EVENTS = 20
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,8 @@ class Survival(Task):
 
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """A score residual over its variance is a first Newton step to the log hazard ratio."""
-        scale = 1 / (fit.error[0] or 1.0)
+        n_events = self.cases(y).sum()
+        scale = n_events / (n_events + _PRIOR_EVENTS) / (fit.error[0] or 1.0)
         scaled = fit._replace(coef=scale * fit.coef, intercept=scale * fit.intercept)
         return super().linear_estimator(scaled, y, balance)
 

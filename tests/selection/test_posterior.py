@@ -34,7 +34,7 @@ def test_the_chains_match_an_exact_sum_over_all_models():
 
     contrasts = np.linalg.svd(np.ones((1, n)))[2][1:]
     A, b = contrasts @ ((X - X.mean(0)) / X.std(0)), contrasts @ y
-    prior = _prior(p, n - 1, y.var(ddof=1))
+    prior = _prior(p, n - 1, y.var(ddof=1), fewest=1)
     noise = np.geomspace(0.05, 20, 20)[:, None, None, None, None]
     background = posterior.backgrounds[:, None, None, None]
     # Only the part of y in the span of the features depends on the effects.

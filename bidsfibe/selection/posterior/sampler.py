@@ -205,9 +205,12 @@ class Posterior:
 
 def _strong_dof(data: Likelihood, states: Chain) -> float:
     """A posterior mean's degrees of freedom are the variance of its fit, over the noise's."""
-    deviations = states.strong - states.strong.mean(axis=0)
-    gram = data.gram[np.bincount(states.level).argmax()]
-    return float(np.mean((deviations @ gram * deviations).sum(axis=1) / states.noise))
+    total = 0.0
+    for level in np.unique(states.level):
+        strong, noise = (part[states.level == level] for part in (states.strong, states.noise))
+        deviations = strong - strong.mean(axis=0)
+        total += (deviations @ data.gram[level] * deviations).sum(axis=1) @ (1 / noise)
+    return total / len(states.level)
 
 
 def _largest_background(spectrum: Spectrum, along: Floats, outside: float) -> float:
