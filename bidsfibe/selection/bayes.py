@@ -40,6 +40,9 @@ _BEND_EVIDENCE = 6.2
 # Prior standard deviations of the outputs' slope on the score, around 1, and of a change in it.
 _SLOPE_SPREAD, _BEND_SPREAD = 0.2, 1.0
 _NEWTON_STEPS = 8
+# Normal noise makes a fit to few events, or to few of a class, too sure. So it is shrunk as if
+# this much more information (events, or the sum of p(1 - p)) had shown no effect.
+_PRIOR_INFORMATION = 10
 
 
 @dataclass(eq=False, repr=False)
@@ -168,18 +171,21 @@ def _fit(
     smooth: Floats | None,
     outcomes: Floats,
     seed: int,
+    trust: Floats | float = 1.0,
 ) -> _Fit:
+    """`trust` multiplies each outcome's penalised weights."""
     columns = X[:, :0] if smooth is None else smooth
     linear, weights = (np.zeros((part.shape[1], outcomes.shape[1])) for part in (X, columns))
     # Without the intercept's leverage, which would make weak predictions oppose their outcomes.
     fixed = (spectrum.basis**2).sum(axis=1) - 1 / len(spectrum.basis)
-    leverages = np.tile(fixed[:, None], outcomes.shape[1])
+    leverages = np.zeros((len(fixed), outcomes.shape[1]))
     for k, y in enumerate(outcomes.T):
         if posterior := Posterior.sample(spectrum, y, _EFFORT, seed, smooth):
             linear[spectrum.varying, k] = (posterior.mean() * spectrum.gain)[spectrum.varying]
-            leverages[:, k] += posterior.leverages()
+            leverages[:, k] = posterior.leverages()
             if smooth is not None:
                 weights[:, k] = posterior.smooth_mean()
+    linear, weights, leverages = trust * linear, trust * weights, trust * leverages + fixed[:, None]
     left = outcomes - X @ linear - columns @ weights
     free = slopes(unpenalised, left)
     left -= unpenalised @ free
@@ -206,24 +212,32 @@ def _curved_model(training: Training, balance: bool, seed: int) -> CurvedModel:
     unpenalised = np.hstack([X[:, kept], curves.apply(X)])
     spectrum = Spectrum.shared(X, unpenalised, Relatives.of(groups, outcomes, unpenalised))
     waves, directions, smooth = _smooth_part(spectrum, X, seed)
-    fit = _fit(spectrum, X, unpenalised, smooth, outcomes, seed)
+    classes, shift, trust = None, np.zeros(1), np.ones(1)
+    if task.has_link:
+        # Curves in a class's indicator would be spent on its floor and ceiling. So fit a linear
+        # model first, and then its working response, which is on the scale of the outputs.
+        first = _fit(spectrum, X, unpenalised, None, outcomes, seed)
+        numbers = LinearFit(np.eye(len(first.error)), np.zeros(len(first.error)), first.error)
+        asked, link = (task.linear_estimator(numbers, y, one) for one in (balance, False))
+        classes, shift = getattr(link, "classes_", None), asked.intercept_ - link.intercept_
+        outputs = first.held_out @ np.atleast_2d(link.coef_).T + link.intercept_
+        slope, curvature = task.residuals(y, outputs)
+        outcomes = outputs + slope / curvature.mean(axis=0)
+        information = curvature.sum(axis=0)
+        trust = information / (information + _PRIOR_INFORMATION)
+    fit = _fit(spectrum, X, unpenalised, smooth, outcomes, seed, trust)
     fit.linear[kept], curve_weights = np.split(fit.unpenalised, [len(kept)])
-
-    # The task's estimator of the fitted numbers gives the scale of its outputs.
-    numbers = LinearFit(np.eye(len(fit.error)), fit.intercept, fit.error)
-    link, unbalanced = (task.linear_estimator(numbers, y, asked) for asked in (balance, False))
-    scale = np.atleast_2d(link.coef_).T
-    scores = (fit.held_out - fit.intercept) @ scale
-    bend = _bend(scores, lambda outputs: task.residuals(y, unbalanced.intercept_ + outputs), groups)
+    scores = fit.held_out - fit.intercept
+    bend = _bend(scores, lambda outputs: task.residuals(y, fit.intercept + outputs), groups)
     return CurvedModel(
         taming=taming,
-        linear_weights=fit.linear @ scale,
+        linear_weights=fit.linear,
         kept_curves=curves,
-        kept_weights=curve_weights @ scale,
+        kept_weights=curve_weights,
         smooth=waves,
-        smooth_weights=directions @ fit.smooth @ scale,
-        bend=replace(bend, intercept=bend.intercept + link.intercept_),
-        classes_=getattr(link, "classes_", None),
+        smooth_weights=directions @ fit.smooth,
+        bend=replace(bend, intercept=bend.intercept + fit.intercept + shift),
+        classes_=classes,
     )
 
 

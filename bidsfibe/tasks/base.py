@@ -275,6 +275,9 @@ class Task(ABC):
 
     # Models
 
+    has_link: ClassVar[bool] = False
+    """A linear estimator's outputs are on another scale than `as_numbers`, such as log odds."""
+
     def offset_and_scale(self, y: np.ndarray) -> tuple[float, float] | None:
         """Return what standardises y, if models should see it standardised."""
         return None

@@ -75,6 +75,7 @@ class Classification(Task):
     }
     statistic, chance, useful_score = "roc_auc", 0.5, 0.6
     default_loss = "brier"
+    has_link = True
     charts = ("roc", "confusion", "calibration")
 
     @property

@@ -24,7 +24,7 @@ _CURVE_POINTS = 500
 _EVENTS_IN_A_BIN = 20
 # Martingale residuals are skewed, so a fit to few of them is too sure. It is shrunk as if this
 # many more events had shown no effect.
-_PRIOR_EVENTS = 20
+_PRIOR_EVENTS = 15
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Survival(Task):
     scores: ClassVar = {"c_index": Score("c-index", "C-index", by_fold=True)}
     statistic, chance, useful_score = "c_index", 0.5, 0.6
     default_loss = "partial-likelihood"
+    has_link = True
     charts = ("kaplan_meier", "risk_calibration")
 
     @classmethod
