@@ -144,3 +144,40 @@ def load_task(name, data):
     X, people = read(Path(data))
     known = people[target].notna()
     return X[known], people.loc[known, target]
+
+
+ACCURACY_TASKS = {
+    "ABIDE age": (abide, "AGE_AT_SCAN"),
+    "FCON1000 age": (fcon1000, "age"),
+    "OpenNeuro age": (openneuro, "age"),
+    "IXI age": (ixi, "age"),
+    "NIMH age": (nimh_first_visits, "age"),
+    "HCP age": (hcp, "AgeTag"),
+    "ABIDE IQ": (abide, "FIQ"),
+    "SOOP NIHSS": (soop, "nihss"),
+    "SOOP Rankin": (soop, "gs_rankin_6isdeath"),
+    "ABIDE diagnosis": (abide, "DX_GROUP"),
+    "NIMH diagnosis": (nimh_first_visits, "group"),
+    "ALS": (als, "class"),
+    "HCP sex": (hcp, "Gender"),
+    "AOMIC sex": (aomic, "sex"),
+    "IXI sex": (ixi, "sex"),
+}
+_WHOLE_BRAIN = (
+    *("BrainSeg", "CortexVol", "Estimated", "eTIV", "GrayVol", "Holes", "lesion_volume"),
+    *("Mask", "MatterVol", "Mean", "Supra", "Total", "WhiteSurf"),
+)
+_ABIDE_MISSING = -9999
+_FCON1000_LEFT_OUT = "ICBM_sub41546"
+
+
+def regional_task(name, data):
+    """Return the regional measures and the target as arrays, with two classes as 0 and 1."""
+    read, target = ACCURACY_TASKS[name]
+    X, people = read(Path(data))
+    y = people[target]
+    known = y.notna() & (y != _ABIDE_MISSING) & (y.index != _FCON1000_LEFT_OUT)
+    X, y = X[known].select_dtypes("number"), y[known]
+    X = X.loc[:, (X.nunique() > 1) & ~X.columns.str.contains("|".join(_WHOLE_BRAIN))]
+    codes, classes = pd.factorize(y, sort=True)
+    return X.to_numpy(float), codes if len(classes) == 2 else y.to_numpy(float)

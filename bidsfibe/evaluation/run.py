@@ -94,7 +94,7 @@ def _rerun_on_shuffles(
         chosen = [[run.lead] for run in runs]
         # Such a model may find what the direct test cannot.
         if all(
-            model.is_linear
+            model.is_covered_by_direct_test
             for run in runs
             for model in run.lead.selector.models(run.cv.load().task)
         ):

@@ -17,7 +17,7 @@ SETS = {
 }
 """A set holds those of its members that suit the task."""
 POSTERIOR_MEAN = "bayes"
-"""A linear model without a recipe, which only the method of that name fits."""
+"""A model without a recipe, which only the method of that name fits."""
 MODEL_NAMES = (*RECIPES, *SETS)
 METRIC_NAMES = (
     *("mae", "mse", "mape", "r2", "pearson", "spearman"),
@@ -46,6 +46,10 @@ class Model:
     def is_linear(self) -> bool:
         """A user's own estimator is not known to be."""
         return self.estimator is None and is_linear(self.name)
+
+    @property
+    def is_covered_by_direct_test(self) -> bool:
+        return self.estimator is None and direct_test_covers(self.name)
 
     def with_params(self, **params: Any) -> "Model":
         return replace(self, params={**self.params, **params})
@@ -94,7 +98,12 @@ class Model:
 def is_linear(name: str) -> bool:
     """Say whether the model of this name, as results store it, is known to be linear."""
     recipes = RECIPES.get(name, {}).values()
-    return name == POSTERIOR_MEAN or any(recipe.is_linear for recipe in recipes)
+    return any(recipe.is_linear for recipe in recipes)
+
+
+def direct_test_covers(name: str) -> bool:
+    """Say whether the direct test of association looks for all that this model can find."""
+    return name == POSTERIOR_MEAN or is_linear(name)
 
 
 def task_of(estimator: Any) -> str | None:

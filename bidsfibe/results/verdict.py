@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import ceil, log10
 
-from bidsfibe.models.catalogue import is_linear
+from bidsfibe.models.catalogue import direct_test_covers
 from bidsfibe.notes import note, statements_by_topic
 from bidsfibe.results.records import (
     Gain,
@@ -42,7 +42,7 @@ def judge(results: Results) -> Results:
 
 def _target_verdict(results: Results) -> Verdict:
     lead, task = results.lead, results.task
-    test = _deciding_test(results, lead) if not _is_linear(lead) else results.association
+    test = _deciding_test(results, lead) if not _is_covered(lead) else results.association
     assert test and test.p_value_corrected
     verdict = Verdict(p_value=test.p_value_corrected, p_is_bound=test.is_bound, method=lead.method)
     if lead.score is None:
@@ -114,8 +114,8 @@ def _gain_value(results: Results, method: MethodResults) -> float:
     return float("-inf") if value is None else value
 
 
-def _is_linear(method: MethodResults) -> bool:
-    return all(map(is_linear, method.models))
+def _is_covered(method: MethodResults) -> bool:
+    return all(map(direct_test_covers, method.models))
 
 
 def _deciding_test(results: Results, method: MethodResults) -> PermutationTest:
@@ -127,7 +127,7 @@ def _deciding_test(results: Results, method: MethodResults) -> PermutationTest:
 
 def _is_related(results: Results, method: MethodResults, test: PermutationTest) -> bool:
     # Shuffles keep only the clinical columns' smooth, additive effects, and trees can read more.
-    is_at_risk = results.design.clinical and not test.is_direct and not _is_linear(method)
+    is_at_risk = results.design.clinical and not test.is_direct and not _is_covered(method)
     is_clear = not is_at_risk or _gain(results, method).is_clear
     return (test.p_value_corrected or 1.0) <= LEVEL and is_clear
 

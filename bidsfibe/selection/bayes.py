@@ -1,4 +1,4 @@
-"""Bayesian sparse regression as a selector, and its posterior mean as a predictor."""
+"""Bayesian sparse regression as a selector, and its posterior mean, curved, as a predictor."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.encoding import EncodedTable
@@ -25,10 +26,12 @@ from bidsfibe.tasks.base import LinearFit, Task
 
 # Short enough to run for every shuffle.
 # On planted effects, far longer chains and more candidates add under 0.005 to R².
-_EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2, fewest=0.01)
+_EFFORT = Effort(candidates=250, chains=2, burn_in=50, draws=100, thin=2, fewest=0.2)
 _COMPONENTS = 16
-_FOURIER_PAIRS = 256
-_SMOOTH_COLUMNS = 96
+_LENGTH_SCALE = 1.4
+"""Of the smooth part's Gaussian kernel, over the components' joint standard deviation."""
+_FOURIER_PAIRS = 512
+_SMOOTH_COLUMNS = 128
 """The smooth part is fitted in this many leading directions of its Fourier features."""
 _ROWS_FOR_A_TERM = 40
 _MAX_TERMS = 3
@@ -38,7 +41,7 @@ _BEND_TERMS = 2
 _BEND_EVIDENCE = 6.2
 """A bend is shrunk to nothing below this chi-squared, which is as rare as two standard errors."""
 # Prior standard deviations of the outputs' slope on the score, around 1, and of a change in it.
-_SLOPE_SPREAD, _BEND_SPREAD = 0.2, 1.0
+_SLOPE_SPREAD, _BEND_SPREAD = 0.1, 1.0
 _NEWTON_STEPS = 8
 # Normal noise makes a fit to few events, or to few of a class, too sure. So it is shrunk as if
 # this much more information (events, or the sum of p(1 - p)) had shown no effect.
@@ -260,15 +263,17 @@ def _smooth_part(spectrum: Spectrum, X: Floats, seed: int) -> tuple[Waves, Float
     loadings = spectrum.loadings(_COMPONENTS) * spectrum.gain[:, None]
     components = X @ loadings
     size = components.var(axis=0).sum() ** 0.5 or 1.0
-    frequencies = rng.standard_normal((loadings.shape[1], _FOURIER_PAIRS))
+    frequencies = rng.standard_normal((loadings.shape[1], _FOURIER_PAIRS)) / _LENGTH_SCALE
     waves = Waves(loadings / size, components.mean(axis=0) / size, frequencies)
     features = waves.apply(X, np.float32)
-    centred = features - features.mean(axis=0)
-    gram = (centred.T @ centred).astype(float)
-    # Two steps of subspace iteration are near enough to the eigenvectors, and far quicker.
-    start = rng.standard_normal((len(gram), min(_SMOOTH_COLUMNS, len(X))))
-    directions = np.linalg.qr(gram @ (gram @ start))[0] / _FOURIER_PAIRS**0.5
-    return waves, directions, features @ directions
+    means = features.mean(axis=0)
+    features -= means
+    # Subspace iteration comes near enough to the leading eigenvectors, and is far quicker.
+    start = rng.standard_normal((features.shape[1], min(_SMOOTH_COLUMNS, len(X))), np.float32)
+    for _ in range(2):
+        start = qr(features.T @ (features @ start), mode="economic")[0]
+    directions = start / np.float32(_FOURIER_PAIRS**0.5)
+    return waves, directions, (features @ directions).astype(float) + means @ directions
 
 
 def _bend(

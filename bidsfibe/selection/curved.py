@@ -10,7 +10,7 @@ from bidsfibe.scoring.kernels.estimators import class_probabilities
 from bidsfibe.selection.scaling import Scaling
 
 MAX_SKEW = 1.5
-MAX_DEVIATIONS = 4
+MAX_DEVIATIONS = 3
 _LINEAR_WIDTH = 2
 """In mean absolute deviations. So a few outliers do not bend the scale of everyone else."""
 _KNOT_BINS = 20

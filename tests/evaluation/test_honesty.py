@@ -68,6 +68,24 @@ def test_a_test_folds_head_sizes_cannot_touch_what_its_training_rows_confirm():
     assert after.folds[1]["selected"] != ["roi0"]
 
 
+def test_a_test_fold_cannot_touch_the_taming_the_curves_or_the_bend():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 8))
+    y = np.exp(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] ** 2 + 0.3 * rng.normal(size=300)
+    X[:, 4] = np.exp(X[:, 4])
+    before = evaluate(Bayes(keep=[3]), X, y, folds=2)
+    model = before.model.predictor.model.estimator
+    parts = (model.taming.width, model.kept_weights, model.smooth_weights, model.bend.weights)
+    assert all(part.any() for part in parts)
+
+    rows = before.predictions.index[before.predictions["fold"] == 1]
+    X, y = X.copy(), y.copy()
+    y[rows], X[rows[::2]] = rng.normal(size=len(rows)), rng.lognormal(3, size=X[rows[::2]].shape)
+    after = evaluate(Bayes(keep=[3]), X, y, folds=2)
+    same, changed = (run.predictions.loc[rows[1::2], "predicted"] for run in (before, after))
+    pd.testing.assert_series_equal(same, changed, check_exact=True)
+
+
 def test_twins_with_random_outcomes_score_at_chance_only_when_grouped():
     rng = np.random.default_rng(0)
     family = np.repeat(np.arange(60), 2)

@@ -10,6 +10,7 @@ from bidsfibe.selection.posterior import claims
 from bidsfibe.selection.posterior.claims import confirmed_claims
 from bidsfibe.selection.posterior.sampler import (
     _LOG_PRIOR,
+    _SMOOTH_SIZES,
     Effort,
     Posterior,
     _prior,
@@ -120,6 +121,24 @@ def test_the_posterior_mean_ignores_units_and_leaves_kept_columns_unpenalised():
     units = 2.0 ** rng.integers(-10, 10, 30)
     scaled = posterior_mean(X * units, kept, 1024 * y, None, seed=0)
     assert scaled.coef * units[:, None] / 1024 == pytest.approx(fit.coef, abs=1e-6)
+
+
+def test_the_smooth_part_is_integrated_out_exactly():
+    rng = np.random.default_rng(0)
+    n = 20
+    X, smooth, y = rng.normal(size=(n, 4)), rng.normal(size=(n, 3)), rng.normal(size=n)
+    posterior = Posterior.sample(Spectrum.of(X, X[:, :0]), y, Effort(4, 2, 10, 50, 1), 0, smooth)
+    A, S, b = (X - X.mean(0)) / X.std(0), smooth - smooth.mean(0), y - y.mean()
+    linear, weights = [], []
+    for level, strong in zip(posterior.states.level, posterior.states.strong, strict=True):
+        weak, size = posterior.backgrounds[level], _SMOOTH_SIZES[level % len(_SMOOTH_SIZES)]
+        precision = np.linalg.inv(np.eye(n) + weak * A @ A.T + size * S @ S.T)
+        assert posterior.diagonal[level] == pytest.approx(np.diag(A.T @ precision @ A))
+        linear.append(strong + weak * A.T @ precision @ (b - A @ strong))
+        weights.append(size * S.T @ precision @ (b - A @ strong))
+    assert np.any(weights)
+    assert posterior.mean() == pytest.approx(np.mean(linear, axis=0))
+    assert posterior.smooth_mean() == pytest.approx(np.mean(weights, axis=0))
 
 
 def test_decorrelated_rows_are_independent():

@@ -17,6 +17,7 @@ from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
 from bidsfibe.evaluation.inference.shuffles import Places, Scheme, Shuffler, covariate_design
 from bidsfibe.evaluation.preprocessing.least_squares import residuals
 from bidsfibe.results.records import PermutationTest
+from bidsfibe.selection.curved import fourier_features
 from bidsfibe.selection.scaling import Scaling
 
 Singles = NDArray[np.float32]
@@ -238,8 +239,8 @@ def _fourier_features(axes: Axes, loadings: Singles, rng: np.random.Generator) -
     eigenvalues = axes.eigenvalues[-_COMPONENTS:]
     scores = axes.columns @ (loadings[-_COMPONENTS:].T / np.sqrt(eigenvalues))
     scores *= np.sqrt(len(scores) / (eigenvalues.sum() or 1))
-    angles = scores @ rng.standard_normal((len(eigenvalues), _FOURIER_PAIRS), np.float32)
-    return np.hstack([np.cos(angles), np.sin(angles)])
+    frequencies = rng.standard_normal((len(eigenvalues), _FOURIER_PAIRS), np.float32)
+    return fourier_features(scores, frequencies)
 
 
 def _log_mean_exp(logs: Singles) -> Singles:
