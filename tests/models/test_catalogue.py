@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
 from bidsfibe.errors import UsageError
-from bidsfibe.models.catalogue import is_linear, resolve_models
+from bidsfibe.models.catalogue import direct_test_covers, is_linear, resolve_models
 from bidsfibe.models.recipes import RECIPES
 
 ENTRIES = [(name, task) for name, tasks in RECIPES.items() for task in tasks]
@@ -109,7 +109,7 @@ def test_a_model_is_linear_if_its_estimator_has_coefficients(name):
         assert model.is_linear == is_linear(name) == model.recipe.is_linear == has_coefficients
 
 
-def test_cox_and_bayes_are_linear_and_a_users_estimator_is_not():
+def test_cox_is_linear_and_bayes_and_a_users_estimator_are_not():
     [own] = resolve_models(Ridge(), "regression")
-    assert is_linear("cox") and is_linear("bayes")
+    assert is_linear("cox") and direct_test_covers("bayes") and not is_linear("bayes")
     assert not own.is_linear and not is_linear(own.name)
