@@ -45,6 +45,9 @@ class Trained(Protocol):
     @property
     def confounds(self) -> list[str]: ...
     @property
+    def site(self) -> str | None: ...
+
+    @property
     def sites(self) -> list[str]: ...
     @property
     def change(self) -> ChangeDesign | None: ...
@@ -125,7 +128,7 @@ def assemble(
         roles=roles_of_columns,
         site=None if site is None else _sites(site.iloc[kept]),
         groups=rows.related_rows(ids[kept], None if groups is None else groups.iloc[kept]),
-        harmonize=question.harmonize and (question.site is not None or site is None),
+        harmonize=question.harmonize,
         adapt=_all_met(source, question.adapt_on, "--adapt-on", kept),
         contrast=contrast and contrast.as_predictor().set_axis(ids).iloc[kept],
         outcome=words,
@@ -198,7 +201,7 @@ def _predictors(
         Role.CONFOUND: question.confounds,
     }
     if like:
-        needed = [*question.clinical, *like.confounds, *filter(None, [question.site])]
+        needed = [*question.clinical, *like.confounds]
         earlier_name = like.change.earlier if like.change and earlier else None
         if absent := [name for name in needed if name != earlier_name and not source.has(name)]:
             raise DataError(
@@ -243,12 +246,14 @@ def _labels(
     def named(name: str | None, option: str) -> Column | None:
         return None if name is None else source.require(name, option)
 
-    site = named(question.site, "--site")
-    if like:
-        site = site and columns.respelled(site, like.sites)
-    elif site is None:
+    # A new cohort without the model's column of sites is a new site.
+    is_absent = like and like.site and question.site == like.site and not source.has(like.site)
+    site = None if is_absent else named(question.site, "--site")
+    if site is None:
         taken = [one.name for one in (target, *chain(*predictors.values())) if one]
         site = columns.unnamed_site(source, taken)
+    if like and site:
+        site = columns.respelled(site, like.sites)
     found = {
         "site": site,
         "group": named(question.groups, "--groups") or source.family,

@@ -140,14 +140,14 @@ class AnalysisData:
     def only(self, *roles: Role) -> Self:
         """Return the same rows with these columns as the candidates, and no confounds.
 
-        What a scanner measured is still harmonised, so that baselines are treated as the model is.
+        The sites stay, so that baselines are treated as the model is.
         """
         chosen = np.flatnonzero(np.isin(self.roles, roles))
         chosen = chosen[~pd.Index(self.table.take(chosen).names).duplicated()]
         is_scanned = np.isin(self.roles[chosen], (Role.IMAGING, Role.COVARIATE))
         new = np.full(len(self.roles), Role.UNUSED)
         new[chosen] = np.where(is_scanned, Role.IMAGING, Role.CLINICAL)
-        return replace(self, roles=new, site=self.site if is_scanned.any() else None)
+        return replace(self, roles=new)
 
 
 Loader = Callable[[], AnalysisData]

@@ -11,12 +11,13 @@ import numpy as np
 from bidsfibe.data.data import AnalysisData, Loader
 from bidsfibe.evaluation.inference.intervals import Scored, probe_rows, score
 from bidsfibe.evaluation.pipeline import Pipeline
+from bidsfibe.evaluation.preprocessing.sites import guessed_values
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.search import Selection
-from bidsfibe.tasks.base import HeldOut
+from bidsfibe.tasks.base import HeldOut, site_means
 
 Change = Callable[[AnalysisData], AnalysisData]
 
@@ -102,10 +103,18 @@ class CrossValidation:
         parts = list(zip(predictions, [len(split.test) for split in self.splits], strict=True))
         tested = [Predictions(one.outputs[:n], one.predicted[:n]) for one, n in parts]
         held_out = HeldOut.gather(data.task, data.y, [one.test for one in self.splits], tested)
+        if data.site is not None:
+            held_out = replace(held_out, site=data.site.codes[held_out.rows])
+            if data.task.measured_values(data.y) is not None:
+                guessed = [guessed_values(data, split) for split in self.splits]
+                held_out = replace(held_out, guessed=np.concatenate(guessed))
         if not self.bootstrap:
             return Scored(held_out, {data.task.statistic: held_out.statistic()})
         n_train = fmean(len(split.train) for split in self.splits)
         probes = np.stack([one.outputs[n:] for one, n in parts])
+        if data.site is not None:  # Scores within sites ignore how the sites' intercepts vary.
+            site = data.site.codes[probe_rows(held_out.rows)]
+            probes = np.stack([one - site_means(one, site)[site] for one in probes])
         return score(held_out, data.units, self.seed, n_train, probes)
 
 

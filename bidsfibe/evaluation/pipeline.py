@@ -1,5 +1,6 @@
 """Preprocess, select, fit and predict on one split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from bidsfibe.arrays import Ints
 from bidsfibe.data.data import AnalysisData, Loader
-from bidsfibe.evaluation.preprocessing.sites import held_out_inputs
+from bidsfibe.evaluation.preprocessing.sites import adapting_rows, held_out_inputs, own_intercepts
 from bidsfibe.evaluation.preprocessing.steps import Inputs, Prepared, Preprocessing, prepare
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.models.catalogue import Model
@@ -26,33 +27,13 @@ class Predictor:
 
     def predict(self, inputs: Inputs) -> Predictions:
         """`inputs` holds the selected features alone, in the order of the training table."""
-        return self.model.predict(self.preprocessing.apply(inputs))
+        return self.model.predict(self.preprocessing.apply(inputs), inputs.site)
 
 
 class Fitted(NamedTuple):
     predictor: Predictor
     columns: Ints
     models: list[Model]
-
-
-def fit_predictor(prepared: Prepared, selector: Selector, selection: Selection) -> Fitted:
-    columns = prepared.training.columns(selection.model_features)
-    model, models = fit_model(prepared.training, selector, selection)
-    return Fitted(Predictor(prepared.preprocessing.only_columns(columns), model), columns, models)
-
-
-def fit_model(
-    training: Training, selector: Selector, selection: Selection
-) -> tuple[FinalModel, list[Model]]:
-    """Tune the models again on the selected features, and fit them to all training rows."""
-    chosen = training.only_features(selection.model_features)
-    estimator, models = selector.fit_final(chosen, selection.within_model())
-    offset = training.y_offset + training.task.output_offset(
-        training.y, lambda: estimator.predict(chosen.X)
-    )
-    return FinalModel(
-        estimator, n_classes=training.task.n_classes, y_offset=offset, y_scale=training.y_scale
-    ), models
 
 
 class FoldRun(NamedTuple):
@@ -79,11 +60,21 @@ class Pipeline:
         return self._prepare(rows).training
 
     def fit(self, rows: Ints, selection: Selection) -> Fitted:
-        return fit_predictor(self._prepare(rows), self.selector, selection)
+        preprocessing, training = self._prepare(rows)
+        columns = training.columns(selection.model_features)
+        model, models = self._fit_model(rows, training, selection)
+        return Fitted(Predictor(preprocessing.only_columns(columns), model), columns, models)
 
-    def predict(self, split: Split, selection: Selection) -> Predictions:
+    def predict(
+        self, split: Split, selection: Selection, tested: AnalysisData | None = None
+    ) -> Predictions:
+        """The test rows are those of `tested`, if that is given."""
         predictor, columns, _ = self.fit(split.train, selection)
-        return predictor.predict(held_out_inputs(self.load(), split, columns))
+
+        def predict(split: Split, tested: AnalysisData | None) -> Predictions:
+            return predictor.predict(held_out_inputs(self.load(), split, columns, tested))
+
+        return self._adapted(predict, split, tested)
 
     def predict_beside(self, load_other: Loader, split: Split, selection: Selection) -> Predictions:
         """Predict from the selected features together with all candidates of the other data."""
@@ -98,12 +89,48 @@ class Pipeline:
             keep=tuple(added),
         )
         chosen = [*_not_in(other, data, selection.model_features), *added]
-        model, _ = fit_model(both, self.selector, replace(selection, selected=chosen, inputs=None))
-        new = [
-            prepared.preprocessing.apply(held_out_inputs(source, split))
-            for prepared, source in ((ours, data), (theirs, other))
-        ]
-        return model.predict(np.hstack(new)[:, both.columns(chosen)])
+        model, _ = self._fit_model(
+            split.train, both, replace(selection, selected=chosen, inputs=None)
+        )
+
+        def predict(split: Split, _: AnalysisData | None) -> Predictions:
+            inputs = [held_out_inputs(source, split) for source in (data, other)]
+            X = np.hstack(
+                [ours.preprocessing.apply(inputs[0]), theirs.preprocessing.apply(inputs[1])]
+            )
+            return model.predict(X[:, both.columns(chosen)], inputs[0].site)
+
+        return self._adapted(predict, split)
+
+    def _fit_model(
+        self, rows: Ints, training: Training, selection: Selection
+    ) -> tuple[FinalModel, list[Model]]:
+        """Tune the models again on the selected features, and fit them to all training rows."""
+        chosen, data = training.only_features(selection.model_features), self.load()
+        estimator, models = self.selector.fit_final(chosen, selection.within_model())
+        offset = training.y_offset + data.task.output_offset(
+            training.y, lambda: estimator.predict(chosen.X)
+        )
+        model = FinalModel(estimator, data.task.n_classes, offset, training.y_scale)
+        if data.site is None:
+            return model, models
+        outputs, site = model.predict(chosen.X).outputs, data.site.codes[rows]
+        own = data.task.site_intercepts(data.y[rows], outputs, site, len(data.site.names) + 1)
+        return replace(model, site_intercepts=own), models
+
+    def _adapted(
+        self,
+        predict: Callable[[Split, AnalysisData | None], Predictions],
+        split: Split,
+        tested: AnalysisData | None = None,
+    ) -> Predictions:
+        """Predict the test rows, with an intercept for each new site that has rows to adapt on."""
+        data, made = self.load(), predict(split, tested)
+        rows, test_site = adapting_rows(data, split), (tested or data).site
+        if not len(rows) or data.site is None or test_site is None:
+            return made
+        errors = data.y[rows] - predict(split._replace(test=rows), None).predicted
+        return made.plus(own_intercepts(errors, data.site.codes[rows], test_site.codes[split.test]))
 
     def _prepare(self, rows: Ints) -> Prepared:
         return prepare(self.load(), rows, self.selector.standardize)

@@ -46,9 +46,9 @@ class Metric:
         return 1 - np.where(np.isnan(score), self.neutral, score)
 
 
-def mean_of_defined(values: Floats) -> Floats:
+def mean_of_defined(values: Floats, weights: Floats | int = 1) -> Floats:
     """Average the last axis without its NaNs; NaN where there is nothing else."""
-    return _ratio(np.nansum(values, axis=-1), (~np.isnan(values)).sum(-1))
+    return _ratio(np.nansum(values * weights, axis=-1), (~np.isnan(values) * weights).sum(-1))
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> Floats:

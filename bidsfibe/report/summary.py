@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.phrases import listed
 from bidsfibe.report import wording
-from bidsfibe.results.records import Contrast, Interval, ParticipantTable, ScoreSet, SiteResults
+from bidsfibe.results.records import Contrast, Interval, ParticipantTable, ScoreSet
 from bidsfibe.results.store import MethodResults, Results
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
@@ -68,13 +67,6 @@ def explained(targets: Sequence[Results]) -> set[str]:
     """Return the names of the methods and baselines that these targets' scoreboards explain."""
     methods = {m.method for one in targets for m in one.methods if m.description.summary}
     return methods | {b.name for one in targets for b in one.baselines if b.description}
-
-
-def site_scores(sites: SiteResults, name: str) -> tuple[list[float], float | None]:
-    """Return the sites' scores that are defined, and their mean over rows."""
-    scored = [(one.performance[name], one.n) for one in sites.scores]
-    values, sizes = np.array([p for p in scored if p[0] is not None], float).reshape(-1, 2).T
-    return values.tolist(), np.average(values, weights=sizes) if len(values) else None
 
 
 def is_spread_thinly(results: Results) -> bool:

@@ -121,7 +121,9 @@ class StudyDesign:
     clinical: list[Any] = field(default_factory=list)
     """The columns that imaging must add to: clinical, kept and confounds."""
     harmonized: bool = True
-    """With `site`: ComBat was applied."""
+    """With `site`: features were centred within sites. Without `within_sites`, by ComBat."""
+    within_sites: bool = False
+    """Each site has an intercept, and scores are within sites."""
     adapted: bool = False
     """Each held-out site's effect was estimated from rows of its own that are not scored."""
     train_on: list[str] = field(default_factory=list)

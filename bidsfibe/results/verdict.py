@@ -246,7 +246,6 @@ def _cautions(results: Results, verdict: Verdict) -> list[str]:
         and lead.description.suffices
         and _all_features_predict(results),
         "confounds_leak": any(leaks),
-        "site_predicts": lead.sites and lead.sites.site_alone.predicts,
     }
     return [note(kind) for kind, holds in applies.items() if holds]
 
@@ -254,13 +253,10 @@ def _cautions(results: Results, verdict: Verdict) -> list[str]:
 def _warnings(results: Results, method: MethodResults) -> list[str]:
     """Return the sentences that a reader must see beside a method's verdict."""
     n_unscored, n_folds = sum(fold.score is None for fold in method.folds), len(method.folds)
-    by_site = method.sites and method.sites.site_alone.predicts
     test, leak = method.permutation, method.confound_leak
     applies = {
         "exploratory": results.exploratory,
         "unscored_folds": 0 < n_unscored < n_folds,
-        "site_removed": by_site and results.design.harmonized,
-        "site_in_score": by_site and not results.design.harmonized,
         "leak": leak and leak.leaks,
         "few_permutations": test.n < MIN_PERMUTATIONS and not test.sequential,
     }

@@ -18,7 +18,7 @@ def linear_formula(predictor: Predictor, site: int | None) -> Floats | None:
     """
     steps = predictor.preprocessing
     p, k = len(steps.scaling.mean), len(steps.confound_scaling.mean)
-    weights = predictor.model.linear_weights(p)
+    weights = predictor.model.linear_weights(p, site)
     if weights is None:
         return None
     # Preprocessing is affine and mixes no features, so a step in all of them gives each slope.

@@ -59,6 +59,7 @@ def cohort_results(
     y, (outputs, predicted) = task.as_known(data.y[rows]), applied.predictions
     if len(np.unique(y)) > 1 and task.cases(y).any():
         held_out = HeldOut(task, rows, np.zeros_like(rows), y, outputs[rows], predicted[rows])
+        held_out = _within_sites(held_out, data)
         scored, coverage = score(held_out, data.units, seed), None
         if model.margin is not None:
             coverage = (np.abs(held_out.predicted - y) <= model.margin).mean()
@@ -72,6 +73,18 @@ def cohort_results(
         )
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))
+
+
+def _within_sites(held_out: HeldOut, data: AnalysisData) -> HeldOut:
+    """Values are guessed by the mean of the others at their site, which needs no training rows."""
+    if data.site is None or len(np.unique(site := data.site.codes[held_out.rows])) < 2:
+        return held_out
+    if (y := data.task.measured_values(held_out.observed)) is None:
+        return replace(held_out, site=site)
+    others, sums = np.bincount(site)[site] - 1, np.bincount(site, y)[site] - y
+    return replace(
+        held_out, site=site, guessed=np.where(others, sums / np.maximum(others, 1), y.mean())
+    )
 
 
 def _predictions(model: TrainedModel, data: AnalysisData, applied: Application) -> pd.DataFrame:
@@ -135,6 +148,8 @@ def _cautions(
         said.append(note("may_be_trained_on", lacking=lacking))
     if model.change and not is_observed.any():
         said.append(note("change_unscored", target=model.outcome))
+    if known := [model.sites[code] for code in np.setdiff1d(applied.site, -1)]:
+        said.append(note("known_sites", sites=known))
     if not model.predicts:
         said.append(note("weak_model", target=model.target))
     if data.task.label_columns and (unmet := (np.isnan(data.y) & is_observed).sum()):

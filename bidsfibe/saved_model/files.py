@@ -13,7 +13,7 @@ from bidsfibe import __version__, files
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
 from bidsfibe.evaluation.preprocessing.sites import SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Preprocessing
 from bidsfibe.features import NOT_APPLICABLE, Feature
@@ -115,7 +115,9 @@ def _predictor(parts: dict[str, Any]) -> Predictor:
     steps = parts["preprocessing"]
     preprocessing = Preprocessing(
         confound_scaling=Scaling(**steps["confound_scaling"]),
-        combat=steps["combat"] and Combat(**steps["combat"]),
+        sites=SiteEffects(**sites)
+        if (sites := steps.get("sites") or steps.get("combat"))
+        else None,
         confound_slopes=steps["confound_slopes"],
         scaling=Scaling(**steps["scaling"]),
     )
@@ -150,8 +152,8 @@ def _from_version_1(card: dict[str, Any], predictor: Predictor) -> dict[str, Any
     steps, features = predictor.preprocessing, card["features"]
     # The features' spreads were taken after confounds and sites had been removed.
     variance = steps.scaling.spread**2 + np.abs(steps.confound_slopes).sum(axis=0) ** 2
-    if steps.combat:
-        variance += (steps.combat.shift**2).max(axis=0)
+    if steps.sites:
+        variance += (steps.sites.shift**2).max(axis=0)
     names = [*(feature.name for feature in features), *card["confounds"]]
     owners = [name for name in names for _ in card["levels"].get(name) or [None]]
     means = np.append(steps.scaling.mean, steps.confound_scaling.mean)

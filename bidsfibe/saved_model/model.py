@@ -1,5 +1,6 @@
 """A fitted pipeline that can be saved, and applied to another cohort without running its code."""
 
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,9 +23,9 @@ from bidsfibe.data.encoding import (
 )
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
-from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS, SiteReference
-from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
+from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
+from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS, SiteReference, own_intercepts
+from bidsfibe.evaluation.preprocessing.steps import Inputs
 from bidsfibe.evaluation.run import Finding
 from bidsfibe.evaluation.summaries.brain_age import fit_gap_trend
 from bidsfibe.evaluation.summaries.target import MethodRun
@@ -34,7 +35,7 @@ from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.saved_model.coefficients import coefficient_table
 from bidsfibe.saved_model.files import read_model, write_model
 from bidsfibe.saved_model.privacy import reveals_participants
-from bidsfibe.saved_model.recognition import training_scans
+from bidsfibe.saved_model.recognition import is_other_site, training_scans
 from bidsfibe.saved_model.training_cohort import (
     TrainingCohort,
     numeric_columns,
@@ -45,6 +46,9 @@ from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tables.cells import fold
 from bidsfibe.tasks.base import GapTrend, Task
 from bidsfibe.tasks.target import stored_task
+
+_NUMBERED = re.compile(r"(site|cent(re|er)|scanner|s)?[\W_]*(\d+|[a-z])", re.IGNORECASE)
+_USUAL_SITE_SIZE = 20
 
 
 class Application(NamedTuple):
@@ -69,7 +73,7 @@ class TrainedModel:
     features : list of Feature
         The columns that it reads, each with its `name` and `unit`.
     confounds, sites : list of str
-        The confounds that it needs, and the sites that it can harmonise.
+        The confounds that it needs, and the sites that it has met.
     classes : list
         Empty unless it predicts classes. Of two, the positive one is last.
     coefficients : DataFrame or None
@@ -100,7 +104,7 @@ class TrainedModel:
     confounds: list[str]
     site: str | None
     sites: list[str]
-    """With `site`, what the model was harmonised by."""
+    """The levels of `site` that have effects of their own."""
     margin: float | None
     """Half the width of the 95% prediction interval."""
     holds_training_rows: bool
@@ -117,15 +121,13 @@ class TrainedModel:
     contrast_reference: str | None = None
     task_settings: dict[str, Any] = field(default_factory=dict)
     """For a time to event: the column of events, its value for the event, and the horizon."""
+    site_sizes: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
         (predictor, columns, _), rows, task = run.fitted, np.arange(len(data.y)), data.task
         X, inputs = data.X.take(np.unique(data.X.owners[columns])), Inputs.of(data, rows, columns)
-        site, held_out = (
-            data.site if predictor.preprocessing.combat else None,
-            run.trial.scored.held_out,
-        )
+        site, held_out = data.site, run.trial.scored.held_out
         stored, sites = _with_known_sites(predictor, data)
         return cls(
             predictor=stored,
@@ -140,20 +142,17 @@ class TrainedModel:
             levels={str(name): known for name, known in (X.levels | data.confounds.levels).items()},
             confounds=[str(name) for name in data.confounds.names],
             site=site.column if site else None,
-            sites=sites,
+            sites=list(sites),
+            site_sizes=list(sites.values()),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=task.threshold(data.y, run.selector.balance),
             class_labels=data.class_labels,
             outcome=data.outcome,
             change=data.change,
-            gap_trend=fit_gap_trend(data, held_out, by_site=bool(sites)),
+            gap_trend=fit_gap_trend(data, held_out, by_site=data.harmonize and data.adapt is None),
             contrast_reference=next((one.reference for one in results.contrasts), None),
-            reference=SiteReference.fit(
-                inputs._replace(X=predictor.preprocessing.harmonised(inputs)),
-                task.as_covariates(data.y),
-                scanned_columns(data)[columns],
-            ),
+            reference=SiteReference.fit(data, rows, columns),
         )
 
     @property
@@ -205,7 +204,7 @@ class TrainedModel:
         confounds : DataFrame, Series or array, optional
             Needed if training had confounds.
         site : Series or array, optional
-            Needed if training harmonised sites. A site that it lacked is left as it is.
+            A site that training lacked, or whose measures do not fit its name, counts as new.
         adapt_on : Series or array, optional
             The known outcomes of the rows that estimate each site's effect; missing elsewhere.
             For a time to event: the times, with the events as a second column or in X.
@@ -236,10 +235,6 @@ class TrainedModel:
         if adapt_on is not None:
             target, given = self.target, given | self._adapting_columns(adapt_on, X)
             question = replace(question, adapt_on=("adapt_on == True",))
-        if site is None and question.site is not None and question.site not in table:
-            if adapt_on is None:
-                raise DataError(f"The model was harmonised by '{self.site}': give each row's site.")
-            question = replace(question, site=None)
 
         numbered = {key: [one.reset_index(drop=True) for one in own] for key, own in given.items()}
         source = FrameColumns(table.rename(columns=str).reset_index(drop=True), question, numbered)
@@ -268,23 +263,29 @@ class TrainedModel:
 
         codes = pd.Index(self.sites, dtype=object).get_indexer(labels)
         inputs = Inputs(tables[0].values, tables[1].values, codes)
+        cautions = self._check_sites(inputs)
         # `columns` are views of the inputs, so the checks below see the adapted values.
         adapted = [] if data.adapt is None else self._adapt(inputs, labels, data)
         self.training.refuse_other_levels(columns)
         outliers = self.training.outliers(columns)
         outside = np.any([np.zeros(len(labels), dtype=bool), *outliers.values()], axis=0)
 
-        cautions: list[str] = []
         if new := sorted(set(labels) - {*self.sites, *adapted}):
             if data.adapt is not None:
                 cautions.append(note("unadapted_sites", least=MIN_ADAPT_ROWS, sites=new))
-            elif self.site is not None:
+            elif self.sites and data.site is None:
+                cautions.append(note("no_site", column=self.site))
+            elif self.sites:
                 cautions.append(note("unmet_sites", sites=new))
         if outliers:
             cautions.append(note("far_outside", n=outside.sum(), columns=list(outliers)))
         steps = self.predictor.preprocessing
         in_training = training_scans(data, self.training.fingerprints, steps, inputs, folder)
-        return Application(self.predictor.predict(inputs), outside, in_training, codes, cautions)
+        made = self.predictor.predict(inputs)
+        if adapted and self.site_sizes and self.task.measured_values(data.y) is not None:
+            rows = np.flatnonzero(data.adapt & ~np.isnan(data.y))
+            made = made.plus(own_intercepts((data.y - made.predicted)[rows], labels[rows], labels))
+        return Application(made, outside, in_training, codes, cautions)
 
     def prediction_table(self, predictions: Predictions) -> pd.DataFrame:
         table = self.task.prediction_table(*predictions)
@@ -321,6 +322,23 @@ class TrainedModel:
         TrainedModel
         """
         return read_model(Path(folder), cls)
+
+    def _check_sites(self, inputs: Inputs) -> list[str]:
+        """Take as new, in place, the sites that only share their name with a training site."""
+        assert inputs.site is not None
+        sizes = self.site_sizes or [_USUAL_SITE_SIZE] * len(self.sites)
+        named = np.setdiff1d(inputs.site, -1)
+        steps = self.predictor.preprocessing
+        other = [code for code in named if is_other_site(steps, inputs, code, sizes[code])]
+        if any(_NUMBERED.fullmatch(self.sites[code]) for code in other):
+            # Another study's numbers, some of which fit by chance.
+            other = [c for c in named if c in other or _NUMBERED.fullmatch(self.sites[c])]
+        if not other:
+            return []
+        # Models from before sites had sizes predict as they always did.
+        if renamed := bool(self.site_sizes):
+            inputs.site[np.isin(inputs.site, other)] = -1
+        return [note("other_sites", sites=[self.sites[code] for code in other], renamed=renamed)]
 
     def _adapting_columns(self, adapt_on: Any, X: Any) -> dict[str, list[pd.Series]]:
         """Name the outcome's columns as training did. Any that are not given must be in X."""
@@ -368,11 +386,15 @@ def with_models(finding: Finding) -> tuple[Results, list[TrainedModel]]:
     return replace(results, methods=methods), models
 
 
-def _with_known_sites(predictor: Predictor, data: AnalysisData) -> tuple[Predictor, list[str]]:
-    """Forget the sites that were too small to harmonise, so that they count as new ones."""
-    steps = predictor.preprocessing
-    if steps.combat is None or data.site is None:
-        return predictor, []
-    known = np.flatnonzero(np.bincount(data.site.codes) >= MIN_SITE_ROWS)
-    steps = replace(steps, combat=steps.combat.only_sites(known))
-    return replace(predictor, preprocessing=steps), [data.site.names[at] for at in known]
+def _with_known_sites(predictor: Predictor, data: AnalysisData) -> tuple[Predictor, dict[str, int]]:
+    """Forget the smallest sites, which then count as new ones. Return the others' sizes too."""
+    steps, model = predictor.preprocessing, predictor.model
+    if data.site is None or model.site_intercepts is None:
+        return predictor, {}
+    sizes = np.bincount(data.site.codes)
+    known = np.flatnonzero(sizes >= MIN_SITE_ROWS)
+    stored = Predictor(
+        replace(steps, sites=steps.sites and steps.sites.only_sites(known)),
+        replace(model, site_intercepts=model.site_intercepts[np.append(known, -1)]),
+    )
+    return stored, {data.site.names[at]: int(sizes[at]) for at in known}

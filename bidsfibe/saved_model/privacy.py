@@ -8,7 +8,7 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
+from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
 from bidsfibe.evaluation.preprocessing.steps import Inputs
 
 # Estimators that keep only weights or means, and those that only combine others.
@@ -88,10 +88,10 @@ def reveals_participants(predictor: Predictor, training: Inputs) -> bool:
     if not training.X.shape[1]:
         return False
     blocks = [training.X, training.confounds]
-    combat = predictor.preprocessing.combat
-    if combat is not None and training.site is not None:
+    effects = predictor.preprocessing.sites
+    if effects is not None and training.site is not None:
         for site in np.flatnonzero(np.bincount(training.site) >= MIN_SITE_ROWS):
-            shifted = (combat.shift[site] != 0) & (combat.stretch[site] != 0)
+            shifted = (effects.shift[site] != 0) & (effects.stretch[site] != 0)
             blocks.append(training.X[np.ix_(training.site == site, shifted)])
     return holds_rows(predictor.model.estimator) or any(map(_singles_out, blocks))
 

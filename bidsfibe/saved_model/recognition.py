@@ -112,6 +112,21 @@ def training_scans(
     return np.any(marks, axis=0) if marks else None
 
 
+def is_other_site(steps: Preprocessing, inputs: Inputs, code: int, n_trained: int) -> bool:
+    """Say whether a site's correction moves its namesake's scans away from the training mean."""
+    here = inputs.site == code
+    X, confounds, n = inputs.X[here], inputs.confounds[here], int(np.sum(here))
+    unit = np.where(steps.scaling.gain > 0, steps.scaling.gain * steps.scaling.spread, np.inf)
+    corrected, as_new = (
+        (steps.apply(Inputs(X, confounds, np.full(n, site))).mean(axis=0) - steps.scaling.level)
+        / unit
+        for site in (code, -1)
+    )
+    # Both means are noisy, so the right correction can do so too, by up to about this much.
+    noise = 2 * len(unit) / n_trained + 8 * len(unit) ** 0.5 / min(n, n_trained)
+    return bool(corrected @ corrected - as_new @ as_new > noise)
+
+
 def _in_analysis(model_folder: Path, target: str, X: pd.DataFrame) -> Bools | None:
     """While a model lies in its analysis, mark its people's later or reprocessed scans too.
 

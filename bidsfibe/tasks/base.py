@@ -296,6 +296,14 @@ class Task(ABC):
         """Return what to add to a model's outputs, given a function that predicts its rows."""
         return 0.0
 
+    def within_sites(self, y: np.ndarray, site: Ints) -> np.ndarray:
+        """Return y without the sites' differences, if it can be so changed."""
+        return y
+
+    def site_intercepts(self, y: np.ndarray, outputs: Floats, site: Ints, n_sites: int) -> Floats:
+        """Return what to add to the outputs at each site, given those of the training rows."""
+        return site_means(self.as_numbers(y) - outputs, site, n_sites)
+
     def predicted(self, outputs: Floats) -> np.ndarray:
         return outputs[:, 0]
 
@@ -360,6 +368,10 @@ class HeldOut:
     observed: np.ndarray
     outputs: Floats
     predicted: np.ndarray
+    site: Ints | None = None
+    """Where sites are known, scores are within them, so that a scanner earns nothing."""
+    guessed: Floats | None = None
+    """For values: each prediction's site mean, from which R² and correlations are measured."""
 
     @classmethod
     def gather(
@@ -381,8 +393,10 @@ class HeldOut:
         return len(np.unique(self.rows))
 
     def only(self, marked: Bools) -> Self:
-        names = ("rows", "split", "observed", "outputs", "predicted")
-        return replace(self, **{name: getattr(self, name)[marked] for name in names})
+        arrays: dict[str, Any] = {
+            name: one for name, one in vars(self).items() if isinstance(one, np.ndarray)
+        }
+        return replace(self, **{name: array[marked] for name, array in arrays.items()})
 
     def once(self) -> Self:
         """Keep each row's first prediction, since later repeats are the same people."""
@@ -401,8 +415,11 @@ class HeldOut:
         return float(self._score(score, np.ones((1, len(self.rows))))[0])
 
     def fold_statistics(self) -> Floats:
+        if self.site is not None and self.guessed is None:
+            return np.array([self.only(self.split == k).statistic() for k in np.unique(self.split)])
+        observed, outputs = self._from_guess(self.outputs)
         return np.array(
-            [self.task.fold_statistic(self.observed, self.outputs, fold) for fold in self._folds()]
+            [self.task.fold_statistic(observed, outputs, fold) for fold in _cells(self.split)]
         )
 
     def scores_of(self, outputs: Floats) -> Scores:
@@ -418,23 +435,52 @@ class HeldOut:
         return self._score_outputs(score, outputs, weights)
 
     def _score_outputs(self, score: Score, outputs: Floats, weights: Floats | None) -> Floats:
-        metric = METRICS[score.metric]
+        metric, (observed, outputs) = METRICS[score.metric], self._from_guess(outputs)
         if not score.by_fold:
-            return metric.score(self.observed, outputs, weights)
-        by_fold = [
-            metric.score(
-                self.observed[fold],
-                outputs[..., fold, :],
-                None if weights is None else weights[:, fold],
-            )
-            if len(fold) >= score.min_rows
-            else np.full(len(outputs if weights is None else weights), np.nan)
-            for fold in self._folds()
-        ]
-        return mean_of_defined(np.stack(by_fold, axis=-1))
+            return metric.score(observed, outputs, weights)
+        by_site = self.site is not None and self.guessed is None
+        cells = _cells(self.split, self.site) if by_site else _cells(self.split)
+        cells = [cell for cell in cells if len(cell) >= score.min_rows]
+        if not cells:
+            return np.full(len(outputs if weights is None else weights), np.nan)
+        parts = [None if weights is None else weights[:, cell] for cell in cells]
+        scores = np.column_stack(
+            [
+                metric.score(observed[cell], outputs[..., cell, :], part)
+                for cell, part in zip(cells, parts, strict=True)
+            ]
+        )
+        if self.site is None:
+            return mean_of_defined(scores)
+        return mean_of_defined(scores, np.column_stack(list(map(_size, cells, parts))))
 
-    def _folds(self) -> list[Ints]:
-        return np.split(np.arange(len(self.split)), np.flatnonzero(np.diff(self.split)) + 1)
+    def _from_guess(self, outputs: Floats) -> tuple[np.ndarray, Floats]:
+        if self.guessed is None:
+            return self.observed, outputs
+        beyond = outputs - self.guessed[:, None]
+        is_rounding = np.abs(beyond) < 1e-11 * np.abs(self.observed).max()
+        return self.observed - self.guessed, np.where(is_rounding, 0.0, beyond)
+
+
+def _cells(*keys: Any) -> list[Ints]:
+    """Return the positions that share each combination of the keys."""
+    order = np.lexsort(keys[::-1])
+    return np.split(order, np.flatnonzero(np.diff(np.array(keys)[:, order]).any(axis=0)) + 1)
+
+
+def _size(cell: Ints, weights: Floats | None) -> Floats:
+    """Weigh a cell by its pairs per row. Unlike its rows, those vary as much in a bootstrap of a
+    tiny cell as its score would in new samples."""
+    if weights is None:
+        return np.array([len(cell) - 1.0])
+    total = weights.sum(axis=1)
+    return np.asarray(total - np.square(weights).sum(axis=1) / total)
+
+
+def site_means(values: Floats, site: Ints, n_sites: int = 0) -> Floats:
+    """Return the mean of each site's rows, and 0 for a site without any."""
+    member = site == np.arange(max(n_sites, site.max() + 1))[:, None]
+    return np.asarray(member / np.maximum(member.sum(axis=1, keepdims=True), 1) @ values)
 
 
 Estimator = Callable[[HeldOut], Estimate]

@@ -13,6 +13,7 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError
 from bidsfibe.phrases import shortened
 from bidsfibe.scoring.kernels.estimators import class_probabilities, logistic_layer
+from bidsfibe.scoring.kernels.final_model import with_log_odds
 from bidsfibe.settings import Question
 from bidsfibe.tables.cells import category_key
 from bidsfibe.tables.column import Column, as_text
@@ -32,6 +33,7 @@ _CONTROL = re.compile(
     r"|unaffected|neg(ative)?|absent|sham|placebo|kontrolle|gesund|no|non|not|without)\b"
 )
 _CURVE_THRESHOLDS = np.arange(1, 100) / 100
+_SCALING_STEPS = 30
 # Keeps the odds finite where the training rows separate the classes.
 _LEAST_UNEXPLAINED = 0.02
 
@@ -163,6 +165,12 @@ class Classification(Task):
         residuals = (y[:, None] == np.unique(y)) - chances
         return residuals[:, -outputs.shape[1] :], (chances * (1 - chances))[:, -outputs.shape[1] :]
 
+    def site_intercepts(self, y: np.ndarray, outputs: Floats, site: Ints, n_sites: int) -> Floats:
+        """Leave out the common intercept, which would undo class weights."""
+        observed = np.eye(self.n_classes)[y]
+        common = _log_odds_to_add(observed, outputs, np.zeros_like(site), 1)
+        return _log_odds_to_add(observed, with_log_odds(outputs, common), site, n_sites)
+
     def predicted(self, outputs: Floats) -> np.ndarray:
         return outputs.argmax(axis=1)
 
@@ -229,6 +237,16 @@ def _positive_class(sizes: pd.Series, asked: Any, labels: Mapping[str, str]) -> 
 
 def _keys(name: Any, labels: Mapping[str, str]) -> list[str]:
     return [category_key(text) for text in (str(name), labels.get(str(name))) if text]
+
+
+def _log_odds_to_add(observed: Floats, outputs: Floats, site: Ints, n_sites: int) -> Floats:
+    """Match each site's counts of classes, as if one more of each had been just as expected."""
+    member, added = 1.0 * (site == np.arange(n_sites)[:, None]), np.zeros((n_sites, 1))
+    counts = member @ observed
+    for _ in range(_SCALING_STEPS):
+        expected = member @ with_log_odds(outputs, added[site])
+        added = np.log((counts + 1) / (expected * np.exp(-added) + 1))
+    return added
 
 
 def _calibration(chance: Floats, happened: Bools, n_rows: int) -> dict[str, Any]:

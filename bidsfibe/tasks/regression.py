@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.metrics import METRICS
-from bidsfibe.tasks.base import Estimator, GapTrend, HeldOut, Score, Task
+from bidsfibe.tasks.base import Estimator, GapTrend, HeldOut, Score, Task, site_means
 
 
 class Regression(Task):
@@ -31,6 +31,9 @@ class Regression(Task):
     def exchangeable(self, y: np.ndarray, explained: Floats) -> np.ndarray:
         """Move the residuals (Freedman and Lane)."""
         return y - explained[:, 0]
+
+    def within_sites(self, y: np.ndarray, site: Ints) -> np.ndarray:
+        return y - site_means(y, site)[site] + y.mean()
 
     def offset_and_scale(self, y: np.ndarray) -> tuple[float, float]:
         # Every job comes here, and on few rows `mean` and `std` are mostly overhead.

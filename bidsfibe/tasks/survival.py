@@ -162,6 +162,12 @@ class Survival(Task):
         """Return the log baseline hazard at the horizon: half an event's, if none came by then."""
         return float(np.log(expected_events(y, fitted(), self.horizon)[1] or 0.5 / len(y)))
 
+    def site_intercepts(self, y: np.ndarray, outputs: Floats, site: Ints, n_sites: int) -> Floats:
+        """Return the log ratio of observed to expected events, with one more of each."""
+        expected = expected_events(y, np.maximum(outputs[:, 0] - outputs.max(), -50))[0]
+        found, due = (np.bincount(site, one, n_sites) + 1 for one in (self.cases(y), expected))
+        return np.log(found / due)[:, None]
+
     def check_test_rows(self, y: np.ndarray, fold: str) -> None:
         if not self.cases(y).any():
             raise DataError(

@@ -90,7 +90,7 @@ def evaluate(
     change_of : {"outcome", "features", "both"}, default="outcome"
         What `change` subtracts. Features become change per year if a column `age` shows the time.
     harmonize : bool, default=True
-        Remove the sites' effects with ComBat.
+        Centre the features within sites.
     adapt_on : str, list of str or boolean array, optional
         Estimate a held-out site's effect from these of its rows, which are then not scored.
     folds : int, "site", splitter or list of (train, test), optional

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from neuroCombat import neuroCombat
 
-from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import Combat
 
 
 def test_sites_are_harmonised_as_neurocombat_does():

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bidsfibe import FIBE, TrainedModel
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import Combat
 from tests.evaluation.helpers import evaluate
 
 LATER = np.arange(120) >= 60

@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 from bidsfibe import FIBE, FVS
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.pipeline import fit_model
-from bidsfibe.evaluation.preprocessing.combat import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import Combat
 from bidsfibe.models.recipes import RECIPES
 from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.selection.search import Selection

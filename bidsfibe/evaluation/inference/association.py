@@ -122,7 +122,9 @@ class Evidence:
         outcomes = outcomes - outcomes @ self.basis @ self.basis.T
         squares = np.square(outcomes)
         lengths = np.sqrt(np.maximum(squares.sum(axis=1), squares @ self.weights))[:, None]
-        Y = (outcomes / np.where(lengths > 1e-4, lengths, np.inf)).T
+        Y: Singles = (outcomes / np.where(lengths > 1e-4, lengths, np.inf)).T.astype(
+            np.float32, copy=False
+        )
         products = self.linear.columns.T @ Y
         along = self.linear.along(Y, products)
         weak, unexplained = self._weak_effects(self.linear, along)

@@ -12,7 +12,8 @@ from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
 from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, PairedScores, paired_with
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.preprocessing.least_squares import curves
-from bidsfibe.evaluation.preprocessing.steps import Inputs, evict_cached_fits, prepare
+from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
+from bidsfibe.evaluation.preprocessing.steps import Inputs, evict_cached_fits, scanned_columns
 from bidsfibe.evaluation.summaries.candidates import describe_features
 from bidsfibe.notes import note
 from bidsfibe.parallel.plan import Plan
@@ -44,9 +45,8 @@ def confirm(data: AnalysisData, rows: Ints, seed: int) -> Confirmed:
         ):
             covariates = np.column_stack([covariates, head])
     if site is not None:
-        preprocessing = prepare(data, rows, standardize=True).preprocessing
-        evict_cached_fits()
-        values = preprocessing.harmonised(Inputs(values, confounds, site))
+        effects = SiteEffects.fit(values, site, site.max() + 1, confounds, scanned_columns(data))
+        values = effects.apply(values, site, confounds)
         covariates = np.column_stack([covariates, site[:, None] == np.unique(site)])
     return confirm_features(
         replace(data.X, values=values),

@@ -8,7 +8,6 @@ import numpy as np
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.baselines import DUMMY, SITE_ALONE
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Resampling, Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import ConfoundLeak, PublishedScores, SiteAlone, SiteScore
@@ -25,17 +24,6 @@ def scores_by_site(data: AnalysisData, held_out: HeldOut) -> list[SiteScore]:
     return [SiteScore(name, part.n_rows, {**part.performance()}) for name, part in parts.items()]
 
 
-def count_tiny_sites(cv: CrossValidation) -> int:
-    """Count the sites that are in some training set, but with too few rows to harmonise."""
-    site = cv.load().site
-    if site is None or not cv.load().harmonize:
-        return 0
-    rows = np.array(
-        [np.bincount(site.codes[split.train], minlength=len(site.names)) for split in cv.splits]
-    )
-    return int(((rows > 0) & (rows < MIN_SITE_ROWS)).any(axis=0).sum())
-
-
 def site_alone(
     cv: CrossValidation, resampling: Resampling, like: Selector
 ) -> Plan[SiteAlone | None]:
@@ -44,7 +32,7 @@ def site_alone(
         return None
     if resampling.folds == "site":  # A site that was left out has no effect to learn.
         cv = replace(cv, splits=Resampling(seed=resampling.seed).splits(data))
-    site, dummy = yield [SITE_ALONE.run(cv, like), DUMMY.run(cv, like)]
+    site, dummy = yield [SITE_ALONE.run(cv, like), DUMMY.run(cv.on(_without_site), like)]
     return SiteAlone(site.scored.statistic, site.scored.gain_over(dummy.scored).is_clear)
 
 
@@ -80,6 +68,10 @@ def _as_published(cv: CrossValidation, selector: Selector) -> Plan[Trial | None]
     selection = yield from cv.pipeline(protocol.selector).select(np.arange(len(data.y)))
     cv = replace(cv, splits=[Split(0, fold, *rows) for fold, rows in enumerate(protocol.folds)])
     return (yield from cv.refit(protocol.selector, [selection] * len(cv.splits)))
+
+
+def _without_site(data: AnalysisData) -> AnalysisData:
+    return replace(data, site=None)
 
 
 def _shuffled_features(data: AnalysisData, seed: int) -> AnalysisData:

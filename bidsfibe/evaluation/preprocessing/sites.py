@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS, flat_at_sites
 from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_intercept
+from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS, unmeasured_at_sites
 from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.notes import note
 from bidsfibe.selection.scaling import Scaling, observed_mean
+from bidsfibe.tasks.base import site_means
 
 logger = logging.getLogger(__name__)
 
 
 def decide_harmonization(data: AnalysisData, splits: list[Split]) -> AnalysisData:
-    """Turn ComBat off where test rows come from new sites, whose effects it cannot know."""
+    """Leave the features as measured where the test rows' sites cannot be centred."""
     if data.site is None:
         if data.adapt is not None:
             raise UsageError("--adapt-on needs --site COLUMN and --folds site.")
@@ -30,7 +32,7 @@ def decide_harmonization(data: AnalysisData, splits: list[Split]) -> AnalysisDat
     if data.adapt is not None:
         if not is_new.all():
             raise UsageError("--adapt-on is for sites that a model has not met: add --folds site.")
-        return _noted(replace(data, harmonize=False), [_adaptation_note(data, splits)])
+        return _noted(data, [_adaptation_note(data, splits)])
     if not data.harmonize:
         return data
     if is_new.mean() <= 0.5:
@@ -82,7 +84,7 @@ def _flat_notes(data: AnalysisData) -> list[str]:
     sites = np.flatnonzero(np.bincount(data.site.codes) >= MIN_SITE_ROWS)
     if len(sites) < 2:
         return []
-    _, unmeasured = flat_at_sites(data.X.values, data.site.codes[:, None] == sites)
+    unmeasured = unmeasured_at_sites(data.X.values, data.site.codes[:, None] == sites)
     names, owners = data.X.names, data.X.owners
     found = [
         f"'{names[owners[column]]}' at '{data.site.names[sites[at]]}'"
@@ -106,12 +108,18 @@ class SiteReference:
     scanned: Bools
 
     @classmethod
-    def fit(cls, inputs: Inputs, outcomes: Floats, scanned: Bools) -> Self:
-        """`inputs` are the training rows, after any harmonisation."""
-        covariates = np.hstack([inputs.confounds, outcomes])
+    def fit(cls, data: AnalysisData, rows: Ints, columns: Ints | None = None) -> Self:
+        X, confounds, site = Inputs.of(data, rows, columns)
+        covariates = np.hstack([confounds, data.task.as_covariates(data.y)[rows]])
         scaling = Scaling.fit(covariates)
-        trend = least_squares(with_intercept(scaling.apply(covariates)), inputs.X)
-        return cls(scaling, trend, scanned)
+        design = with_intercept(scaling.apply(covariates))
+        if site is not None and data.harmonize:
+            # The slopes within sites, through the mean of all rows.
+            design[:, 1:] -= site_means(design[:, 1:], site)[site]
+        scanned = scanned_columns(data)
+        return cls(
+            scaling, least_squares(design, X), scanned if columns is None else scanned[columns]
+        )
 
     def shift(self, inputs: Inputs, outcomes: Floats) -> Floats:
         """Return how far these rows of one site lie, on average, from what is expected."""
@@ -134,19 +142,34 @@ def held_out_inputs(
     inputs = Inputs.of(tested or data, split.test, columns)
     if data.adapt is None or data.site is None or inputs.site is None:
         return inputs
-    site, outcomes, scanned = (
-        data.site.codes,
-        data.task.as_covariates(data.y),
-        scanned_columns(data),
-    )
-    reference = SiteReference.fit(
-        Inputs.of(data, split.train, columns),
-        outcomes[split.train],
-        scanned if columns is None else scanned[columns],
-    )
+    site, outcomes = data.site.codes, data.task.as_covariates(data.y)
+    reference = SiteReference.fit(data, split.train, columns)
     for code in np.setdiff1d(inputs.site, site[split.train]):
         rows = np.flatnonzero(data.adapt & (site == code))
         inputs.X[inputs.site == code] -= reference.shift(
             Inputs.of(data, rows, columns), outcomes[rows]
         )
     return inputs
+
+
+def own_intercepts(errors: Floats, error_site: np.ndarray, site: np.ndarray) -> Floats:
+    """Return, for each of `site`, the mean error of its rows to adapt on: 0 if they are few."""
+    by_site = pd.Series(errors).groupby(error_site)
+    means = by_site.mean()[by_site.size() >= MIN_ADAPT_ROWS]
+    return means.reindex(site, fill_value=0.0).to_numpy()
+
+
+def adapting_rows(data: AnalysisData, split: Split) -> Ints:
+    """Return the rows that give new sites their own intercepts. Controls cannot, for a risk."""
+    if data.adapt is None or data.site is None or data.task.measured_values(data.y) is None:
+        return np.empty(0, dtype=np.intp)
+    return np.flatnonzero(data.adapt & ~np.isin(data.site.codes, data.site.codes[split.train]))
+
+
+def guessed_values(data: AnalysisData, split: Split) -> Floats:
+    """Return the test rows' site means: in training, in rows to adapt on, or else of all sites."""
+    assert data.site is not None
+    site, y, rows = data.site.codes, data.y, adapting_rows(data, split)
+    common = y[split.train].mean()
+    means = common + site_means(y[split.train] - common, site[split.train], len(data.site.names))
+    return means[site[split.test]] + own_intercepts(y[rows] - common, site[rows], site[split.test])

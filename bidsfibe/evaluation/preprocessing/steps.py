@@ -1,4 +1,4 @@
-"""Harmonise sites, remove confounds, impute and scale: all fitted on training rows."""
+"""Centre within sites, remove confounds, impute and scale: all fitted on training rows."""
 
 import weakref
 from dataclasses import dataclass, fields, replace
@@ -8,8 +8,8 @@ import numpy as np
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.data import AnalysisData, Role
-from bidsfibe.evaluation.preprocessing.combat import Combat
 from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_intercept
+from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
 from bidsfibe.parallel.cache import ArrayCache
 from bidsfibe.selection.scaling import Scaling, observed_mean
 from bidsfibe.selection.training import Training
@@ -32,17 +32,17 @@ class Inputs(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
     confound_scaling: Scaling
-    combat: Combat | None
+    sites: SiteEffects | None
     confound_slopes: Floats
     scaling: Scaling
 
     def apply(self, inputs: Inputs) -> Floats:
         confounds = self.confound_scaling.apply(inputs.confounds)
-        X = _harmonised(self.combat, inputs, confounds)
+        X = _harmonised(self.sites, inputs, confounds)
         return self.scaling.apply(_without(X, confounds, self.confound_slopes))
 
     def harmonised(self, inputs: Inputs) -> Floats:
-        return _harmonised(self.combat, inputs, self.confound_scaling.apply(inputs.confounds))
+        return _harmonised(self.sites, inputs, self.confound_scaling.apply(inputs.confounds))
 
     def only_columns(self, columns: Ints) -> Self:
         def cut(step: Any) -> Any:
@@ -51,7 +51,7 @@ class Preprocessing:
 
         return replace(
             self,
-            combat=self.combat and cut(self.combat),
+            sites=self.sites and cut(self.sites),
             confound_slopes=self.confound_slopes[:, columns],
             scaling=cut(self.scaling),
         )
@@ -71,10 +71,13 @@ def prepare(data: AnalysisData, rows: Ints, standardize: bool) -> Prepared:
     site = data.harmonize and data.site and data.site.codes.tobytes()
     key = (weakref.ref(data.table), data.roles.tobytes(), site, rows.tobytes(), standardize)
     preprocessing, X = _fitted.get(key, lambda: _fit(data, rows, standardize))
+    y = data.y[rows]
+    if data.harmonize and data.site is not None:
+        y = data.task.within_sites(y, data.site.codes[rows])
     training = Training(
         X=X,
         owners=data.X.owners,
-        y=data.y[rows],
+        y=y,
         task=data.task,
         groups=None if data.groups is None else data.groups[rows],
         keep=data.keep,
@@ -96,27 +99,28 @@ def _fit(data: AnalysisData, rows: Ints, standardize: bool) -> tuple[Preprocessi
     inputs, owners = Inputs.of(data, rows), data.X.owners
     confound_scaling = Scaling.fit(inputs.confounds)
     confounds = confound_scaling.apply(inputs.confounds)
-    combat = None
+    sites = None
     if data.harmonize and data.site is not None and inputs.site is not None:
         scanned = scanned_columns(data)
-        combat = Combat.fit(inputs.X, inputs.site, len(data.site.names), confounds, scanned)
-    X = _harmonised(combat, inputs, confounds)
+        sites = SiteEffects.fit(inputs.X, inputs.site, len(data.site.names), confounds, scanned)
+    X = _harmonised(sites, inputs, confounds)
 
-    slopes, size = np.zeros((0, X.shape[1])), None
+    # What is constant within sites, or given the confounds, is left as rounding error.
+    size = observed_mean(np.abs(inputs.X)) if sites or confounds.size else None
+    slopes = np.zeros((0, X.shape[1]))
     if confounds.size:
         adjusted = ~data.candidates_in(Role.KEPT)[owners]
         slopes = least_squares(with_intercept(confounds), X)[1:] * adjusted
-        size = observed_mean(np.abs(X))
     # Impute after removing confounds; otherwise imputed cells would encode them.
     X = _without(X, confounds, slopes)
     scaling = Scaling.fit(X, standardize, size)
-    return Preprocessing(confound_scaling, combat, slopes, scaling), scaling.apply(X, in_place=True)
+    return Preprocessing(confound_scaling, sites, slopes, scaling), scaling.apply(X, in_place=True)
 
 
-def _harmonised(combat: Combat | None, inputs: Inputs, confounds: Floats) -> Floats:
-    if combat is None or inputs.site is None:
+def _harmonised(sites: SiteEffects | None, inputs: Inputs, confounds: Floats) -> Floats:
+    if sites is None or inputs.site is None:
         return inputs.X
-    return combat.apply(inputs.X, inputs.site, confounds)
+    return sites.apply(inputs.X, inputs.site, confounds)
 
 
 def _without(X: Floats, confounds: Floats, slopes: Floats) -> Floats:

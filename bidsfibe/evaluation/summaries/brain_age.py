@@ -11,9 +11,8 @@ from bidsfibe.arrays import Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.pipeline import Pipeline
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.preprocessing.least_squares import curves, residuals, with_intercept
-from bidsfibe.evaluation.preprocessing.sites import held_out_inputs
+from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Contrast
@@ -255,6 +254,4 @@ def _assign_to_splits(cv: CrossValidation) -> list[Split]:
 def _predict(pipeline: Pipeline, split: Split, selection: Selection) -> Predictions:
     if not len(split.test):
         return Predictions(np.empty((0, 1)), np.empty(0))
-    predictor, columns, _ = pipeline.fit(split.train, selection)
-    data = pipeline.load()
-    return predictor.predict(held_out_inputs(data, split, columns, data.others))
+    return pipeline.predict(split, selection, pipeline.load().others)

@@ -12,16 +12,15 @@ from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Role
 from bidsfibe.evaluation.baselines import CLINICAL, Baseline
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.inference.confirmation import ConfirmationRun
-from bidsfibe.evaluation.inference.diagnostics import count_tiny_sites, scores_by_site
+from bidsfibe.evaluation.inference.diagnostics import scores_by_site
 from bidsfibe.evaluation.inference.permutation import Rerun
 from bidsfibe.evaluation.pipeline import Fitted
-from bidsfibe.evaluation.preprocessing.combat import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.evaluation.summaries.brain_age import contrasts_by_method, with_gaps
 from bidsfibe.evaluation.summaries.candidates import Described
 from bidsfibe.evaluation.summaries.participants import participants
 from bidsfibe.evaluation.summaries.subgroups import score_sections
-from bidsfibe.notes import Note, note, statements_by_topic
+from bidsfibe.notes import Note, statements_by_topic
 from bidsfibe.results import records
 from bidsfibe.results.store import MethodResults, Results, as_saved
 from bidsfibe.selection.base import Selector
@@ -110,7 +109,6 @@ def summarise(
         methods=[
             replace(
                 as_saved(_method_results(run, one, association, reruns.get(one.selector.method))),
-                warnings=_warnings(run),
                 contrasts=list(map(as_saved, contrasts)),
             )
             for one, contrasts in zip(
@@ -196,6 +194,7 @@ def _design(run: TargetRun, data: AnalysisData) -> records.StudyDesign:
         seed=resampling.seed,
         clinical=data.names(*NOT_IMAGING),
         harmonized=data.harmonize,
+        within_sites=data.site is not None,
         train_on=data.train_on,
         outcome=data.outcome,
         change_of=data.change.change_of if data.change else None,
@@ -247,11 +246,6 @@ def _folds(cv: CrossValidation, trial: Trial) -> list[records.FoldResult]:
         )
         for split, selection, statistic in zip(cv.splits, trial.selections, statistics, strict=True)
     ]
-
-
-def _warnings(run: TargetRun) -> list[str]:
-    tiny_sites = count_tiny_sites(run.cv)
-    return [note("tiny_sites", least=MIN_SITE_ROWS, n=tiny_sites)] if tiny_sites else []
 
 
 def _predictions(

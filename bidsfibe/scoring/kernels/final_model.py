@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from bidsfibe.arrays import Floats
+from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring.kernels.estimators import predict_final
 
 
@@ -15,6 +15,10 @@ class Predictions(NamedTuple):
     """One column of predicted values, or one of probabilities for each class."""
     predicted: np.ndarray
 
+    def plus(self, amounts: Floats) -> "Predictions":
+        """Add an amount to each predicted value."""
+        return Predictions(self.outputs + amounts[:, None], self.predicted + amounts)
+
 
 @dataclass(frozen=True, eq=False)
 class FinalModel:
@@ -22,15 +26,21 @@ class FinalModel:
     n_classes: int
     y_offset: float
     y_scale: float
+    site_intercepts: Floats | None = None
+    """Added to the outputs, or to their log odds. One row a site, and a last for a new site."""
 
-    def predict(self, X: Floats) -> Predictions:
+    def predict(self, X: Floats, site: Ints | None = None) -> Predictions:
         outputs, predicted = predict_final(self.estimator, X, self.n_classes)
-        if self.n_classes:
+        if not self.n_classes:
+            outputs = outputs * self.y_scale + self.y_offset
+            predicted = outputs[:, 0]
+        if site is None or self.site_intercepts is None:
             return Predictions(outputs, predicted)
-        outputs = outputs * self.y_scale + self.y_offset
-        return Predictions(outputs, outputs[:, 0])
+        if self.n_classes:  # The class is that of the features, so a scanner earns no accuracy.
+            return Predictions(with_log_odds(outputs, self.site_intercepts[site]), predicted)
+        return Predictions(outputs, predicted).plus(self.site_intercepts[site, 0])
 
-    def linear_weights(self, n_columns: int) -> Floats | None:
+    def linear_weights(self, n_columns: int, site: int | None = None) -> Floats | None:
         """Return the estimator's intercept and weights, if they do give its predictions."""
         weights = _weights(self.estimator)
         width = self.n_classes if self.n_classes > 2 else 1
@@ -43,11 +53,17 @@ class FinalModel:
         expected = weights[0] + X @ weights[1:]
         if self.n_classes:
             expected = softmax(np.pad(expected, ((0, 0), (self.n_classes - width, 0))), axis=1)
-        return (
-            weights
-            if np.allclose(self.predict(X).outputs[:, : expected.shape[1]], expected)
-            else None
-        )
+        if not np.allclose(self.predict(X).outputs[:, : expected.shape[1]], expected):
+            return None
+        if site is not None and self.site_intercepts is not None:
+            own = self.site_intercepts[site]
+            weights[0] += own[1] - own[0] if self.n_classes == 2 else own
+        return weights
+
+
+def with_log_odds(probabilities: Floats, added: Floats) -> Floats:
+    odds = probabilities * np.exp(added)
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def _weights(estimator: Any) -> Floats | None:
