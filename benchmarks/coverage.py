@@ -22,7 +22,10 @@ TABLES = {
     "others": [
         Scenario("regression", 60, 0.5, "fvs"),
         Scenario("regression", 120, 0.3, "twins"),
+        Scenario("regression", 60, 0.5, "fibe"),
         Scenario("classification", 150, 0.3, "sites"),
+        Scenario("classification", 200, 0.3, "15 sites"),
+        Scenario("regression", 200, 0.3, "15 sites"),
         Scenario("regression", 200, 0.5, "spread"),
         Scenario("regression", 300, 0.5, "holdout"),
         Scenario("regression", 150, 0.5, "tree"),

@@ -82,7 +82,7 @@ def real_null(data, scenario, seed, n=80):
         y = y > y[np.arange(n) ^ 1]
     elif scenario == "visits":
         person = np.sort(rng.integers(n // 2, size=n))
-        X, y, design = X[person] + 0.3 * X, y[person] + 0.5 * y[::-1], {"groups": person}
+        X, y, design = rng.normal(X[person], 0.3), rng.normal(y[person], 0.5), {"groups": person}
     else:
         wait, last = rng.exponential(np.exp(-age / 25)), rng.exponential(0.3, n)
         X, y, design = X - ageing, np.minimum(wait, last), {"confounds": age, "event": wait < last}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
 
-from bidsfibe import FIBE, FVS, evaluate
+from bidsfibe import FIBE, FVS, Bayes, evaluate
 from bidsfibe.models.survival import concordance, signed_times
 
 NEW_PEOPLE = 4000
@@ -31,9 +31,10 @@ def simulate(scenario, seed):
         columns["groups"] = family = np.arange(size) // 2
         X, noise = (0.2**0.5 * a + 0.8**0.5 * rng.normal(size=a.shape)[family] for a in (X, noise))
     y = explained**0.5 * X[:, :effects].sum(axis=1) / effects**0.5 + (1 - explained) ** 0.5 * noise
-    if design == "sites":
-        columns["site"] = site = np.arange(size) % 3
-        X = X + rng.normal(size=(3, p))[site]
+    if design.endswith("sites"):
+        sizes = 0.75 ** np.arange(3 if design == "sites" else 15)
+        columns["site"] = site = rng.choice(len(sizes), size, p=sizes / sizes.sum())
+        X, y = X + rng.normal(size=(len(sizes), p))[site], y + rng.normal(0, 0.5, len(sizes))[site]
     if design == "clinical":
         y = y + X[:, -1]
     if task == "survival":
@@ -51,6 +52,15 @@ def true_score(task, y, event, predictions):
     return concordance(signed_times(y, event), risk, np.ones((1, len(y))))[0]
 
 
+def true_score_within_sites(task, y, site, n, predictions):
+    if task == "regression":
+        guess = pd.Series(y[:n]).groupby(site[:n]).mean().reindex(site[n:]).fillna(y[:n].mean())
+        return r2_score(y[n:] - guess.values, predictions["predicted"] - guess.values)
+    parts = [site[n:] == code for code in np.unique(site) if len(set(y[n:][site[n:] == code])) > 1]
+    scores = [true_score(task, y[n:][part], None, predictions[part]) for part in parts]
+    return np.average(scores, weights=np.sum(parts, axis=1))
+
+
 def one_study(scenario, seed):
     """Return the score's and the gain's interval with their truths, and the predictions covered."""
     task, n, _, design = scenario
@@ -61,7 +71,7 @@ def one_study(scenario, seed):
         "positive_class": True if task == "classification" else None,
         "keep": [X.columns[-1]] if design == "clinical" else None,
     }
-    selector = (FVS if design in ("fvs", "tree") else FIBE)(**options)
+    selector = {"fvs": FVS, "tree": FVS, "fibe": FIBE}.get(design, Bayes)(**options)
     if design == "tree":
         selector.set_params(model="tree", max_features=3)
     holdout = 0.2 if design == "holdout" else None
@@ -71,10 +81,13 @@ def one_study(scenario, seed):
         predictions = run.model.predict(X[n:], site=new.get("site"))
     truth = true_score(task, y[n:], new.get("event"), predictions)
     rival, covered = 0.5, np.nan
+    if "site" in new:
+        truth = true_score_within_sites(task, y, columns["site"], n, predictions)
     if task == "regression":
         # Least squares stands in for the baseline's ridge, which barely shrinks one strong column.
         known = np.column_stack([np.ones(len(y)), X[options["keep"] or []]])
         rival = r2_score(y[n:], known[n:] @ np.linalg.lstsq(known[:n], y[:n])[0])
+        rival *= "site" not in new
         covered = np.mean((predictions["lower"] <= y[n:]) & (y[n:] <= predictions["upper"]))
     gain = run.gains["clinical" if design == "clinical" else "dummy"]["interval"]
     return *run.intervals[run.statistic], truth, *gain, truth - rival, covered

@@ -34,11 +34,11 @@ def null_study(scenario, seed, n=60, p=12):
         X, y, design = X + 2 * np.log(age)[:, None], y + 3 * np.log(age), {"confounds": age}
     elif scenario == "slopes":  # Four visits, with slopes in brain and outcome that are unrelated.
         person, visit = np.arange(n) // 4, np.arange(n) % 4 - 1.5
-        X = 0.3 * X + X[person] + visit[:, None] * X[-1 - person]
-        y, design = 0.3 * y + y[person] + visit * y[-1 - person], {"groups": person}
+        X = rng.normal(0, 0.3, X.shape) + X[person] + visit[:, None] * X[-1 - person]
+        y, design = rng.normal(y[person] + visit * y[-1 - person], 0.3), {"groups": person}
     elif scenario == "twins-and-siblings":
         pair = np.arange(n) // 2
-        X, y, design = X[pair] + 0.3 * X[::-1], y[pair] + 0.3 * y[::-1], {"groups": pair // 2}
+        X, y, design = rng.normal(X[pair], 0.3), rng.normal(y[pair], 0.3), {"groups": pair // 2}
     elif scenario == "two-kinds-of-twins":
         pair, shared = np.arange(n) // 2, np.resize([0.8, 0.8, 0.4, 0.4], n)
         both = np.column_stack([X, y])[pair] * shared[:, None] ** 0.5

@@ -34,6 +34,7 @@ class Role(IntEnum):
 CANDIDATES = (Role.IMAGING, Role.KEPT, Role.CLINICAL)
 NOT_IMAGING = (Role.KEPT, Role.CLINICAL, Role.CONFOUND)
 """The columns that imaging must add to."""
+_AS_CANDIDATE = {Role.CONFOUND: Role.KEPT, Role.COVARIATE: Role.IMAGING}
 
 
 class Sites(NamedTuple):
@@ -144,9 +145,8 @@ class AnalysisData:
         """
         chosen = np.flatnonzero(np.isin(self.roles, roles))
         chosen = chosen[~pd.Index(self.table.take(chosen).names).duplicated()]
-        is_scanned = np.isin(self.roles[chosen], (Role.IMAGING, Role.COVARIATE))
         new = np.full(len(self.roles), Role.UNUSED)
-        new[chosen] = np.where(is_scanned, Role.IMAGING, Role.CLINICAL)
+        new[chosen] = [_AS_CANDIDATE.get(role, role) for role in self.roles[chosen]]
         return replace(self, roles=new)
 
 

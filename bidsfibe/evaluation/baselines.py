@@ -13,6 +13,7 @@ from bidsfibe.evaluation.inference.intervals import Scored
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Gain
 from bidsfibe.selection.base import Selector
+from bidsfibe.selection.bayes import Bayes
 from bidsfibe.selection.search import Selection
 
 
@@ -25,8 +26,8 @@ class Baseline:
     """Gives the data that it predicts from."""
     needs: tuple[Role, ...] = CANDIDATES
     """It runs where some column has one of these roles."""
-    selector: Selector | None = None
-    """Without one, it is ridge on all of those columns."""
+    is_lead: bool = False
+    """It is the lead model on all of those columns, and else ridge."""
     is_added_to: bool = False
     """A method's gain is what its features add to these columns, not how far it beats them."""
 
@@ -35,7 +36,7 @@ class Baseline:
 
     def run(self, cv: CrossValidation, like: Selector) -> Plan[Trial]:
         cv = cv.on(self.change)
-        return cv.without_selection(like) if self.selector is None else cv.run(self.selector)
+        return cv.run(_lead(like)) if self.is_lead else cv.without_selection(like)
 
 
 class PairedScores(NamedTuple):
@@ -47,6 +48,10 @@ class PairedScores(NamedTuple):
     @property
     def gain(self) -> Gain:
         return self.model.gain_over(self.baseline)
+
+
+def _lead(like: Selector) -> Selector:
+    return Bayes(balance=like.balance, random_state=like.random_state)
 
 
 def _only(*roles: Role) -> Change:
@@ -73,9 +78,10 @@ DUMMY = Baseline("dummy", "Guessing", "a model that ignores the features", _only
 CLINICAL = Baseline(
     "clinical",
     "Clinical alone",
-    "a ridge model on the clinical, kept and confound columns alone",
+    "the lead model on the clinical, kept and confound columns alone",
     _only(*NOT_IMAGING),
     NOT_IMAGING,
+    is_lead=True,
     is_added_to=True,
 )
 SITE_ALONE = Baseline("site", "Site alone", "a ridge model on the site alone", _site_only)
@@ -85,17 +91,19 @@ BASELINES = (
     Baseline(
         "imaging",
         "Imaging alone",
-        "a ridge model on all imaging features alone",
+        "the lead model on all imaging features alone",
         _only(Role.IMAGING),
         NOT_IMAGING,
+        is_lead=True,
     ),
     CLINICAL,
     Baseline(
         "covariates",
         "Whole-brain measures",
-        "a ridge model on head size and whole-brain measures alone",
+        "the lead model on head size and whole-brain measures alone",
         _only(*_COVARIATES),
         _COVARIATES,
+        is_lead=True,
         is_added_to=True,
     ),
     DUMMY,
@@ -133,12 +141,15 @@ def add_to(
     baseline: Baseline,
     rival: Scored,
 ) -> Plan[PairedScores]:
-    """Add the selected features to a baseline's columns, whose ridge has the score `rival`."""
-    both = yield from cv.refit_beside(baseline.change, selector, selections)
-    if not all(model.is_linear for made in selections for model in made.models):
-        # A model that bends can beat ridge on those columns alone, which is no merit of a feature.
-        alone = cv.on(baseline.change)
-        columns = list(range(len(alone.load().X.names)))
-        own = yield from alone.refit(selector, [Selection(columns, s.models) for s in selections])
-        rival = max(rival, own.scored, key=lambda scored: scored.statistic)
-    return PairedScores(both.scored, rival)
+    """Add the selected features to a baseline's columns, which alone have the score `rival`."""
+    if all(model.is_linear for made in selections for model in made.models):
+        # A straight line would leave the curve of age to any feature that follows it.
+        selector = _lead(selector)
+        models = selector.models(cv.load().task)
+        selections = [Selection(made.model_features, models) for made in selections]
+    # The same model without the features may beat the baseline, which is no merit of theirs.
+    without = [Selection([], made.models) for made in selections]
+    both, own = yield [
+        cv.refit_beside(baseline.change, selector, made) for made in (selections, without)
+    ]
+    return PairedScores(both.scored, max(rival, own.scored, key=lambda scored: scored.statistic))

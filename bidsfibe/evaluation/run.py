@@ -8,6 +8,7 @@ import numpy as np
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.baselines import (
     ALL_FEATURES,
+    CLINICAL,
     DUMMY,
     Baseline,
     PairedScores,
@@ -123,12 +124,13 @@ def _run_target(
     cv: CrossValidation, selectors: list[Selector], resampling: Resampling, compare_models: bool
 ) -> Plan[TargetRun]:
     data, (like, *_) = cv.load(), selectors
+    confirms = any(one.confirms for one in selectors)
     first = yield from named(
         trials=cv.run_all(selectors),
         finals=each(cv.pipeline(one).select(np.arange(len(data.y))) for one in selectors),
         baselines=run_baselines(cv, like),
         site_alone=diagnostics.site_alone(cv, resampling, like),
-        confirmation=run_confirmation(cv) if any(one.confirms for one in selectors) else None,
+        confirmation=run_confirmation(cv) if confirms else None,
     )
     baselines = first.baselines
     completed = [
@@ -142,7 +144,7 @@ def _run_target(
             for selector, (trial, final) in zip(selectors, completed, strict=True)
         ),
         by_model=model_entries(cv, selectors, trials) if compare_models else None,
-        gain=all_features_gain(cv, like, baselines),
+        gain=None if confirms else all_features_gain(cv, like, baselines),
     )
     methods = second.methods
     entries = [
@@ -157,7 +159,8 @@ def _run_target(
         like,
         methods,
         baselines,
-        second.gain,
+        # The lead model reads all features itself.
+        next((m.gains.get(CLINICAL.name) for m in methods if m.selector.confirms), second.gain),
         first.site_alone,
         first.confirmation,
         compare(cv, entries, selected),

@@ -92,7 +92,7 @@ def _refuse_unused_options(settings: Settings, model: TrainedModel) -> None:
         "keep": inputs.issuperset(map(fold, settings.keep)),
         "clinical": inputs.issuperset(map(fold, settings.clinical)),
         "confounds": settings.contrast or confounds.issuperset(map(fold, settings.confounds)),
-        "harmonize": model.site is None,
+        "harmonize": model.predictor.preprocessing.sites is None,
         "change": model.change,
         "change_of": model.change and settings.change_of == model.change.change_of,
         "permutations": not settings.permutations,

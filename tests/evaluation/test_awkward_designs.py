@@ -52,12 +52,12 @@ def test_sites_of_one_class_are_said_to_have_no_auc(study):
     assert any("one class only: 2 of 3" in warning for warning in warnings)
 
 
-def test_a_site_of_one_has_no_r2_and_is_said_to_be_unharmonised(study):
+def test_a_site_of_one_has_no_r2_and_is_not_stored(study):
     X, y = study
     y[0], site = 0.1, np.r_[9, np.arange(47) % 2]
     run = evaluate(FIBE(cv=2), X, y, site=site, folds=2, repeats=3)
     assert run.sites["scores"][-1]["performance"]["r2"] is None
-    assert any("not harmonised" in warning for warning in run.warnings)
+    assert run.model.sites == ["0", "1"]
 
 
 def test_a_model_of_unnamed_columns_tells_confounds_from_features(study):

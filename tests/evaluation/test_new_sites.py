@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bidsfibe import FIBE, TrainedModel
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.site_effects import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
 from tests.evaluation.helpers import evaluate
 
 LATER = np.arange(120) >= 60
@@ -45,7 +45,7 @@ def test_a_feature_that_is_mostly_zero_everywhere_keeps_its_values():
     X = measures(0)[1].to_numpy(copy=True)
     X[:, 0] *= np.arange(120) % 20 == 0
     site, nothing = LATER.astype(int), np.empty((120, 0))
-    harmonised = Combat.fit(X, site, 2, nothing, np.ones(12, bool)).apply(X, site, nothing)
+    harmonised = SiteEffects.fit(X, site, 2, nothing, np.ones(12, bool)).apply(X, site, nothing)
     assert harmonised[:, 0] == pytest.approx(X[:, 0], abs=0.1)
 
 
@@ -64,16 +64,16 @@ def test_left_out_sites_are_treated_as_the_training_sites_are():
     run = evaluate(FIBE(), X, age, site=site, folds="site")
     assert run.baselines["all_features"]["r2"] == pytest.approx(plain, abs=1e-6)
     assert run.performance["r2"] > plain - 0.05
-    assert not run.design["harmonized"] and run.model.site is None
-    assert not any("Harmonising" in warning for warning in run.warnings)
+    assert not run.design["harmonized"] and run.model.predictor.preprocessing.sites is None
     grouped = evaluate(FIBE(), X, age, site=site, folds=GroupKFold(4).split(X, groups=site))
     assert not grouped.design["harmonized"]
 
 
-def test_without_harmonisation_the_site_serves_only_the_scores():
+def test_without_harmonisation_the_features_stay_as_measured():
     X, age, site = sites_of_other_ages(0)
     run = evaluate(FIBE(), X, age, site=site, harmonize=False)
-    pd.testing.assert_frame_equal(run.predictions, evaluate(FIBE(), X, age).predictions)
+    added = run.predictions["predicted"] - evaluate(FIBE(), X, age).predictions["predicted"]
+    assert added.groupby([site, run.predictions["fold"]]).std().max() < 1e-9
     assert [(one["level"], one["n"]) for one in run.subgroups] == [(name, 40) for name in "0123"]
 
 
@@ -83,7 +83,8 @@ def test_adapting_removes_a_scanner_and_keeps_the_ages():
     run = evaluate(FIBE(), X, age, site=site, folds="site", adapt_on=controls)
     assert run.predictions.index.tolist() == X.index[~controls].tolist()
     raw = evaluate(FIBE(), X, age, site=site, folds="site").predictions["predicted"]
-    assert run.performance["r2"] > r2_score(age[~controls], raw[~controls]) + 0.1
+    adapted = run.predictions["predicted"]
+    assert r2_score(age[~controls], adapted) > r2_score(age[~controls], raw[~controls]) + 0.1
 
 
 @pytest.mark.parametrize("classes", [False, True])

@@ -10,10 +10,10 @@ from sklearn.preprocessing import scale
 
 from bidsfibe import FIBE, FVS
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.pipeline import fit_model
-from bidsfibe.evaluation.preprocessing.site_effects import Combat
+from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
 from bidsfibe.models.recipes import RECIPES
 from bidsfibe.saved_model.model import TrainedModel
+from bidsfibe.scoring.kernels.final_model import FinalModel
 from bidsfibe.selection.search import Selection
 from bidsfibe.selection.training import Training
 from bidsfibe.tasks.classification import Classification
@@ -32,22 +32,21 @@ def cohort(n=150, seed=0, p=12):
     return pd.DataFrame(X).add_prefix("x"), y, confounds, site
 
 
-def test_combat_removes_site_effects_and_keeps_the_covariate():
+def test_centring_removes_site_shifts_and_keeps_the_confound():
     X, _, confounds, site = cohort(n=3000)
     X, codes, age = X.to_numpy(), site.factorize()[0], confounds[["age"]].to_numpy()
-    harmonised = Combat.fit(X, codes, 3, age, np.ones(12, bool)).apply(X, codes, age)
-    by_site = pd.DataFrame(harmonised - age).groupby(codes)
-    assert np.ptp(by_site.mean(), axis=0).max() < 0.05
-    assert np.ptp(by_site.std(), axis=0).max() < 0.15
-    assert np.polyfit(age[:, 0], harmonised, 1)[0] == pytest.approx(1, abs=0.1)
+    age = age + codes[:, None]
+    X = X + codes[:, None]
+    centred = SiteEffects.fit(X, codes, 4, age, np.ones(12, bool)).apply(X, codes, age)
+    assert np.ptp(pd.DataFrame(centred - age).groupby(codes).mean(), axis=0).max() < 0.2
+    assert np.polyfit(age[:, 0], centred, 1)[0] == pytest.approx(1, abs=0.1)
 
 
-def test_tiny_and_unseen_sites_are_left_as_they_are():
+def test_unseen_sites_are_left_as_they_are():
     X, _, _, site = cohort()
     X, codes, nothing = X.to_numpy(), site.factorize()[0], np.empty((150, 0))
-    codes[:4] = 3
-    combat = Combat.fit(X, codes, 5, nothing, np.ones(12, bool))
-    assert combat.apply(X[:3], np.array([3, 4, -1]), nothing[:3]) == pytest.approx(X[:3])
+    effects = SiteEffects.fit(X, codes, 5, nothing, np.ones(12, bool))
+    assert effects.apply(X[:2], np.array([4, -1]), nothing[:2]) == pytest.approx(X[:2])
 
 
 def test_leaving_sites_out_scores_each_and_says_when_site_predicts():
@@ -134,7 +133,8 @@ def test_every_model_survives_saving(trained, model, task, tmp_path):
     y = np.argsort(np.argsort(X[:, 0])) // 10 if task.classes else X[:, 0]
     selector = FIBE(model=model, tune=False, cv=2)
     training = Training(X, np.arange(2), y, task)
-    final, _ = fit_model(training, selector, Selection([0, 1], selector.models(task)))
+    estimator, _ = selector.fit_final(training, Selection([0, 1], selector.models(task)))
+    final = FinalModel(estimator, task.n_classes, y_offset=0.0, y_scale=1.0)
     replace(trained, predictor=replace(trained.predictor, model=final)).save(tmp_path)
     loaded = TrainedModel.load(tmp_path).predictor.model
     assert np.array_equal(loaded.predict(X).outputs, final.predict(X).outputs)

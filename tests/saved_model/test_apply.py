@@ -51,8 +51,10 @@ def test_a_model_predicts_and_scores_a_new_cohort(target, options, tmp_path, mon
     results = files.read_json(applied / target / "fibe" / "results.json")
     assert results["n_scored"] == 60
     assert results["performance"][results["statistic"]] > 0.8
-    unseen = ["Sites that the model has not met are not harmonised: 3."]
-    assert results["warnings"] == (unseen if "--site" in options else [])
+    assert results["warnings"] == [
+        "Taken as sites that the model has met: 2.",
+        "Sites that the model has not met get its common intercept: 3.",
+    ]
     table = files.read_tsv(applied / target / "fibe" / "predictions.tsv")
     assert len(table) == 60
     if target != "score":

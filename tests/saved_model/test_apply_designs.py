@@ -107,9 +107,9 @@ def test_a_site_without_controls_is_named_and_not_known_to_the_model():
     control = people["dx"] == "control"
     site = np.where(control, np.resize(["A", "B"], len(X)), "clinic")
     run = evaluate(FIBE(cv=2), X, people["age"], site=site, train_on=control)
-    assert any("site's effect: 'clinic'" in note for note in run.summary.notes)
+    assert any("gaps there: 'clinic'" in note for note in run.summary.notes)
     assert run.model.sites == ["A", "B"]
-    with pytest.warns(UserWarning, match="not harmonised: clinic"):
+    with pytest.warns(UserWarning, match="common intercept: clinic"):
         run.model.predict(X, site=site)
 
 

@@ -89,7 +89,7 @@ def test_single_people_far_outside_are_flagged(model):
 
 
 def test_an_unseen_site_is_warned_of(model):
-    with pytest.warns(UserWarning, match="not harmonised: Z"):
+    with pytest.warns(UserWarning, match="common intercept: Z"):
         model.predict(*parts(people(1).assign(site="Z")))
 
 

@@ -170,6 +170,6 @@ def guessed_values(data: AnalysisData, split: Split) -> Floats:
     """Return the test rows' site means: in training, in rows to adapt on, or else of all sites."""
     assert data.site is not None
     site, y, rows = data.site.codes, data.y, adapting_rows(data, split)
-    common = y[split.train].mean()
+    common = y.mean()
     means = common + site_means(y[split.train] - common, site[split.train], len(data.site.names))
     return means[site[split.test]] + own_intercepts(y[rows] - common, site[rows], site[split.test])
