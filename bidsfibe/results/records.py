@@ -104,11 +104,6 @@ class PermutationTest:
         """Whether no shuffle did as well, so that p is the smallest that they could give."""
         return round((self.p_value_corrected or 1.0) * (self.n + 1)) <= 1
 
-    @property
-    def has_site_means(self) -> bool:
-        """Whether values are scored against their site's mean, which a left-out site lacks."""
-        return self.within_sites and (self.folds != "site" or self.adapted)
-
 
 @dataclass(frozen=True)
 class StudyDesign:
@@ -138,6 +133,11 @@ class StudyDesign:
     change_of: str | None = None
     short_outcome: str = ""
     """`outcome` without its sessions, for an axis or a key."""
+
+    @property
+    def has_site_means(self) -> bool:
+        """Whether values are scored against their site's mean, which a left-out site lacks."""
+        return self.within_sites and (self.folds != "site" or self.adapted)
 
 
 @dataclass(frozen=True)

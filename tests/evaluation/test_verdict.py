@@ -84,7 +84,7 @@ def test_a_curve_in_age_that_brain_and_outcome_share_is_no_finding():
         X["roi0"] += 6 * np.log(age)
         selector, y = FVS(model="ridge", cv=2, keep=["age"]), noise + 4 * np.log(age)
         run = evaluate(selector, X.assign(age=age), y, folds=2, permutations=19)
-        assert run.gains["clinical"]["value"] > 0
+        assert abs(run.gains["clinical"]["value"]) < 0.02
         found.append(run.verdict["predicts"])
     assert sum(found) <= 1
 

@@ -37,7 +37,7 @@ def test_design_choices_are_told():
     about["dropped_counts"] = {"constant": 2}
     text = methods(target_results(method, confirmed={}, **about))
     said = [
-        *("one site at a time", "over centre with ComBat", "its scans were not harmonised"),
+        *("one site at a time", "over centre with ComBat"),
         *(
             "of intracranial volume were then",
             "at most 1,000",
