@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 from bidsfibe import Bayes, evaluate
-from simulations.public_studies import load_task
+from simulations.public_studies import regional_tables
 
 TARGETS = {"ABIDE age": (3.0, 0.56), "FCON1000 age": (4.6, 0.50), "OpenNeuro age": (5.1, 0.36)}
 """The highest error in years, and the lowest R² of the saved model at new sites."""
@@ -41,7 +41,7 @@ def main(data):
     print("| Study | Error | Guessing | R² within | R² at a new site | Adapted, same people |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, (most, least) in TARGETS.items():
-        X, age, people = load_task(name, data)
+        X, age, people = regional_tables(name, data)
         site = people["site"]
         run = evaluate(Bayes(), X, age, site=site)
         plain, adapted = at_new_sites(X, age, site, calibration_rows(site))

@@ -171,13 +171,19 @@ _ABIDE_MISSING = -9999
 _FCON1000_LEFT_OUT = "ICBM_sub41546"
 
 
-def regional_task(name, data):
-    """Return the regional measures and the target as arrays, with two classes as 0 and 1."""
+def regional_tables(name, data):
+    """Return the regional measures, the target, and the other columns about those people."""
     read, target = ACCURACY_TASKS[name]
     X, people = read(Path(data))
     y = people[target]
     known = y.notna() & (y != _ABIDE_MISSING) & (y.index != _FCON1000_LEFT_OUT)
     X, y = X[known].select_dtypes("number"), y[known]
     X = X.loc[:, (X.nunique() > 1) & ~X.columns.str.contains("|".join(_WHOLE_BRAIN))]
+    return X, y, people[known].rename(columns={"SITE_ID": "site"})
+
+
+def regional_task(name, data):
+    """Return the regional measures and the target as arrays, with two classes as 0 and 1."""
+    X, y, _ = regional_tables(name, data)
     codes, classes = pd.factorize(y, sort=True)
     return X.to_numpy(float), codes if len(classes) == 2 else y.to_numpy(float)

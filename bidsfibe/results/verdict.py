@@ -47,8 +47,8 @@ def _target_verdict(results: Results) -> Verdict:
     verdict = Verdict(p_value=test.p_value_corrected, p_is_bound=test.is_bound, method=lead.method)
     if lead.score is None:
         headline = note("unscored", target=results.outcome)
-        verdict = replace(verdict, cautions=_cautions(results, verdict))
-        return _with_text(verdict, headline, note("unscored_details"))
+        verdict = replace(verdict, cautions=_cautions(results, verdict), p_value=None)
+        return _with_text(verdict, headline, _unscored_details(results))
     if _is_related(results, lead, test):
         outcome = Outcome.PREDICTS if _is_useful(results, lead) else Outcome.WEAK
         verdict = replace(verdict, outcome=outcome)
@@ -86,6 +86,10 @@ def cohort_verdict(results: CohortResults) -> Verdict:
     score = _score_text(task, results.score, results.interval)
     details = note("cohort_details", target=target, n=results.n_scored, score=score)
     return _with_text(verdict, note(f"cohort_{verdict.outcome}", target=target), details)
+
+
+def _unscored_details(results: Results) -> str:
+    return note("site_is_outcome" if results.design.within_sites else "unscored_details")
 
 
 def _with_text(verdict: Verdict, headline: str, details: str) -> Verdict:
@@ -166,7 +170,7 @@ def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
         p=not test.is_direct and _p_text(test),
     )
     if method.score is None:
-        text = f"{note('unscored', target=results.outcome)} {note('unscored_details')}"
+        text = f"{note('unscored', target=results.outcome)} {_unscored_details(results)}"
     lost = method.gains["all_features"]
     return MethodVerdict(
         predicts=not doubt,
