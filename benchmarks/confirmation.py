@@ -16,8 +16,8 @@ from sklearn.linear_model import LassoCV, RidgeCV, lars_path
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
+from benchmarks.accuracy import bayes
 from bidsfibe.evaluation.inference.confirmation import confirm
-from bidsfibe.selection.bayes import posterior_mean
 from simulations.planted_effects import (
     CONDITIONS,
     DESIGNS,
@@ -107,11 +107,6 @@ def show_peers(options):
         row(name, *means(options, peer).loc[["false", "found"]].to_numpy())
 
 
-def bayes(X, y, new, seed=0):
-    fit = posterior_mean(X, np.zeros(0, dtype=int), y[:, None], None, seed)
-    return (new @ fit.coef + fit.intercept)[:, 0]
-
-
 def ridge(X, y, new):
     return RidgeCV(PENALTIES).fit(X, y).predict(new)
 
@@ -121,7 +116,12 @@ def expected_r2(study, seed):
     X, new = standardised(study.X), standardised(study.others, study.X)
     y, truth = study.signal + study.noise, new @ study.effects
     lasso = LassoCV(alphas=30, eps=0.02).fit(X, y).predict(new)
-    predictions = {"Bayes": bayes(X, y, new, seed), "Lasso": lasso, "Ridge": ridge(X, y, new)}
+    predictions = {
+        "Bayes": bayes(X, y, new),
+        "Bayes, no curve": bayes(X, y, new, curve=False),
+        "Lasso": lasso,
+        "Ridge": ridge(X, y, new),
+    }
     noise = study.noise.var()
     return {
         name: 1 - (np.mean((truth - predicted) ** 2) + noise) / (truth.var() + noise)
