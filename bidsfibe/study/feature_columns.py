@@ -17,7 +17,7 @@ from bidsfibe.settings import Settings
 from bidsfibe.study.columns.declarations import Declaration, read_features
 from bidsfibe.study.consortia.columns import not_brain_measures
 from bidsfibe.study.joining.measures import COVARIATE, OWN, standard_name
-from bidsfibe.tables.sheet import Sheet
+from bidsfibe.tables.cells import Sheet
 
 _ABOUT_THE_PERSON = re.compile(
     r"age|sex|gender|group|diagnosis|dx|site|scanner|family(_?id)?", re.IGNORECASE

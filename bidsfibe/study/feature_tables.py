@@ -37,10 +37,9 @@ from bidsfibe.study.joining.ids import Scan, parse_scan
 from bidsfibe.study.joining.measures import Measures
 from bidsfibe.study.joining.phenotypes import Phenotypes
 from bidsfibe.tables.bulk import plain_numbers
-from bidsfibe.tables.cells import ID_NAME, SITE_NAME
+from bidsfibe.tables.cells import ID_NAME, SEPARATOR, SITE_NAME, Sheet
 from bidsfibe.tables.numerals import BARE
 from bidsfibe.tables.read import read_sheets
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 logger = logging.getLogger(__name__)
 

@@ -37,9 +37,8 @@ from bidsfibe.study.joining.ids import (
 from bidsfibe.study.joining.measures import Measures, combine
 from bidsfibe.study.joining.phenotypes import Phenotypes, join, join_rows
 from bidsfibe.study.study import Study
-from bidsfibe.tables.cells import fold
+from bidsfibe.tables.cells import SEPARATOR, Sheet, fold
 from bidsfibe.tables.read import read_sheets
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats
-from bidsfibe.tables.cells import is_missing
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
+from bidsfibe.tables.cells import SEPARATOR, Sheet, is_missing
 
 _BLOCK = 100_000  # cells; blocks grow while pandas, which has a cost for each column, reads them
 _LARGEST_BLOCK = 2_000_000

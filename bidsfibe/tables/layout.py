@@ -8,9 +8,8 @@ from unicodedata import normalize
 from bidsfibe.errors import DataError
 from bidsfibe.files import from_cell
 from bidsfibe.phrases import counted
-from bidsfibe.tables.cells import ID_NAME
+from bidsfibe.tables.cells import ID_NAME, SEPARATOR, Sheet
 from bidsfibe.tables.numerals import decimal_mark, points_may_group
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 _HEAD = 60  # the lines that settle the header and the decimal mark
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.files import decode
+from bidsfibe.tables.cells import SEPARATOR, Sheet
 from bidsfibe.tables.layout import find_table
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from jinja2 import Environment, PackageLoader, Template
+
 from bidsfibe import __version__
 from bidsfibe.errors import DataError, InvalidDatasetError, NoMatchError, OutputError, did_you_mean
 from bidsfibe.extract.discovery import Location, describe_producer, find_participants
@@ -19,10 +21,9 @@ from bidsfibe.extract.state import (
     load_states,
 )
 from bidsfibe.extract.tables import existing_tables, extracted_labels
-from bidsfibe.files import write_json, write_text
+from bidsfibe.files import read_json, write_json, write_text
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import shortened
-from bidsfibe.report.participant import write_participant_page
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -257,3 +258,23 @@ def _nothing_found(settings: Settings) -> InvalidDatasetError | NoMatchError:
 
 def _searched(settings: Settings) -> str:
     return ", ".join(map(str, settings.derivatives or (settings.bids_dir,)))
+
+
+def write_participant_page(output_dir: Path, label: str, error: str | None = None) -> None:
+    """Write sub-X.html from the saved sidecars, which other sessions' jobs may have written."""
+    scans = []
+    for session, table in existing_tables(output_dir, label).items():
+        try:
+            sidecar = read_json(table.with_suffix(".json"))
+        except (OSError, ValueError):
+            continue
+        scans.append(sidecar | {"session": session, "table": table.relative_to(output_dir)})
+    page = _template().render(label=label, scans=scans, error=error, version=__version__)
+    write_text(output_dir / f"sub-{label}.html", page)
+
+
+@cache
+def _template() -> Template:
+    loader = PackageLoader("bidsfibe.report")
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template("participant.html")

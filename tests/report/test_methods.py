@@ -37,7 +37,7 @@ def test_design_choices_are_told():
     about["dropped_counts"] = {"constant": 2}
     text = methods(target_results(method, confirmed={}, **about))
     said = [
-        *("one site at a time", "over centre with ComBat"),
+        *("one site at a time", "harmonised with ComBat"),
         *(
             "of intracranial volume were then",
             "at most 1,000",

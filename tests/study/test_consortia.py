@@ -7,7 +7,7 @@ from bidsfibe.atlases.columns import describe_columns
 from bidsfibe.features import Feature
 from bidsfibe.study.consortia.columns import codes_among, not_brain_measures, usual_codes
 from bidsfibe.study.consortia.conventions import apply_conventions
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
+from bidsfibe.tables.cells import SEPARATOR, Sheet
 
 
 def sheet(text, name="table.csv"):

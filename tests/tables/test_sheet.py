@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from bidsfibe.errors import BidsfibeError, DataError, MissingInputError
 from bidsfibe.study.columns.variable import read_variable
 from bidsfibe.tables import bulk, read
+from bidsfibe.tables.cells import SEPARATOR, Sheet
 from bidsfibe.tables.read import read_sheets
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 from tests.study import studies
 
 TABLE = studies.features(names=("Größe µm²", "b", "c"))

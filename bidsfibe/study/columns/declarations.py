@@ -15,9 +15,8 @@ from bidsfibe.files import from_cell, read_json
 from bidsfibe.phrases import counted
 from bidsfibe.settings import Settings
 from bidsfibe.study.consortia.columns import usual_codes
-from bidsfibe.tables.cells import fold, is_missing, means_no_answer, unit_spelling
+from bidsfibe.tables.cells import SEPARATOR, Sheet, fold, is_missing, means_no_answer, unit_spelling
 from bidsfibe.tables.read import read_lines
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from bidsfibe.features import FeatureParts
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
+from bidsfibe.tables.cells import SEPARATOR, Sheet
 
 
 @dataclass

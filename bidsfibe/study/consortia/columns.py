@@ -9,7 +9,7 @@ from bidsfibe.atlases.dictionaries import abcd, adni
 from bidsfibe.atlases.dictionaries.ukb import parse_field
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.study.consortia import find_column, ukb
-from bidsfibe.tables.sheet import Sheet
+from bidsfibe.tables.cells import Sheet
 
 _ABCD_6_NAME = re.compile(r"[a-z]{2,3}_[ypteg]_[a-z0-9]+_\w+")
 _CONSORTIA = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))

@@ -19,8 +19,7 @@ from bidsfibe.study.consortia import (
     with_rows,
 )
 from bidsfibe.study.joining.ids import squeezed
-from bidsfibe.tables.cells import is_missing
-from bidsfibe.tables.sheet import Sheet
+from bidsfibe.tables.cells import Sheet, is_missing
 
 _ABCD_INCLUSION = {
     "T1-weighted": ("mr_y_qc__incl__smri__t1_indicator", "imgincl_t1w_include"),

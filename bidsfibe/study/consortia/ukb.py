@@ -8,8 +8,7 @@ from operator import itemgetter
 from bidsfibe.atlases.dictionaries import ukb
 from bidsfibe.notes import note
 from bidsfibe.study.consortia import Export, brain_measures, find_column, with_column
-from bidsfibe.tables.cells import is_missing, whole
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
+from bidsfibe.tables.cells import SEPARATOR, Sheet, is_missing, whole
 
 EID_NAMES = ("eid", "f.eid", "n_eid", "participant.eid")
 _IMAGING_VISITS = ("2", "3")

@@ -8,9 +8,8 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.phrases import quoted
 from bidsfibe.study.columns.declarations import Declarations, Doubt
 from bidsfibe.study.joining.ids import Scan, loose_key, one_spelling, parse_scan, squeezed
-from bidsfibe.tables.cells import ID_NAME, PERSON_NAME
+from bidsfibe.tables.cells import ID_NAME, PERSON_NAME, SEPARATOR, Sheet
 from bidsfibe.tables.layout import without_summaries
-from bidsfibe.tables.sheet import SEPARATOR, Sheet
 
 # In order of preference. ADNI's VISCODE2 is its VISCODE, made the same in all its phases.
 _SESSION_NAMES = (

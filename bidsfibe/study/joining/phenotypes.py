@@ -16,8 +16,7 @@ from bidsfibe.study.columns.declarations import UNDECLARED, Declaration, Declara
 from bidsfibe.study.columns.variable import Variable, read_variable
 from bidsfibe.study.joining import id_columns
 from bidsfibe.study.joining.ids import Scan, loose_key, nothing_joins, respell, same_session
-from bidsfibe.tables.cells import fold, is_missing
-from bidsfibe.tables.sheet import Sheet
+from bidsfibe.tables.cells import Sheet, fold, is_missing
 
 logger = logging.getLogger(__name__)
 
