@@ -273,7 +273,8 @@ def _smooth_part(spectrum: Spectrum, X: Floats, seed: int) -> tuple[Waves, Float
     for _ in range(2):
         start = qr(features.T @ (features @ start), mode="economic")[0]
     directions = start / np.float32(_FOURIER_PAIRS**0.5)
-    return waves, directions, (features @ directions).astype(float) + means @ directions
+    values = (features @ directions).astype(float) + means @ directions
+    return waves, directions.astype(float), values
 
 
 def _bend(
