@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.features import NOT_APPLICABLE
-from bidsfibe.tables.cells import is_missing
+from bidsfibe.tables.cells import SEPARATOR, is_missing
 from bidsfibe.tables.read import read_lines
-from bidsfibe.tables.sheet import SEPARATOR
 
 MAX_TABLE_BYTES = 10 * 2**20
 
