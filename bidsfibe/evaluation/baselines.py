@@ -142,7 +142,7 @@ def add_to(
     rival: Scored,
 ) -> Plan[PairedScores]:
     """Add the selected features to a baseline's columns, which alone have the score `rival`."""
-    if all(model.is_linear for made in selections for model in made.models):
+    if all(model.is_covered_by_direct_test for made in selections for model in made.models):
         # A straight line would leave the curve of age to any feature that follows it.
         selector = _lead(selector)
         models = selector.models(cv.load().task)
