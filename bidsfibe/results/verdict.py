@@ -139,7 +139,16 @@ def _is_related(results: Results, method: MethodResults, test: PermutationTest) 
 def _is_useful(results: Results, method: MethodResults) -> bool:
     if results.design.clinical:
         return _gain_value(results, method) >= results.task.useful_gain
-    return method.score is not None and method.score >= results.task.useful_score
+    useful = results.task.useful_score
+    if (r := _r_within_left_out_sites(results, method)) is not None and max(r, 0) ** 2 < useful:
+        return False
+    return method.score is not None and method.score >= useful
+
+
+def _r_within_left_out_sites(results: Results, method: MethodResults) -> float | None:
+    """A left-out site has no training mean, so R² is across sites, and only r is within them."""
+    is_across = results.design.within_sites and not results.design.has_site_means
+    return method.performance.get("pearson_r") if is_across else None
 
 
 def _cannot_shuffle(results: Results) -> bool:
@@ -258,9 +267,11 @@ def _warnings(results: Results, method: MethodResults) -> list[str]:
     """Return the sentences that a reader must see beside a method's verdict."""
     n_unscored, n_folds = sum(fold.score is None for fold in method.folds), len(method.folds)
     test, leak = method.permutation, method.confound_leak
+    r = _r_within_left_out_sites(results, method)
     applies = {
         "exploratory": results.exploratory,
         "unscored_folds": 0 < n_unscored < n_folds,
+        "across_sites": r is not None,
         "leak": leak and leak.leaks,
         "few_permutations": test.n < MIN_PERMUTATIONS and not test.sequential,
     }
@@ -269,5 +280,6 @@ def _warnings(results: Results, method: MethodResults) -> list[str]:
         "n_folds": n_folds,
         "least": MIN_PERMUTATIONS,
         "level": LEVEL,
+        "r": r,
     }
     return [note(kind, **values) for kind, holds in applies.items() if holds]

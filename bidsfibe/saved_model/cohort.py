@@ -62,7 +62,7 @@ def cohort_results(
         held_out = _within_sites(held_out, data)
         scored, coverage = score(held_out, data.units, seed), None
         if model.margin is not None:
-            coverage = (np.abs(held_out.predicted - y) <= model.margin).mean()
+            coverage = ((table["lower"].iloc[rows] <= y) & (y <= table["upper"].iloc[rows])).mean()
         results = replace(
             results,
             n_scored=len(rows),
@@ -91,7 +91,7 @@ def _predictions(model: TrainedModel, data: AnalysisData, applied: Application) 
     def with_relatives(marks: Bools | None) -> Ints:
         return np.isin(data.units, [] if marks is None else data.units[marks]).astype(int)
 
-    table, known = model.prediction_table(applied.predictions), np.flatnonzero(~np.isnan(data.y))
+    table, known = model.prediction_table(applied), np.flatnonzero(~np.isnan(data.y))
     if data.observed is not None and data.observed.notna().any():
         observed = data.task.observed_table(data.task.as_known(data.y[known]))
         observed = observed.astype(object).set_axis(known).reindex(table.index)

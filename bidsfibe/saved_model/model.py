@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bidsfibe import files
-from bidsfibe.arrays import Bools, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.assemble import assemble, is_clinical
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.data import AnalysisData
@@ -44,7 +45,7 @@ from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.settings import Question
 from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tables.cells import fold
-from bidsfibe.tasks.base import GapTrend, Task
+from bidsfibe.tasks.base import GapTrend, Task, site_means
 from bidsfibe.tasks.target import stored_task
 
 _NUMBERED = re.compile(r"(site|cent(re|er)|scanner|s)?[\W_]*(\d+|[a-z])", re.IGNORECASE)
@@ -59,6 +60,8 @@ class Application(NamedTuple):
     """The rows that the model was trained on; None if it cannot tell."""
     site: Ints
     """The model's site as which each row was predicted, or -1."""
+    is_new_site: Bools
+    """The rows whose site is neither known nor adapted to."""
     cautions: list[str]
 
 
@@ -122,6 +125,8 @@ class TrainedModel:
     task_settings: dict[str, Any] = field(default_factory=dict)
     """For a time to event: the column of events, its value for the event, and the horizon."""
     site_sizes: list[int] = field(default_factory=list)
+    new_site_spread: float = 0.0
+    """Half the width of a 95% interval for a new site's mean error."""
 
     @classmethod
     def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
@@ -144,6 +149,7 @@ class TrainedModel:
             site=site.column if site else None,
             sites=list(sites),
             site_sizes=list(sites.values()),
+            new_site_spread=_new_site_spread(predictor, inputs, task.measured_values(data.y)),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=task.threshold(data.y, run.selector.balance),
@@ -239,14 +245,15 @@ class TrainedModel:
         numbered = {key: [one.reset_index(drop=True) for one in own] for key, own in given.items()}
         source = FrameColumns(table.rename(columns=str).reset_index(drop=True), question, numbered)
         data = assemble(source, target, question, like=self)
-        predictions, *_, cautions = self.apply(data)
+        applied = self.apply(data)
+        cautions = applied.cautions
         if len(data.left_out):
             cautions.append(
                 note("not_predicted", n=len(data.left_out), reasons=data.left_out.unique())
             )
         for caution in cautions:
             warnings.warn(caution, stacklevel=2)
-        predicted = self.prediction_table(predictions).set_axis(data.ids)
+        predicted = self.prediction_table(applied).set_axis(data.ids)
         return predicted.reindex(source.ids).set_axis(table.index)
 
     def apply(self, data: AnalysisData, folder: Path | None = None) -> Application:
@@ -285,13 +292,15 @@ class TrainedModel:
         if adapted and self.site_sizes and self.task.measured_values(data.y) is not None:
             rows = np.flatnonzero(data.adapt & ~np.isnan(data.y))
             made = made.plus(own_intercepts((data.y - made.predicted)[rows], labels[rows], labels))
-        return Application(made, outside, in_training, codes, cautions)
+        is_new_site = (codes < 0) & ~np.isin(labels, adapted)
+        return Application(made, outside, in_training, codes, is_new_site, cautions)
 
-    def prediction_table(self, predictions: Predictions) -> pd.DataFrame:
-        table = self.task.prediction_table(*predictions)
+    def prediction_table(self, applied: Application) -> pd.DataFrame:
+        table = self.task.prediction_table(*applied.predictions)
         if self.margin is not None:
-            table["lower"] = table["predicted"] - self.margin
-            table["upper"] = table["predicted"] + self.margin
+            margin = np.hypot(self.margin, self.new_site_spread * applied.is_new_site)
+            table["lower"] = table["predicted"] - margin
+            table["upper"] = table["predicted"] + margin
         return table
 
     def save(self, folder: Path | str) -> None:
@@ -398,3 +407,12 @@ def _with_known_sites(predictor: Predictor, data: AnalysisData) -> tuple[Predict
         replace(model, site_intercepts=model.site_intercepts[np.append(known, -1)]),
     )
     return stored, {data.site.names[at]: int(sizes[at]) for at in known}
+
+
+def _new_site_spread(predictor: Predictor, inputs: Inputs, y: Floats | None) -> float:
+    """Take the training sites' mean errors, predicted as new sites, for a sample of sites."""
+    if y is None or inputs.site is None or (k := len(np.unique(inputs.site))) < 2:
+        return 0.0
+    as_new = predictor.predict(inputs._replace(site=np.full(len(y), -1))).predicted
+    errors = site_means(y - as_new, inputs.site)[inputs.site]
+    return float(stats.t.isf(0.025, k) * np.sqrt(np.mean(errors**2) * (k + 1) / (k - 1)))

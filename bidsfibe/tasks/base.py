@@ -398,6 +398,14 @@ class HeldOut:
         }
         return replace(self, **{name: array[marked] for name, array in arrays.items()})
 
+    def compared_cases(self) -> Bools:
+        """Mark the cases that the statistic can compare with someone of their own site and fold."""
+        cases = self.task.cases(self.observed)
+        if self.site is None or self.guessed is not None:
+            return cases
+        cells = pd.Series(self.observed).groupby([self.split, self.site])
+        return cases & (cells.transform("nunique").to_numpy() > 1)
+
     def once(self) -> Self:
         """Keep each row's first prediction, since later repeats are the same people."""
         return self.only(~pd.Index(self.rows).duplicated())

@@ -102,3 +102,30 @@ def test_imaging_gets_no_credit_for_the_curve_of_age(selector, effect):
     run = evaluate(selector.set_params(keep=["age"]), X.assign(age=age), y)
     assert run.gains["clinical"]["value"] == pytest.approx(effect**2 / y.var(), abs=0.05)
     assert run.baselines["clinical"]["r2"] > curve.var() / y.var() - 0.08
+
+
+def test_a_new_sites_interval_allows_for_its_unknown_intercept():
+    rng = np.random.default_rng(4)
+    site, X = np.arange(600) % 30, pd.DataFrame(rng.normal(size=(600, 5))).add_prefix("x")
+    y, seen = rng.normal(X["x0"] + rng.normal(0, 3, 30)[site], 0.5), site < 12
+    model = evaluate(Bayes(), X[seen], y[seen], site=site[seen]).model
+    with pytest.warns(UserWarning, match="common intercept"):
+        table = model.predict(X, site=site)
+    assert ((table["lower"] < y) & (y < table["upper"]))[~seen].mean() > 0.88
+    assert (table["upper"] - table["lower"])[seen].max() < 2.6
+
+
+def test_left_out_sites_need_a_useful_link_within_them():
+    rng = np.random.default_rng(5)
+    site, X = np.arange(1500) % 10, pd.DataFrame(rng.normal(size=(1500, 5))).add_prefix("x")
+    y = rng.normal(2 * site + 0.15 * X["x0"])
+    run = evaluate(Bayes(), X.assign(x0=X["x0"] + 2 * site), y, site=site, folds="site")
+    assert run.performance["r2"] > 0.8 and run.verdict["outcome"] == "weak"
+
+
+def test_a_perfect_score_from_few_pairs_has_a_wide_interval():
+    rng = np.random.default_rng(6)
+    site, ill = np.arange(200) // 3, rng.random(200) < 0.5
+    X = pd.DataFrame(rng.normal(size=(200, 5)) + 3 * ill[:, None]).add_prefix("x")
+    run = evaluate(Bayes(), X, ill, site=site)
+    assert run.performance["roc_auc"] == 1 and run.intervals["roc_auc"][0] < 0.9

@@ -122,7 +122,7 @@ def score(
         held_out,
         held_out.performance(),
         resampled={name: np.concatenate([one[name] for one in batches]) for name in batches[0]},
-        n_cases=len(np.unique(unit[held_out.task.cases(held_out.observed)])),
+        n_cases=len(np.unique(unit[held_out.compared_cases()])),
         n_train=n_train,
     )
     if probes is None or len(probes) < 2:
