@@ -34,6 +34,11 @@ class Baseline:
     def applies(self, data: AnalysisData) -> bool:
         return bool(np.isin(data.roles, self.needs).any())
 
+    def repeats_clinical(self, data: AnalysisData) -> bool:
+        """Say whether it has just the clinical baseline's columns, and so its results."""
+        is_alike = self.is_added_to and self is not CLINICAL
+        return is_alike and np.array_equal(self.change(data).roles, CLINICAL.change(data).roles)
+
     def run(self, cv: CrossValidation, like: Selector) -> Plan[Trial]:
         cv = cv.on(self.change)
         return cv.run(_lead(like)) if self.is_lead else cv.without_selection(like)
@@ -112,8 +117,9 @@ BASELINES = (
 
 def run_baselines(cv: CrossValidation, like: Selector) -> Plan[dict[Baseline, Trial]]:
     baselines = [baseline for baseline in BASELINES if baseline.applies(cv.load())]
-    trials = yield [baseline.run(cv, like) for baseline in baselines]
-    return dict(zip(baselines, trials, strict=True))
+    distinct = [one for one in baselines if not one.repeats_clinical(cv.load())]
+    trials = dict(zip(distinct, (yield [one.run(cv, like) for one in distinct]), strict=True))
+    return {one: trials.get(one) or trials[CLINICAL] for one in baselines}
 
 
 def all_features_gain(
@@ -142,14 +148,16 @@ def add_to(
     rival: Scored,
 ) -> Plan[PairedScores]:
     """Add the selected features to a baseline's columns, which alone have the score `rival`."""
-    if all(model.is_covered_by_direct_test for made in selections for model in made.models):
-        # A straight line would leave the curve of age to any feature that follows it.
+    data = cv.load()
+    as_lead = all(model.is_covered_by_direct_test for made in selections for model in made.models)
+    if as_lead:  # A straight line would leave the curve of age to any feature that follows it.
         selector = _lead(selector)
-        models = selector.models(cv.load().task)
+        models = selector.models(data.task)
         selections = [Selection(made.model_features, models) for made in selections]
-    # The same model without the features may beat the baseline, which is no merit of theirs.
-    without = [Selection([], made.models) for made in selections]
-    both, own = yield [
-        cv.refit_beside(baseline.change, selector, made) for made in (selections, without)
-    ]
-    return PairedScores(both.scored, max(rival, own.scored, key=lambda scored: scored.statistic))
+    both = yield from cv.refit_beside(baseline.change, selector, selections)
+    if not as_lead or baseline.change(data).names(Role.CLINICAL):
+        # Without the features, this model differs from the baseline's and may be the better one.
+        without = [Selection([], made.models) for made in selections]
+        own = yield from cv.refit_beside(baseline.change, selector, without)
+        rival = max(rival, own.scored, key=lambda scored: scored.statistic)
+    return PairedScores(both.scored, rival)

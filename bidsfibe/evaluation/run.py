@@ -192,7 +192,7 @@ def _follow_up(
 def _gains(
     cv: CrossValidation, selector: Selector, trial: Trial, baselines: dict[Baseline, Trial]
 ) -> Plan[dict[str, Gain]]:
-    pairs = yield [
-        paired_with(cv, selector, trial, one, rival.scored) for one, rival in baselines.items()
-    ]
-    return {one.name: pair.gain for one, pair in zip(baselines, pairs, strict=True)}
+    distinct = [one for one in baselines if not one.repeats_clinical(cv.load())]
+    pairs = yield [paired_with(cv, selector, trial, one, baselines[one].scored) for one in distinct]
+    gains = {one.name: pair.gain for one, pair in zip(distinct, pairs, strict=True)}
+    return {one.name: gains.get(one.name) or gains[CLINICAL.name] for one in baselines}
