@@ -101,7 +101,7 @@ class CrossValidation:
     def _score(self, predictions: list[Predictions]) -> Scored:
         data = self.load()
         parts = list(zip(predictions, [len(split.test) for split in self.splits], strict=True))
-        tested = [Predictions(one.outputs[:n], one.predicted[:n]) for one, n in parts]
+        tested = [one.only(slice(n)) for one, n in parts]
         held_out = HeldOut.gather(data.task, data.y, [one.test for one in self.splits], tested)
         if data.site is not None:
             held_out = replace(held_out, site=data.site.codes[held_out.rows])

@@ -111,7 +111,10 @@ class Pipeline:
         offset = training.y_offset + data.task.output_offset(
             training.y, lambda: estimator.predict(chosen.X)
         )
-        model = FinalModel(estimator, data.task.n_classes, offset, training.y_scale)
+        threshold = data.task.threshold(data.y[rows], self.selector.balance)
+        model = FinalModel(
+            estimator, data.task.n_classes, offset, training.y_scale, threshold=threshold
+        )
         if data.site is None:
             return model, models
         outputs, site = model.predict(chosen.X).outputs, data.site.codes[rows]

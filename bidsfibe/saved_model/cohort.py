@@ -56,10 +56,10 @@ def cohort_results(
         warnings=[*_cautions(model, data, applied, n_in_training), *applied.cautions],
         predictions=table,
     )
-    y, (outputs, predicted) = task.as_known(data.y[rows]), applied.predictions
+    y = task.as_known(data.y[rows])
     if len(np.unique(y)) > 1 and task.cases(y).any():
-        held_out = HeldOut(task, rows, np.zeros_like(rows), y, outputs[rows], predicted[rows])
-        held_out = _within_sites(held_out, data)
+        held_out = HeldOut.gather(task, data.y, [rows], [applied.predictions.only(rows)])
+        held_out = _within_sites(replace(held_out, observed=y), data)
         scored, coverage = score(held_out, data.units, seed), None
         if model.margin is not None:
             coverage = ((table["lower"].iloc[rows] <= y) & (y <= table["upper"].iloc[rows])).mean()
@@ -69,7 +69,7 @@ def cohort_results(
             performance={**scored.performance},
             intervals=scored.intervals(),
             interval_coverage=coverage,
-            **score_sections(data, scored, model.threshold, seed),
+            **score_sections(data, scored, seed),
         )
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))

@@ -114,7 +114,7 @@ class TrainedModel:
     predicts: bool
     """The verdict on the pipeline that made it."""
     threshold: float | None = None
-    """The probability above which sensitivity and specificity count a row as positive."""
+    """The probability above which a row is positive, before its site's intercept is added."""
     class_labels: dict[str, str] = field(default_factory=dict)
     reference: SiteReference | None = None
     outcome: str = ""
@@ -152,7 +152,7 @@ class TrainedModel:
             new_site_spread=_new_site_spread(predictor, inputs, task.measured_values(data.y)),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
-            threshold=task.threshold(data.y, run.selector.balance),
+            threshold=predictor.model.threshold,
             class_labels=data.class_labels,
             outcome=data.outcome,
             change=data.change,
@@ -296,7 +296,10 @@ class TrainedModel:
         return Application(made, outside, in_training, codes, is_new_site, cautions)
 
     def prediction_table(self, applied: Application) -> pd.DataFrame:
-        table = self.task.prediction_table(*applied.predictions)
+        outputs, predicted, threshold = applied.predictions
+        table = self.task.prediction_table(outputs, predicted)
+        if threshold is not None:
+            table["threshold"] = threshold
         if self.margin is not None:
             margin = np.hypot(self.margin, self.new_site_spread * applied.is_new_site)
             table["lower"] = table["predicted"] - margin

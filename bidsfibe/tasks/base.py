@@ -329,12 +329,10 @@ class Task(ABC):
         return []
 
     @abstractmethod
-    def sections(
-        self, held_out: "HeldOut", units: Ints, threshold: Any, estimate: "Estimator"
-    ) -> dict[str, Any]:
+    def sections(self, held_out: "HeldOut", units: Ints, estimate: "Estimator") -> dict[str, Any]:
         """Return the task's own fields of the results: `calibration`, and any others.
 
-        `units` is each row's participant or family. `threshold` may differ between predictions.
+        `units` is each row's participant or family.
         """
 
     def fold_statistic(self, y: np.ndarray, outputs: Floats, fold: np.ndarray) -> float:
@@ -372,12 +370,15 @@ class HeldOut:
     """Where sites are known, scores are within them, so that a scanner earns nothing."""
     guessed: Floats | None = None
     """For values: each prediction's site mean, from which R² and correlations are measured."""
+    threshold: Floats | None = None
+    """Of two classes: the probability above which each prediction is positive."""
 
     @classmethod
     def gather(
         cls, task: Task, y: np.ndarray, tests: list[Ints], predictions: list[Predictions]
     ) -> Self:
         rows = np.concatenate(tests)
+        thresholds = [part.threshold for part in predictions if part.threshold is not None]
         return cls(
             task=task,
             rows=rows,
@@ -385,6 +386,7 @@ class HeldOut:
             observed=y[rows],
             outputs=np.concatenate([part.outputs for part in predictions]),
             predicted=np.concatenate([part.predicted for part in predictions]),
+            threshold=np.concatenate(thresholds) if thresholds else None,
         )
 
     @property
@@ -432,11 +434,18 @@ class HeldOut:
 
     def scores_of(self, outputs: Floats) -> Scores:
         """Score other outputs for the same rows, of shape (sets, rows, outputs)."""
-        certain = np.stack([self.task.certain_outputs(self.task.predicted(one)) for one in outputs])
+        certain = np.stack(
+            [self.task.certain_outputs(self._predicted_from(one)) for one in outputs]
+        )
         return {
             name: self._score_outputs(score, certain if score.of_labels else outputs, None)
             for name, score in self.task.scores.items()
         }
+
+    def _predicted_from(self, outputs: Floats) -> np.ndarray:
+        if self.threshold is None:
+            return self.task.predicted(outputs)
+        return (outputs[:, 1] > self.threshold).astype(np.intp)
 
     def _score(self, score: Score, weights: Floats) -> Floats:
         outputs = self.task.certain_outputs(self.predicted) if score.of_labels else self.outputs

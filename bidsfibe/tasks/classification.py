@@ -52,7 +52,7 @@ class DiagnosticAccuracy:
     """Of a target with two classes, from held-out probabilities."""
 
     threshold: float
-    """The mean over folds; each fold's comes from its training rows."""
+    """The mean over rows, each of which has that of its training rows and site."""
     prevalence: float
     """The share of positives among the scored rows, which `ppv` and `npv` hold for."""
     sensitivity: Estimate
@@ -198,18 +198,15 @@ class Classification(Task):
     def label_columns(self) -> list[str]:
         return ["observed", "predicted"]
 
-    def sections(
-        self, held_out: HeldOut, units: Ints, threshold: Any, estimate: Estimator
-    ) -> dict[str, Any]:
+    def sections(self, held_out: HeldOut, units: Ints, estimate: Estimator) -> dict[str, Any]:
         y, outputs, n_rows = held_out.observed, held_out.outputs, held_out.n_rows
         if self.n_classes > 2:
             is_right = outputs.argmax(axis=1) == y
             return {"calibration": _calibration(outputs.max(axis=1), is_right, n_rows)}
         brier = estimate(replace(held_out, task=_BrierOnly(self.classes)))
-        threshold = 0.5 if threshold is None else threshold  # A model of format 1 stores none.
         return {
             "calibration": _calibration(outputs[:, 1], y == 1, n_rows),
-            "diagnostic": _accuracy(y == 1, outputs[:, 1], threshold, units[held_out.rows], brier),
+            "diagnostic": _accuracy(held_out, units[held_out.rows], brier),
         }
 
 
@@ -260,10 +257,11 @@ def _calibration(chance: Floats, happened: Bools, n_rows: int) -> dict[str, Any]
     }
 
 
-def _accuracy(
-    positive: Bools, probability: Floats, threshold: Floats | float, units: Ints, brier: Estimate
-) -> DiagnosticAccuracy:
-    called, prevalence = probability > threshold, float(positive.mean())
+def _accuracy(held_out: HeldOut, units: Ints, brier: Estimate) -> DiagnosticAccuracy:
+    positive, called = held_out.observed == 1, held_out.predicted == 1
+    prevalence = float(positive.mean())
+    # Models of formats 1 and 2 predict the likelier class.
+    threshold = 0.5 if held_out.threshold is None else held_out.threshold
     return DiagnosticAccuracy(
         threshold=float(np.mean(threshold)),
         prevalence=prevalence,
@@ -273,7 +271,7 @@ def _accuracy(
         npv=_share(~positive[~called], units[~called]),
         brier=brier,
         brier_by_chance=prevalence * (1 - prevalence),
-        decision_curve=_decision_curve(positive, probability),
+        decision_curve=_decision_curve(positive, held_out.outputs[:, 1]),
     )
 
 

@@ -40,9 +40,7 @@ class Regression(Task):
         offset = float(y.sum()) / len(y)
         return offset, (float(np.square(y - offset).sum()) / len(y)) ** 0.5 or 1.0
 
-    def sections(
-        self, held_out: HeldOut, units: Ints, threshold: Any, estimate: Estimator
-    ) -> dict[str, Any]:
+    def sections(self, held_out: HeldOut, units: Ints, estimate: Estimator) -> dict[str, Any]:
         """Return the line of observed on predicted."""
         from scipy.stats import linregress
 

@@ -175,9 +175,7 @@ class Survival(Task):
                 "its C-index is undefined. Use fewer or larger folds, or leave those rows out."
             )
 
-    def sections(
-        self, held_out: HeldOut, units: Ints, threshold: Any, estimate: Estimator
-    ) -> dict[str, Any]:
+    def sections(self, held_out: HeldOut, units: Ints, estimate: Estimator) -> dict[str, Any]:
         once = held_out.once()
         return {
             "calibration": self.calibration(once.observed, once.outputs),

@@ -26,7 +26,7 @@ class Counts(Task):
     def prediction_table(self, outputs, predicted):
         return pd.DataFrame({"predicted": np.expm1(predicted)})
 
-    def sections(self, held_out, units, threshold, estimate):
+    def sections(self, held_out, units, estimate):
         return {"calibration": {"mean_error": np.mean(held_out.predicted - held_out.observed)}}
 
 

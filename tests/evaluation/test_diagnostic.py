@@ -13,14 +13,15 @@ from bidsfibe.tasks.classification import Classification
 
 def accuracy(positive, probability, threshold, rows):
     outputs, y = np.column_stack([1 - probability, probability]), positive.astype(int)
-    held_out = HeldOut(Classification((0, 1)), rows, 0 * rows, y, outputs, outputs.argmax(axis=1))
+    called, own = (outputs[:, 1] > threshold).astype(int), np.full(len(y), threshold)
+    held_out = HeldOut(Classification((0, 1)), rows, 0 * rows, y, outputs, called, threshold=own)
     units = np.arange(rows.max() + 1)
 
     def estimate(predictions):
         found = score(predictions, units, 0)
         return Estimate(found.statistic, found.intervals()["brier"])
 
-    return held_out.task.sections(held_out, units, threshold, estimate)["diagnostic"]
+    return held_out.task.sections(held_out, units, estimate)["diagnostic"]
 
 
 def calibrated(n, seed):

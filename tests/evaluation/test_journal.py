@@ -78,6 +78,8 @@ def test_each_fold_is_called_at_the_threshold_of_its_training_rows():
     threshold = table["fold"].map(lambda fold: ill[table["fold"] != fold].mean())
     called = table["probability_ill"] > threshold
     assert threshold.nunique() > 1
+    assert table["threshold"].tolist() == pytest.approx(threshold.tolist())
+    assert (called == (table["predicted"] == "ill")).all()
     assert run.diagnostic["threshold"] == pytest.approx(threshold.mean())
     assert run.diagnostic["sensitivity"]["value"] == pytest.approx(called[ill].mean())
     assert run.diagnostic["npv"]["value"] == pytest.approx(1 - ill[~called].mean())

@@ -27,7 +27,7 @@ class _StatisticOnly(HeldOut):
         return {name: self._score(self.task.scores[name], weights)}
 
 
-def score_sections(data: AnalysisData, scored: Scored, threshold: Any, seed: int) -> dict[str, Any]:
+def score_sections(data: AnalysisData, scored: Scored, seed: int) -> dict[str, Any]:
     """Return the task's own sections, and `subgroups`."""
 
     def estimate(held_out: HeldOut) -> Estimate:
@@ -37,7 +37,7 @@ def score_sections(data: AnalysisData, scored: Scored, threshold: Any, seed: int
     held_out, site = scored.held_out, data.site.column if data.site else None
     people = described_columns(data)
     subgroups = subgroup_scores(held_out, people, site, data.units, seed, scored.n_train)
-    return data.task.sections(held_out, data.units, threshold, estimate) | {"subgroups": subgroups}
+    return data.task.sections(held_out, data.units, estimate) | {"subgroups": subgroups}
 
 
 def subgroup_scores(

@@ -142,7 +142,6 @@ def _method_results(
 ) -> MethodResults:
     data, selector, scored = run.cv.load(), method.selector, method.trial.scored
     task, held_out, final = data.task, scored.held_out, method.final.renamed(data.X.names)
-    thresholds = [task.threshold(data.y[split.train], selector.balance) for split in run.cv.splits]
     absent = {"covariates": None}
     predictions, trend = _predictions(run.cv, held_out, method.others)
     return MethodResults(
@@ -161,7 +160,7 @@ def _method_results(
         sites=records.SiteResults(scores_by_site(data, held_out), run.site_alone)
         if run.site_alone
         else None,
-        **score_sections(data, scored, np.array(thresholds)[held_out.split], run.cv.seed),
+        **score_sections(data, scored, run.cv.seed),
         confound_leak=method.confound_leak,
         published_protocol=method.published_protocol,
         warnings=[],
@@ -268,6 +267,8 @@ def _prediction_table(cv: CrossValidation, data: AnalysisData, held_out: HeldOut
         data.task.observed_table(held_out.observed),
         data.task.prediction_table(held_out.outputs, held_out.predicted),
     ]
+    if held_out.threshold is not None:
+        parts.append(pd.DataFrame({"threshold": held_out.threshold}))
     return pd.concat(parts, axis=1).set_axis(data.ids[held_out.rows])
 
 

@@ -9,11 +9,20 @@ from scipy.special import softmax
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.scoring.kernels.estimators import predict_final
 
+# A model without features gives everyone the threshold itself, up to rounding.
+_ROUNDING = 1e-9
+
 
 class Predictions(NamedTuple):
     outputs: Floats
     """One column of predicted values, or one of probabilities for each class."""
     predicted: np.ndarray
+    threshold: Floats | None = None
+    """Of two classes: the probability above which each row is predicted as positive."""
+
+    def only(self, rows: Ints | slice) -> "Predictions":
+        threshold = None if self.threshold is None else self.threshold[rows]
+        return Predictions(self.outputs[rows], self.predicted[rows], threshold)
 
     def plus(self, amounts: Floats) -> "Predictions":
         """Add an amount to each predicted value."""
@@ -28,17 +37,26 @@ class FinalModel:
     y_scale: float
     site_intercepts: Floats | None = None
     """Added to the outputs, or to their log odds. One row a site, and a last for a new site."""
+    threshold: float | None = None
+    """Of two classes, before any site's intercept. Without it, the likeliest class is predicted."""
 
     def predict(self, X: Floats, site: Ints | None = None) -> Predictions:
         outputs, predicted = predict_final(self.estimator, X, self.n_classes)
+        added = None if site is None or self.site_intercepts is None else self.site_intercepts[site]
         if not self.n_classes:
             outputs = outputs * self.y_scale + self.y_offset
-            predicted = outputs[:, 0]
-        if site is None or self.site_intercepts is None:
-            return Predictions(outputs, predicted)
-        if self.n_classes:  # The class is that of the features, so a scanner earns no accuracy.
-            return Predictions(with_log_odds(outputs, self.site_intercepts[site]), predicted)
-        return Predictions(outputs, predicted).plus(self.site_intercepts[site, 0])
+            made = Predictions(outputs, outputs[:, 0])
+            return made if added is None else made.plus(added[:, 0])
+
+        def at_site(chances: Floats) -> Floats:
+            return chances if added is None else with_log_odds(chances, added)
+
+        # The class is that of the features, so a scanner earns no accuracy.
+        if self.threshold is None:
+            return Predictions(at_site(outputs), predicted)
+        predicted = (outputs[:, 1] > self.threshold + _ROUNDING).astype(np.intp)
+        borderline = np.tile([1 - self.threshold, self.threshold], (len(X), 1))
+        return Predictions(at_site(outputs), predicted, at_site(borderline)[:, 1])
 
     def linear_weights(self, n_columns: int, site: int | None = None) -> Floats | None:
         """Return the estimator's intercept and weights, if they do give its predictions."""
