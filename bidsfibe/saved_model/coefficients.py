@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats
+from bidsfibe.data.encoding import Levels
 from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.steps import Inputs
 
@@ -40,9 +41,18 @@ def linear_formula(predictor: Predictor, site: int | None) -> Floats | None:
 
 
 def coefficient_table(
-    predictor: Predictor, terms: pd.DataFrame, sites: list[str], classes: list[Any]
+    predictor: Predictor,
+    units: dict[str, str | None],
+    levels: Levels,
+    sites: list[str],
+    classes: list[Any],
 ) -> pd.DataFrame | None:
-    """Return a block of `terms` for each site, then for any other, and for each of many classes."""
+    """Return a block of terms for each site, then for any other, and for each of many classes.
+
+    `units` has each feature and then each confound.
+    """
+    rows = [(name, level, units[name]) for name in units for level in levels.get(name) or (None,)]
+    terms = pd.DataFrame([("(intercept)", None, None), *rows], columns=["term", "level", "unit"])
     blocks = []
     for code, site in [*enumerate(sites), (None, None)]:
         if (formula := linear_formula(predictor, code)) is None:

@@ -1,6 +1,5 @@
 """A fitted pipeline that can be saved, and applied to another cohort without running its code."""
 
-import re
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,10 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bidsfibe import files
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Ints
 from bidsfibe.data.assemble import assemble, is_clinical
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.data import AnalysisData
@@ -24,7 +22,6 @@ from bidsfibe.data.encoding import (
 )
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
 from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS, SiteReference, own_intercepts
 from bidsfibe.evaluation.preprocessing.steps import Inputs
 from bidsfibe.evaluation.run import Finding
@@ -35,21 +32,19 @@ from bidsfibe.notes import note
 from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.saved_model.coefficients import coefficient_table
 from bidsfibe.saved_model.files import read_model, write_model
-from bidsfibe.saved_model.privacy import reveals_participants
-from bidsfibe.saved_model.recognition import is_other_site, training_scans
+from bidsfibe.saved_model.privacy import reveals_participants, without_small_sites
+from bidsfibe.saved_model.recognition import forget_namesake_sites, training_scans
 from bidsfibe.saved_model.training_cohort import (
     TrainingCohort,
+    new_site_spread,
     numeric_columns,
 )
 from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.settings import Question
 from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tables.cells import fold
-from bidsfibe.tasks.base import GapTrend, Task, site_means
+from bidsfibe.tasks.base import GapTrend, Task
 from bidsfibe.tasks.target import stored_task
-
-_NUMBERED = re.compile(r"(site|cent(re|er)|scanner|s)?[\W_]*(\d+|[a-z])", re.IGNORECASE)
-_USUAL_SITE_SIZE = 20
 
 
 class Application(NamedTuple):
@@ -133,7 +128,7 @@ class TrainedModel:
         (predictor, columns, _), rows, task = run.fitted, np.arange(len(data.y)), data.task
         X, inputs = data.X.take(np.unique(data.X.owners[columns])), Inputs.of(data, rows, columns)
         site, held_out = data.site, run.trial.scored.held_out
-        stored, sites = _with_known_sites(predictor, data)
+        stored, sites = without_small_sites(predictor, data)
         return cls(
             predictor=stored,
             training=TrainingCohort.of(data, rows, columns),
@@ -149,7 +144,7 @@ class TrainedModel:
             site=site.column if site else None,
             sites=list(sites),
             site_sizes=list(sites.values()),
-            new_site_spread=_new_site_spread(predictor, inputs, task.measured_values(data.y)),
+            new_site_spread=new_site_spread(predictor, inputs, task.measured_values(data.y)),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=predictor.model.threshold,
@@ -186,15 +181,8 @@ class TrainedModel:
     def coefficients(self) -> pd.DataFrame | None:
         """The content of coefficients.tsv, if the model is linear."""
         names = [*(feature.name for feature in self.features), *self.confounds]
-        terms = [
-            (name, level, self.training.units.get(name))
-            for name in names
-            for level in self.levels.get(name) or (None,)
-        ]
-        table = pd.DataFrame(
-            [("(intercept)", None, None), *terms], columns=["term", "level", "unit"]
-        )
-        return coefficient_table(self.predictor, table, self.sites, classes=self.classes)
+        units = {name: self.training.units.get(name) for name in names}
+        return coefficient_table(self.predictor, units, self.levels, self.sites, self.classes)
 
     def predict(
         self, X: Any, confounds: Any = None, site: Any = None, *, adapt_on: Any = None
@@ -270,7 +258,8 @@ class TrainedModel:
 
         codes = pd.Index(self.sites, dtype=object).get_indexer(labels)
         inputs = Inputs(tables[0].values, tables[1].values, codes)
-        cautions = self._check_sites(inputs)
+        steps = self.predictor.preprocessing
+        cautions = forget_namesake_sites(steps, inputs, self.sites, self.site_sizes)
         # `columns` are views of the inputs, so the checks below see the adapted values.
         adapted = [] if data.adapt is None else self._adapt(inputs, labels, data)
         self.training.refuse_other_levels(columns)
@@ -286,7 +275,6 @@ class TrainedModel:
                 cautions.append(note("unmet_sites", sites=new))
         if outliers:
             cautions.append(note("far_outside", n=outside.sum(), columns=list(outliers)))
-        steps = self.predictor.preprocessing
         in_training = training_scans(data, self.training.fingerprints, steps, inputs, folder)
         made = self.predictor.predict(inputs)
         if adapted and self.site_sizes and self.task.measured_values(data.y) is not None:
@@ -335,23 +323,6 @@ class TrainedModel:
         """
         return read_model(Path(folder), cls)
 
-    def _check_sites(self, inputs: Inputs) -> list[str]:
-        """Take as new, in place, the sites that only share their name with a training site."""
-        assert inputs.site is not None
-        sizes = self.site_sizes or [_USUAL_SITE_SIZE] * len(self.sites)
-        named = np.setdiff1d(inputs.site, -1)
-        steps = self.predictor.preprocessing
-        other = [code for code in named if is_other_site(steps, inputs, code, sizes[code])]
-        if any(_NUMBERED.fullmatch(self.sites[code]) for code in other):
-            # Another study's numbers, some of which fit by chance.
-            other = [c for c in named if c in other or _NUMBERED.fullmatch(self.sites[c])]
-        if not other:
-            return []
-        # Models from before sites had sizes predict as they always did.
-        if renamed := bool(self.site_sizes):
-            inputs.site[np.isin(inputs.site, other)] = -1
-        return [note("other_sites", sites=[self.sites[code] for code in other], renamed=renamed)]
-
     def _adapting_columns(self, adapt_on: Any, X: Any) -> dict[str, list[pd.Series]]:
         """Name the outcome's columns as training did. Any that are not given must be in X."""
         known = aligned(adapt_on, X, "adapt_on").infer_objects()
@@ -396,26 +367,3 @@ def with_models(finding: Finding) -> tuple[Results, list[TrainedModel]]:
         for saved, model in zip(results.methods, models, strict=True)
     ]
     return replace(results, methods=methods), models
-
-
-def _with_known_sites(predictor: Predictor, data: AnalysisData) -> tuple[Predictor, dict[str, int]]:
-    """Forget the smallest sites, which then count as new ones. Return the others' sizes too."""
-    steps, model = predictor.preprocessing, predictor.model
-    if data.site is None or model.site_intercepts is None:
-        return predictor, {}
-    sizes = np.bincount(data.site.codes)
-    known = np.flatnonzero(sizes >= MIN_SITE_ROWS)
-    stored = Predictor(
-        replace(steps, sites=steps.sites and steps.sites.only_sites(known)),
-        replace(model, site_intercepts=model.site_intercepts[np.append(known, -1)]),
-    )
-    return stored, {data.site.names[at]: int(sizes[at]) for at in known}
-
-
-def _new_site_spread(predictor: Predictor, inputs: Inputs, y: Floats | None) -> float:
-    """Take the training sites' mean errors, predicted as new sites, for a sample of sites."""
-    if y is None or inputs.site is None or (k := len(np.unique(inputs.site))) < 2:
-        return 0.0
-    as_new = predictor.predict(inputs._replace(site=np.full(len(y), -1))).predicted
-    errors = site_means(y - as_new, inputs.site)[inputs.site]
-    return float(stats.t.isf(0.025, k) * np.sqrt(np.mean(errors**2) * (k + 1) / (k - 1)))

@@ -1,12 +1,14 @@
-"""Look inside a fitted estimator: does it hold people's values, and are its trees sound?"""
+"""Keep people's values out of a model, say where they remain, and check that its trees are sound."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bidsfibe.arrays import Floats, Ints
+from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
 from bidsfibe.evaluation.preprocessing.steps import Inputs
@@ -100,3 +102,19 @@ def _singles_out(X: Floats) -> bool:
     """Return whether, in some column, one row differs from all the others or alone has a value."""
     counts = [np.fmin.reduce(X) < X, np.fmax.reduce(X) > X, ~np.isnan(X)]
     return any((marks.sum(axis=0) == 1).any() for marks in counts)
+
+
+def without_small_sites(
+    predictor: Predictor, data: AnalysisData
+) -> tuple[Predictor, dict[str, int]]:
+    """Forget the smallest sites, which then count as new ones. Return the others' sizes too."""
+    steps, model = predictor.preprocessing, predictor.model
+    if data.site is None or model.site_intercepts is None:
+        return predictor, {}
+    sizes = np.bincount(data.site.codes)
+    known = np.flatnonzero(sizes >= MIN_SITE_ROWS)
+    stored = Predictor(
+        replace(steps, sites=steps.sites and steps.sites.only_sites(known)),
+        replace(model, site_intercepts=model.site_intercepts[np.append(known, -1)]),
+    )
+    return stored, {data.site.names[at]: int(sizes[at]) for at in known}

@@ -4,6 +4,7 @@ A hash is far shorter than the values that it is made from, so very many sets of
 same one. It can confirm a scan that someone already holds, and cannot give one back.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -20,7 +21,10 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.columns import PARTICIPANT
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.preprocessing.steps import Inputs, Preprocessing
+from bidsfibe.notes import note
 
+_NUMBERED = re.compile(r"(site|cent(re|er)|scanner|s)?[\W_]*(\d+|[a-z])", re.IGNORECASE)
+_USUAL_SITE_SIZE = 20
 _MAX_COLUMNS = 32
 _FALSE_MATCH_BITS = 20  # one new scan in a million matches by chance
 _HIDING_BITS = 12  # by which a row must exceed its hash, so that thousands of others share that
@@ -112,7 +116,25 @@ def training_scans(
     return np.any(marks, axis=0) if marks else None
 
 
-def is_other_site(steps: Preprocessing, inputs: Inputs, code: int, n_trained: int) -> bool:
+def forget_namesake_sites(
+    steps: Preprocessing, inputs: Inputs, sites: list[str], sizes: list[int]
+) -> list[str]:
+    """Take as new, in place, the sites that only share their name with a training site. Say so."""
+    assert inputs.site is not None
+    named, n_trained = np.setdiff1d(inputs.site, -1), sizes or [_USUAL_SITE_SIZE] * len(sites)
+    other = [code for code in named if _is_other_site(steps, inputs, code, n_trained[code])]
+    if any(_NUMBERED.fullmatch(sites[code]) for code in other):
+        # Another study's numbers, some of which fit by chance.
+        other = [code for code in named if code in other or _NUMBERED.fullmatch(sites[code])]
+    if not other:
+        return []
+    # Models from before sites had sizes predict as they always did.
+    if renamed := bool(sizes):
+        inputs.site[np.isin(inputs.site, other)] = -1
+    return [note("other_sites", sites=[sites[code] for code in other], renamed=renamed)]
+
+
+def _is_other_site(steps: Preprocessing, inputs: Inputs, code: int, n_trained: int) -> bool:
     """Say whether a site's correction moves its namesake's scans away from the training mean."""
     here = inputs.site == code
     X, confounds, n = inputs.X[here], inputs.confounds[here], int(np.sum(here))

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from scipy import stats
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.checks import refuse_unlike_training
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.errors import DataError
-from bidsfibe.evaluation.preprocessing.steps import scanned_columns
+from bidsfibe.evaluation.pipeline import Predictor
+from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.saved_model.recognition import Fingerprints
+from bidsfibe.tasks.base import site_means
 
 _MIN_PEOPLE = 5  # behind any number that is stored
 _MIN_FOR_TAILS = 2 * _MIN_PEOPLE
@@ -273,3 +276,12 @@ def numeric_columns(table: EncodedTable) -> dict[str, Floats]:
         for name, start in zip(table.names, starts, strict=True)
         if name not in table.levels
     }
+
+
+def new_site_spread(predictor: Predictor, inputs: Inputs, y: Floats | None) -> float:
+    """Take the training sites' mean errors, predicted as new sites, for a sample of sites."""
+    if y is None or inputs.site is None or (k := len(np.unique(inputs.site))) < 2:
+        return 0.0
+    as_new = predictor.predict(inputs._replace(site=np.full(len(y), -1))).predicted
+    errors = site_means(y - as_new, inputs.site)[inputs.site]
+    return float(stats.t.isf(0.025, k) * np.sqrt(np.mean(errors**2) * (k + 1) / (k - 1)))
