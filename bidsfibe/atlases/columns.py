@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from bidsfibe.arrays import Floats
 from bidsfibe.atlases.dictionaries import abcd, adni, spelled_out, ukb
 from bidsfibe.atlases.names import (
     TRACTS,
@@ -27,7 +30,8 @@ from bidsfibe.atlases.regions import (
     spelling_key,
     without_resolution,
 )
-from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature, FeatureParts
+from bidsfibe.atlases.words import match_names
+from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature, FeatureParts
 
 CONSORTIA = {
     "enigma": spelled_out.describe_enigma,
@@ -43,34 +47,43 @@ _SURFACE_MEASURE = "thickness|thicknessstd|area|volume|meancurv|gauscurv|foldind
 # What aparcstats2table and asegstats2table call their measures.
 _TABLE_MEASURES = {"meancurv": "curvature", "mean": "intensity", "std": "intensity_sd"}
 _SURFACE_COLUMN = re.compile(rf"([lr])h[_.](.+)[_.]({_SURFACE_MEASURE})", re.IGNORECASE)
-_SEGMENT_COLUMN = re.compile(
-    r"((?:ctx|wm|left|right).+)[-_. ](volume|thickness|area|suvr)", re.IGNORECASE
-)
 _PARCEL_COLUMN = re.compile(rf"(?:[lr]h[_.])?(.+?)(?:[_.]({_SURFACE_MEASURE}))?", re.DOTALL)
 _STANDARD_NAME = re.compile(r"([A-Za-z0-9]+)_(?:([LR])_)?(.+)")
+_SIDE = re.compile(r"(?<![a-z])([lr]h?|left|right)(?![a-z0-9])", re.IGNORECASE)
 _NUMBER = re.compile(r"\d\d")
-_SIDED = re.compile(r"(?i:[lr]h?|left|right)[-_. ]")
-_FEWEST_AREAS = 50  # a few names such as L_V1 or R_44 could be from any atlas
+_LARGE_TOTALS = (HEAD_SIZE, "stiv", "BrainSeg", "TotalGray", "TotalWhite", "TotalCSF")
+_MILLILITRES = (20, 3000)
 
 
 def describe_columns(
     columns: Sequence[str], first_header: str = "", file_name: str = ""
 ) -> list[Feature | None]:
     """Describe a table's columns, including those that are only clear beside the others."""
-    found = [describe_column(column, first_header) for column in columns]
-    unknown = [column for column, feature in zip(columns, found, strict=True) if not feature]
-    for source, described in (
-        ("enigma", spelled_out.describe_enigma_dti(unknown, file_name)),
-        ("table", _glasser_areas(unknown)),
-    ):
-        found = [
-            _feature(column, source, described[column]) if column in described else feature
-            for column, feature in zip(columns, found, strict=True)
-        ]
-    return _with_schaefer_resolution(found)
+    found = {column: _by_convention(column, first_header) for column in columns}
+    unknown = [column for column, feature in found.items() if not feature]
+    for column, parts in spelled_out.describe_enigma_dti(unknown, file_name).items():
+        found[column] = _feature(column, "enigma", parts)
+    for column, one in match_names([column for column in unknown if not found[column]]).items():
+        parts = one.atlas, one.hemisphere, one.region, one.measure
+        found[column] = Feature(column, "table", *parts, one.unit)
+    return _with_schaefer_resolution([found[column] for column in columns])
 
 
 def describe_column(column: str, first_header: str = "") -> Feature | None:
+    """Describe a column whose name is clear by itself."""
+    return describe_columns([column], first_header)[0]
+
+
+def with_volume_unit(feature: Feature, values: Floats) -> Feature:
+    """Tell a head or brain in millilitres from one in mm³, which its name does not."""
+    if feature.atlas != GLOBAL or feature.region not in _LARGE_TOTALS or feature.unit != "mm³":
+        return feature
+    present = values[values > 0]
+    is_in_ml = present.size and _MILLILITRES[0] < np.median(present) < _MILLILITRES[1]
+    return replace(feature, unit="mL") if is_in_ml else feature
+
+
+def _by_convention(column: str, first_header: str) -> Feature | None:
     """Recognise a consortium's column, a column of FreeSurfer's tables, or a standard name.
 
     `first_header` is like `lh.aparc.a2009s.thickness` or `Measure:volume`. It is anything else in
@@ -118,7 +131,12 @@ def _standard_name(column: str) -> FeatureParts | None:
     if is_open and (first := re.match(r"[^_]+(_seg\d)?(?=_.)", rest)):
         known.append(first[0])
     region = max(known, key=len, default=None)
-    return (atlas, hemisphere, region, rest[len(region) + 1 :]) if region else None
+    if not region:
+        return None
+    measure = rest[len(region) + 1 :]
+    if hemisphere == NOT_APPLICABLE and (_SIDE.fullmatch(region) or _SIDE.search(measure)):
+        return None  # the same words in another order
+    return atlas, hemisphere, region, measure
 
 
 def _stated_atlas(first_header: str) -> str | None:
@@ -145,14 +163,6 @@ def _glasser_area(column: str) -> FeatureParts | None:
     parts = _parcel("glasser", column)
     is_sided = parts and parts[1] != NOT_APPLICABLE
     return parts if parts and is_sided and parts[2] in known_regions("glasser") else None
-
-
-def _glasser_areas(columns: Sequence[str]) -> dict[str, FeatureParts]:
-    """Describe `L_V1` or `Left_V1`, if the table has many of Glasser's areas."""
-    sided = filter(_SIDED.match, columns)
-    found = {column: parts for column in sided if (parts := _glasser_area(column))}
-    lettered = {parts[2] for parts in found.values() if not parts[2].isdigit()}
-    return found if len(lettered) >= _FEWEST_AREAS else {}
 
 
 def _with_schaefer_resolution(features: list[Feature | None]) -> list[Feature | None]:
@@ -192,7 +202,4 @@ def _segment_column(column: str, first_header: str) -> FeatureParts | None:
         return describe_segment(column, _TABLE_MEASURES.get(measure, measure))
     if spelling_key(column) == "csf":  # more likely an assay than FreeSurfer's label
         return None
-    suffixed = _SEGMENT_COLUMN.fullmatch(column)
-    return describe_segment(column, "volume") or (
-        describe_segment(suffixed[1], suffixed[2].lower()) if suffixed else None
-    )
+    return describe_segment(column, "volume")

@@ -78,7 +78,7 @@ def known_regions(atlas: str) -> dict[str, KnownRegion]:
 
 def find_region(atlas: str, text: str) -> str | None:
     """Return the region of an atlas that `text` spells, in any case and punctuation."""
-    return _spellings(atlas).get(spelling_key(text))
+    return region_spellings(atlas).get(spelling_key(text))
 
 
 def listed_regions(atlas: str, text: str) -> list[tuple[str, str]]:
@@ -95,7 +95,7 @@ def listed_regions(atlas: str, text: str) -> list[tuple[str, str]]:
 
 
 @cache
-def _spellings(atlas: str) -> dict[str, str]:
+def region_spellings(atlas: str) -> dict[str, str]:
     return {
         spelling_key(spelling): region
         for region, known in known_regions(atlas).items()

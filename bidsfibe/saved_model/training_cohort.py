@@ -1,13 +1,14 @@
 """What a model keeps of its training cohort, to tell other units or codes in a new one."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
 from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.atlases.columns import with_volume_unit
 from bidsfibe.data.checks import refuse_unlike_training
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import EncodedTable
@@ -233,11 +234,17 @@ class TrainingCohort:
         faults = [
             f"'{name}' is in {stated[name]}, not {unit}"
             for name, unit in self.units.items()
-            if stated.get(name) not in (None, NOT_APPLICABLE, unit)
+            if stated.get(name) not in (None, NOT_APPLICABLE, unit, self._unit_by_size(data, name))
         ]
         refuse_unlike_training(
             faults, "Convert the values, and change their stated units to match."
         )
+
+    def _unit_by_size(self, data: AnalysisData, name: str) -> str:
+        """Earlier formats give every head size the unit mm³, also one in millilitres."""
+        sizes = self.ranges[name].sizes if name in self.ranges else []
+        feature = replace(data.describe(name), unit=self.units[name])
+        return with_volume_unit(feature, np.array(sizes)).unit
 
     def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
         if self.outcome and (fault := self.outcome.other_scale(data.y)):

@@ -51,7 +51,11 @@ def describe_features(
 
     def in_own_atlas(name: str, known: Feature | None = None) -> Feature | None:
         """Look the name up in the user's atlases, unless it is a region that we can map already."""
-        for atlas in atlases if known is None or known.atlas not in (*REGIONS, "tracts") else ():
+        # A name without a measure, such as Insula_L, is spelled alike in many atlases.
+        is_mapped = (
+            known and known.atlas in (*REGIONS, "tracts") and known.measure != NOT_APPLICABLE
+        )
+        for atlas in () if is_mapped else atlases:
             index = atlas.index_of(name)
             if index is None and known and known.region != NOT_APPLICABLE:
                 index = atlas.index_of(known.region, known.hemisphere)

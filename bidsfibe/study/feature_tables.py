@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Floats
-from bidsfibe.atlases.columns import describe_column
+from bidsfibe.atlases.columns import describe_columns, with_volume_unit
 from bidsfibe.errors import DataError
 from bidsfibe.extract.profiles import (
     NODE,
@@ -86,6 +86,10 @@ def read_feature_table(
     features = describe_features(sheet, numeric, id_column, settings)
     scans, values = _one_row_a_scan(sheet, owners, values)
     codes, doubts = blank_codes(values, features, [*numeric.values()])
+    features = [
+        feature if one.unit else with_volume_unit(feature, values[:, at])
+        for at, (feature, one) in enumerate(zip(features, numeric.values(), strict=True))
+    ]
     features = mark_covariates(features, values, [*numeric.values()], read_features(sheet.path))
     if id_doubts:
         doubts |= {one.name: id_doubts + doubts.get(one.name, []) for one in features}
@@ -301,7 +305,7 @@ def _untransposed(sheet: Sheet) -> Sheet:
 
 
 def _are_regions(names: list[str], sheet: Sheet) -> bool:
-    found = [describe_column(name, sheet.names[0]) for name in names]
+    found = describe_columns(names, sheet.names[0])
     return 2 * sum(bool(one and one.atlas != GLOBAL) for one in found) > len(names)
 
 

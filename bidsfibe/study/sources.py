@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsfibe.atlases.columns import describe_columns, in_current_names
+from bidsfibe.atlases.columns import describe_columns, in_current_names, with_volume_unit
 from bidsfibe.data.change import at_session
 from bidsfibe.data.columns import PARTICIPANT, Measures
 from bidsfibe.data.encoding import checked_frame
@@ -253,6 +253,7 @@ def _describe(names: list[Any], values: np.ndarray) -> list[Feature]:
         return [Feature(text, OWN) for text in texts]
     known = describe_columns(texts)
     features = [feature or Feature(text, OWN) for text, feature in zip(texts, known, strict=True)]
+    features = list(map(with_volume_unit, features, values.T))
     return mark_covariates(features, values, [UNDECLARED] * len(features), ())
 
 

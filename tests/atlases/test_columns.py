@@ -65,7 +65,7 @@ def test_every_spelling_of_a_measure(expected):
 
 def test_names_that_only_resemble_a_consortiums():
     names = ["25011", "p25011", "25011-0.0", "ST999SV", "mrisdp_0", "mrisdp_1511", "FS_score"]
-    names += ["CST_L", "CC", "SLF_R", "L_V1", "R_44", "L_hand_thickavg", "hippocampus_L_volume_ml"]
+    names += ["CST_L", "CC", "SLF_R", "L_V1", "R_44", "L_hand_thickavg", "hippocampus_L_volume_z"]
     assert describe_columns(names) == [None] * len(names)
 
 
