@@ -99,7 +99,8 @@ def assemble(
 
     reader = likely_task(observed) if observed and not task else task
     outcomes = _outcomes(reader, {"--target": observed} | extra, ids)
-    words = visits.outcome_words(change, str(target)) if visits and change else ""
+    target_label = source.column_labels([str(target)]).get(str(target), str(target))
+    words = visits.outcome_words(change, target_label) if visits and change else ""
     tables = {role: as_table(own, ids) for role, own in predictors.items()}
     gaps = rows.unmet(where)
     wanted = visits.is_first if visits else np.ones(len(ids), dtype=bool)
@@ -119,6 +120,8 @@ def assemble(
     table, roles_of_columns = _one_table(imaging, totals, tables, like)
     named = [*chain(*predictors.values()), *labels.values()]
     contrast = labels.get("contrast")
+    demographics = columns.demographics(source)
+    used = [str(target), *table.names, *(one.name for one in (*named, *extra.values()))]
     data = AnalysisData(
         ids=ids[kept],
         target=str(target),
@@ -135,8 +138,9 @@ def assemble(
         change=change,
         head_size=None if head is None or head.numbers is None else head.numbers[kept],
         observed=outcomes.iloc[kept, 0] if like and observed else None,
-        demographics=columns.demographics(source).iloc[kept],
+        demographics=demographics.iloc[kept],
         unit=observed.unit if observed and str(observed.unit).lower() not in _NO_UNITS else None,
+        column_labels=source.column_labels([*used, *demographics]),
         class_labels=dict(meanings),
         features=_descriptions(source, imaging, predictors, like),
         left_out=left_out,

@@ -1,6 +1,6 @@
 """What an analysis may ask of a user's tables, whether they are files or come from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
@@ -64,6 +64,9 @@ class Columns(Protocol):
 
     def require(self, name: Any, option: str) -> Column:
         """Return the column that an option names, or raise an error that suggests another."""
+
+    def column_labels(self, names: Iterable[Any]) -> dict[str, str]:
+        """Return the plain names that the user gave to any of these columns."""
 
     def position_of(self, feature: Feature) -> int | None:
         """Find a saved model's feature among the measures, by name or by what it measures."""

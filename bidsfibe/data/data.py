@@ -73,6 +73,8 @@ class AnalysisData:
     demographics: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Age and sex, to describe who was studied. Nothing is fitted to them."""
     unit: str | None = None
+    column_labels: dict[str, str] = field(default_factory=dict)
+    """The plain names that --columns gives."""
     class_labels: dict[str, str] = field(default_factory=dict)
     features: dict[Any, Feature] = field(default_factory=dict)
     """What is known of the candidates beyond their names."""
@@ -119,6 +121,9 @@ class AnalysisData:
     def candidates_in(self, *roles: Role) -> Bools:
         """Mark the features of `X` that have one of these roles."""
         return np.isin(self.roles[np.isin(self.roles, CANDIDATES)], roles)
+
+    def label(self, name: Any) -> str:
+        return self.column_labels.get(name, str(name))
 
     def describe(self, name: Any) -> Feature:
         return self.features.get(name) or Feature(str(name))

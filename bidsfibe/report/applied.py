@@ -28,7 +28,9 @@ def write_applied_report(folder: Path, place: Path) -> Path:
         scored = _scored_predictions(results, names)
         charts = list(map(gallery.add, prediction_plots(task, scored, gaps, results.diagnostic)))
     content = {"name": folder.name, "result": results, "task": task, "gaps": gaps, "charts": charts}
-    features = list(map(readable_name, results.features))
+    features = [
+        results.column_labels.get(one.name) or readable_name(one) for one in results.features
+    ]
     page = render("applied.html", charts, features=features, names=names, **content)
     write_text(folder / "report.html", page)
     update_index(folder, charts)

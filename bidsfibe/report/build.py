@@ -65,7 +65,8 @@ def _write_brains(path: Path, study: StudyResults, figures: dict[tuple[str, str]
     views = {one.target: own for one in study.targets if (own := figures[one.target, ""].views)}
     if views:
         shared = documents([view for own in views.values() for view in own])
-        write_text(path, render("brains.html", [], views=views, documents=shared))
+        labels = {one.target: one.target_label for one in study.targets}
+        write_text(path, render("brains.html", [], views=views, labels=labels, documents=shared))
     else:
         path.unlink(missing_ok=True)
 
@@ -79,10 +80,10 @@ def draw_figures(
     jobs: dict[tuple[str, str], partial[Figures]] = {}
     for results in study.targets:
         target, place = results.target, f"{FIGURES}/{results.folder_name}"
-        gallery = Gallery(folder, place, target, png)
+        gallery = Gallery(folder, place, results.target_label, png)
         jobs[target, ""] = partial(_draw_target, results, gallery, settings)
         for method in results.methods:
-            name, subject = method.method, f"{method.description.label} · {target}"
+            name, subject = method.method, f"{method.description.label} · {results.target_label}"
             gallery = Gallery(folder, f"{place}/{path_part(name)}", subject, png)
             jobs[target, name] = partial(_draw_method, results, name, gallery, settings)
     if many:

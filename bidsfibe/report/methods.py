@@ -92,7 +92,7 @@ def _about(study: StudyResults, results: Results) -> dict[str, Any]:
         "design": results.design,
         "lead": results.lead,
         "test": results.lead.permutation,
-        "clinical": wording.variables(results.design.clinical, None),
+        "clinical": wording.variables(results.design.clinical, results, None),
     }
 
 
@@ -108,7 +108,9 @@ def _by_target(study: StudyResults, paragraph: list[Any], **values: object) -> s
         else:
             joint, said = ":", results.statements.get(entry["statements"], [])
         for sentence in filter(None, said):
-            targets.setdefault((joint, wording.printable(sentence)), []).append(results.target)
+            targets.setdefault((joint, wording.printable(sentence)), []).append(
+                results.target_label
+            )
     sentences = []
     for subjects, [(joint, first), *rest] in groupby(targets, targets.__getitem__):
         if len(subjects) < len(study.targets):
@@ -121,7 +123,7 @@ def _answer_for_each(study: StudyResults, source: str) -> str:
     """Join the targets' answers, naming the targets where answers differ."""
     targets: dict[str, list[str]] = {}
     for results in study.targets:
-        targets.setdefault(fill(source, **_about(study, results)), []).append(results.target)
+        targets.setdefault(fill(source, **_about(study, results)), []).append(results.target_label)
     if len(targets) == 1:
         return wording.capital(next(iter(targets))) + "."
     return " ".join(f"{listed(names)}: {answer}." for answer, names in targets.items())
@@ -134,7 +136,7 @@ def _chosen_models(study: StudyResults) -> dict[str, dict[str, list[str]]]:
         for method in results.methods:
             if len(ranking := method.search.model_ranking) > 1:
                 models = chosen.setdefault(method.description.label, {})
-                models.setdefault(ranking[0].model, []).append(results.target)
+                models.setdefault(ranking[0].model, []).append(results.target_label)
     return chosen
 
 

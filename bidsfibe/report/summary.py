@@ -52,7 +52,7 @@ def scoreboard(results: Results, earlier: Sequence[Results] = ()) -> Scoreboard:
         for method in results.methods
     ]
     for one in results.baselines:
-        columns = wording.variables(one.columns)
+        columns = wording.variables(one.columns, results)
         explanation = ": ".join(filter(None, (one.description, columns)))
         lines.append(ScoreLine(one.label, explanation, one.performance, one.intervals, "baseline"))
     known = {line.explanation for one in earlier for line in scoreboard(one).lines}
@@ -112,7 +112,9 @@ def participant_tables(targets: list[Results]) -> list[tuple[ParticipantTable, l
     tables: dict[str, tuple[ParticipantTable, list[str]]] = {}
     for one in targets:
         if one.participants:
-            tables.setdefault(repr(one.participants), (one.participants, []))[1].append(one.target)
+            tables.setdefault(repr(one.participants), (one.participants, []))[1].append(
+                one.target_label
+            )
     return list(tables.values())
 
 

@@ -166,9 +166,9 @@ def with_minus_signs(text: str) -> str:
     return re.sub(r"(?<= )-(?=\d+\.\d\d\b)", "−", text)
 
 
-def variables(columns: Sequence[object], most: int | None = 4) -> str:
+def variables(columns: Sequence[object], results: Results, most: int | None = 4) -> str:
     """List covariates, counting the whole-brain measures, of which there may be dozens."""
-    names = list(map(str, columns))
+    names = list(map(results.label, columns))
     own = [name for name in names if not name.startswith(f"{GLOBAL}_")]
     totals = [name for name in names if name not in own]
     head_size = [name for name in totals if name.startswith(f"{GLOBAL}_{HEAD_SIZE}_")]
@@ -192,12 +192,14 @@ def atlas_name(atlas: str) -> str:
 def _described(results: Results) -> dict[str, tuple[Feature, str]]:
     rows = results.lead.candidates[FEATURE_COLUMNS].to_numpy().tolist()
     features = [Feature(*map(str, row)) for row in rows]
-    labels = list(map(readable_name, features))
-    uses = Counter(labels)  # Two atlases can name a region alike.
-    return {
-        feature.name: (feature, f"{label} ({feature.atlas})" if uses[label] > 1 else label)
-        for feature, label in zip(features, labels, strict=True)
-    }
+    given = results.column_labels
+    labels = [given.get(feature.name) or readable_name(feature) for feature in features]
+    uses = Counter(labels)  # Two atlases can name a region alike, and a glob labels many columns.
+    described = {}
+    for feature, label in zip(features, labels, strict=True):
+        aside = feature.name if feature.name in given else feature.atlas
+        described[feature.name] = feature, f"{label} ({aside})" if uses[label] > 1 else label
+    return described
 
 
 def feature_rows(table: pd.DataFrame, results: Results) -> list[SimpleNamespace]:
@@ -218,12 +220,13 @@ def feature_rows(table: pd.DataFrame, results: Results) -> list[SimpleNamespace]
 
 
 def feature_label(name: object, results: Results) -> str:
-    return _described(results).get(str(name), (None, str(name)))[1]
+    return _described(results).get(str(name), (None, results.label(name)))[1]
 
 
 def class_names_of(results: Results | CohortResults) -> dict[str, str]:
     """Return each class code's name. A bare code such as 1, F or yes is named with its column."""
-    target, labels, codes = results.target, results.class_labels, [*map(str, results.task.classes)]
+    target = results.column_labels.get(results.target, results.target)
+    labels, codes = results.class_labels, [*map(str, results.task.classes)]
     bare = all(_is_bare(code) for code in codes if code not in labels)
     return {
         code: printable(labels.get(code) or (f"{target} = {code}" if bare else code))
@@ -253,7 +256,7 @@ def classes_with_sizes(results: Results) -> list[str]:
 
 def short_outcome(results: Results) -> str:
     """Name what was predicted, for an axis or a key."""
-    return results.design.short_outcome or results.target
+    return results.design.short_outcome or results.target_label
 
 
 def _is_bare(code: str) -> bool:

@@ -120,6 +120,8 @@ class Results:
     n_features: int
     exploratory: bool
     unit: str | None = None
+    column_labels: dict[str, str] = field(default_factory=dict)
+    """By column, the plain name that --columns gives it."""
     class_labels: dict[str, str] = field(default_factory=dict)
     """What each class means, where a sidecar says so."""
     verdict: records.Verdict = field(default_factory=records.Verdict)
@@ -160,7 +162,15 @@ class Results:
     @property
     def outcome(self) -> str:
         """What was predicted, in words."""
-        return self.design.outcome or self.target
+        return self.design.outcome or self.target_label
+
+    @property
+    def target_label(self) -> str:
+        return self.label(self.target)
+
+    def label(self, column: object) -> str:
+        """Return what sentences and figures call a column."""
+        return self.column_labels.get(str(column), str(column))
 
     @property
     def folder_name(self) -> str:
@@ -245,6 +255,7 @@ class CohortResults:
     task: Task
     method: str
     class_labels: dict[str, str]
+    column_labels: dict[str, str] = field(default_factory=dict)
     verdict: records.Verdict = field(default_factory=records.Verdict)
     n_participants: int
     n_rows: int

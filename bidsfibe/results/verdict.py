@@ -230,7 +230,7 @@ def _p_text(test: PermutationTest) -> str:
 
 
 def _clinical(results: Results) -> str:
-    return note("clinical_columns", names=results.design.clinical)
+    return note("clinical_columns", names=list(map(results.label, results.design.clinical)))
 
 
 def _baseline_predicts(results: Results, name: str) -> bool:

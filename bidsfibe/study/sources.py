@@ -1,6 +1,6 @@
 """The two sources of `Columns`: a study that was read from files, and tables from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -102,6 +102,24 @@ class StudyColumns(_FeatureFinder):
             return column_of(self.study.ids[name])
         return self._placed(self.study.require(name, option))
 
+    def column_labels(self, names: Iterable[Any]) -> dict[str, str]:
+        study = self.study
+        if not study.declarations.has_labels:
+            return {}
+        in_tables = {
+            name: label
+            for table in (*chain(*study.phenotypes), *study.beside_features)
+            for at, name in enumerate(table.sheet.names)
+            if (label := table.declared(at).label)
+        }
+        # An option may call a column by another name, as `tiv` does.
+        for column in study.columns_read():
+            own = (study.measures.features[at].name for at in study.columns_of(column.name))
+            if label := column.declared.label or in_tables.get(next(own, "")):
+                in_tables[column.name] = label
+        labels = {name: in_tables.get(name) or study.declarations.of(name).label for name in names}
+        return {name: label for name, label in labels.items() if label}
+
     def sessions(self, asked: Sequence[str]) -> list[str]:
         tables = [*chain(*self.study.phenotypes), *self.study.beside_features]
         scans = [*self.study.measures.scans, *(scan for one in tables for scan in one.row_scans)]
@@ -165,6 +183,9 @@ class FrameColumns(_FeatureFinder):
 
     def names(self) -> list[str]:
         return [name for name in self.X if isinstance(name, str)]
+
+    def column_labels(self, names: Iterable[Any]) -> dict[str, str]:
+        return {}
 
     def has(self, name: str) -> bool:
         return self._series(name) is not None

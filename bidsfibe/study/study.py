@@ -258,6 +258,7 @@ def _with_declared(row: _Row, declared: Declaration) -> _Row:
         "type": declared.type,
         "unit": declared.unit,
         "name": declared.name,
+        "label": declared.label,
     }
     given["missing"] = ";".join(dict.fromkeys(filter(None, codes)))
     return {field: cell for field in HEADER[1:] if (cell := given[field] or row.get(field))}

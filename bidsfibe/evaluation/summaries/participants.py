@@ -81,12 +81,12 @@ def participants(data: AnalysisData) -> ParticipantTable:
     columns = pd.concat(map(described_columns, parts), ignore_index=True)
     ids = data.ids.append([part.ids for part in parts[1:]])
     y = np.concatenate([part.y for part in parts])
-    group = data.task.groups(y, data.target, data.class_labels)
+    group = data.task.groups(y, data.label(data.target), data.class_labels)
     if (values := data.task.measured_values(y)) is not None and not np.isnan(values).all():
         columns.insert(0, data.target, values)
         group = _gap_groups(parts)
     people = ids.get_level_values(PARTICIPANT) if PARTICIPANT in ids.names else range(len(ids))
-    return participant_table(columns, np.asarray(people), group)
+    return participant_table(columns.rename(columns=data.label), np.asarray(people), group)
 
 
 def _gap_groups(parts: list[AnalysisData]) -> pd.Series | None:
@@ -94,7 +94,9 @@ def _gap_groups(parts: list[AnalysisData]) -> pd.Series | None:
     if parts[0].contrast is not None:
         values = pd.concat([part.contrast for part in parts], ignore_index=True)
         if values.nunique() == 2 or not pd.api.types.is_numeric_dtype(values):
-            return (f"{values.name}: " + as_text(values).fillna("unknown")).astype("category")
+            return (f"{parts[0].label(values.name)}: " + as_text(values).fillna("unknown")).astype(
+                "category"
+            )
     if len(parts) == 1:
         return None
     names = np.repeat(["Trained on", "Predicted only"], [len(part.y) for part in parts])

@@ -93,6 +93,7 @@ def summarise(
         n_features=len(data.X.names),
         exploratory=_is_exploratory(data),
         unit=data.unit,
+        column_labels=data.column_labels,
         class_labels=data.class_labels,
         baselines=[one for one in baselines if one not in hidden],
         other_baselines=hidden,
@@ -197,7 +198,8 @@ def _design(run: TargetRun, data: AnalysisData) -> records.StudyDesign:
         train_on=data.train_on,
         outcome=data.outcome,
         change_of=data.change.change_of if data.change else None,
-        short_outcome=(data.change and data.change.short_outcome(data.target)) or data.outcome,
+        short_outcome=(data.change and data.change.short_outcome(data.label(data.target)))
+        or data.outcome,
         adapted=data.adapt is not None,
     )
 

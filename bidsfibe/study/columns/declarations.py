@@ -20,7 +20,7 @@ from bidsfibe.tables.read import read_lines
 
 logger = logging.getLogger(__name__)
 
-HEADER = ("column", "role", "type", "missing", "unit", "name")
+HEADER = ("column", "role", "type", "missing", "unit", "name", "label")
 UNSETTLED = "?"
 """Marks a cell of columns.tsv that is in doubt. It declares nothing."""
 NONE = "none"
@@ -41,6 +41,8 @@ class Declaration:
     """As --columns gives them. With `none` among them, the built-in rules find no others."""
     unit: str | None = None
     name: str | None = None
+    label: str | None = None
+    """What to call the column in sentences and figures."""
     levels: Mapping[str, str] = field(default_factory=dict)
     """The sidecar's description of each value."""
     usual_codes: tuple[float, ...] = ()
@@ -81,6 +83,10 @@ class Declarations:
         if sheet and "missing" not in cells and (codes := usual_codes(name, sheet)):
             cells = cells | {"usual_codes": codes}
         return Declaration(**cells) if cells else UNDECLARED
+
+    @property
+    def has_labels(self) -> bool:
+        return any("label" in cells for _, cells in self._rows)
 
     def with_role(self, role: str, sheet: Sheet) -> list[int]:
         """Return the column that the role's own option names, or else those of --columns."""
@@ -174,6 +180,8 @@ def _row(header: list[str], row: list[str], where: str) -> tuple[str, dict[str, 
         cells["missing"] = tuple(filter(None, map(fold, cells["missing"].split(";"))))
         if any(re.search(r"\d(, ?-| -?|, |,\d\d)[\d.]*\d?", code) for code in cells["missing"]):
             raise UsageError(f"{where}: join missing codes with ';', as in -1;999.")
+    if "label" in cells:
+        cells["label"] = " ".join(cells["label"].split())
     if "unit" in cells:
         cells["unit"] = unit_spelling(cells["unit"])
     return column, cells
