@@ -10,6 +10,7 @@ import numpy as np
 from bidsfibe.arrays import Floats
 from bidsfibe.atlases.dictionaries import abcd, adni, spelled_out, ukb
 from bidsfibe.atlases.names import (
+    OUTER_CSF,
     TRACTS,
     UNITS,
     canonical_region,
@@ -106,6 +107,10 @@ def _by_convention(column: str, first_header: str) -> Feature | None:
 
 def in_current_names(feature: Feature) -> Feature:
     """Respell the atlas or tract of a feature that an earlier release may have stored."""
+    if (feature.source, feature.atlas, feature.region) == ("synthseg", "aseg", "CSF"):
+        return replace(feature, atlas=GLOBAL, region=OUTER_CSF)
+    if re.fullmatch(r"schaefer\d+x17", feature.atlas) and feature.region.startswith("17networks_"):
+        return replace(feature, atlas=f"{feature.atlas}kong")  # only Kong's have a small n
     if feature.atlas != TRACTS:
         return replace(feature, atlas=parcel_atlas(feature.atlas))
     tract, mark, segment = feature.region.partition("_seg")

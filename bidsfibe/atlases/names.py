@@ -40,6 +40,9 @@ _NETWORK_PARCEL = re.compile(
     r"(?:_(?P<area>[A-Za-z][A-Za-z0-9]*))?_(?P<number>\d+)"
 )
 
+OUTER_CSF = "ExtraventricularCSF"
+"""The total of the fluid around the brain."""
+
 TRACTS = "tracts"
 """The atlas of tract features."""
 
@@ -113,7 +116,8 @@ def parcel_atlas(label: str) -> str:
     size = re.search(r"(10|[1-9])00(?=parcels|x|$|1?7net)", key)
     networks = re.search(r"1?7(?=net)|(?<=x)1?7$", key)
     if key.startswith("schaefer") and size and networks:
-        return f"schaefer{size[0]}x{networks[0]}"
+        atlas = f"schaefer{size[0]}x{networks[0]}"
+        return f"{atlas}kong" if "kong" in key else atlas  # the same parcels in other networks
     return label
 
 

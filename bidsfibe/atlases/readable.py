@@ -44,8 +44,9 @@ def readable_measure(measure: str) -> str:
 
 def readable_atlas(atlas: str) -> str | None:
     """Return the name of a known atlas, such as "Schaefer (400 parcels, 7 networks)"."""
-    if size := re.fullmatch(r"schaefer(\d+)x(\d+)", atlas):
-        return f"Schaefer ({size[1]} parcels, {size[2]} networks)"
+    if size := re.fullmatch(r"schaefer(\d+)x(\d+)(kong)?", atlas):
+        networks = f"Kong's {size[2]}" if size[3] else size[2]
+        return f"Schaefer ({size[1]} parcels, {networks} networks)"
     known = known_atlases().get(atlas.lower())
     return known.name if known else None
 

@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,12 @@ MIN_COVERAGE = 0.5
 
 BINARY_MAPS = "with binary maps"
 """Follows a producer's version where its grey-matter maps hold only 0 and 1."""
+
+_OTHER_CONTRAST = re.compile(r"_(FLAIR|T2w?|PDw?)(?![a-z0-9])", re.IGNORECASE)
+_NO_REGION = re.compile(
+    r"(.*[-_ .])?(background|unknown|unclassified|unlabell?ed|\?+|medial[_ ]?wall)([-_ ][lr])?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Derivative:
     root: Path
     producer: str  # in lower case, from dataset_description.json, else the folder's name
     version: str | None
-    files: tuple[File, ...]  # in name order, with run-2 before run-10
+    files: tuple[File, ...]  # in `scan_order`
     unfetched: tuple[File, ...] = ()  # links that lead nowhere, as DataLad leaves them
 
     def named(self, pattern: str) -> list[File]:
@@ -66,11 +73,23 @@ class ReaderInput:
     derivative: Derivative  # with the files that pass --session-label and --bids-filter-file
     participant: Participant
     settings: Settings
+    passes: Callable[[str], bool] = lambda name: True  # the filter, for images that rows name
 
 
 def natural_order(name: str) -> str:
     """A sort key that puts run-2 before run-10."""
     return re.sub(r"(?<=[-/])\d+|^\d+", lambda digits: digits[0].zfill(12), name)
+
+
+def scan_order(name: str) -> tuple[bool, str]:
+    """A sort key that also puts what was made of a T1w image before that of a FLAIR or T2w."""
+    return bool(_OTHER_CONTRAST.search(name)), natural_order(name)
+
+
+@lru_cache(maxsize=16384)
+def is_region(name: str) -> bool:
+    """Pipelines also measure the label of all that lies outside an atlas's regions."""
+    return not _NO_REGION.fullmatch(name)
 
 
 def check_size(path: Path, max_megabytes: int) -> None:

@@ -18,7 +18,7 @@ MAX_MEGABYTES = 100
 AS_WRITTEN = "Use the file as its pipeline wrote it, or give an edited one to --features-table."
 
 
-def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> None:
+def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES, ended: bool = True) -> None:
     """Refuse a file that ends within a line or holds zero bytes, as a failed copy does."""
     check_size(path, max_megabytes)
     if is_pointer(path):
@@ -27,7 +27,7 @@ def check_text(path: Path, max_megabytes: int = MAX_MEGABYTES) -> None:
         for block in iter(lambda: stream.read(2**20), b""):
             if b"\0" in block:
                 raise not_text(path)
-    if not block.endswith((b"\n", b"\r")):
+    if ended and not block.endswith((b"\n", b"\r")):
         raise DataError(
             f"{path} ends in the middle of a line, so it may be cut short. Copy it again or, if "
             "it is whole, end its last line."
@@ -38,8 +38,8 @@ def not_text(path: Path) -> DataError:
     return DataError(f"{path} is damaged, or is not UTF-8 text. {AS_WRITTEN}")
 
 
-def read_text(path: Path) -> str:
-    check_text(path)
+def read_text(path: Path, ended: bool = True) -> str:
+    check_text(path, ended=ended)
     try:
         return path.read_text("utf-8-sig")
     except UnicodeError as error:
@@ -62,9 +62,9 @@ def check_last_group(sizes: Iterable[int], path: Path) -> None:
         raise cut_short(path)
 
 
-def read_cells(path: Path, delimiter: str = ",") -> list[list[str]]:
+def read_cells(path: Path, delimiter: str = ",", ended: bool = True) -> list[list[str]]:
     """Return a table's rows, all as wide as its header, which is the first."""
-    rows = _split_cells(read_text(path), path, delimiter)
+    rows = _split_cells(read_text(path, ended), path, delimiter)
     if len(rows) < 2 or any(len(row) != len(rows[0]) for row in rows):
         raise cut_short(path)
     return rows
@@ -112,10 +112,15 @@ def _split_cells(text: str, path: Path, delimiter: str = ",") -> list[list[str]]
         raise cut_short(path) from error
 
 
-def read_rows(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
-    """Read a table whose rows are grouped by the first of the required columns."""
-    header, *rows = read_cells(path, "\t" if path.suffix == ".tsv" else ",")
+def read_rows(path: Path, required: Sequence[str], unused: str = "") -> list[dict[str, str]]:
+    """Read a table whose rows are grouped by the first of the required columns.
+
+    If its last column is the `unused` one, it needs no last line end: a cut there spoils no value.
+    """
+    header, *rows = read_cells(path, "\t" if path.suffix == ".tsv" else ",", ended=not unused)
     header = [name.lower() for name in header]
+    if unused and header[-1] != unused:
+        check_text(path)
     require_columns(header, required, path)
     key = header.index(required[0])
     if len(groups := Counter(row[key] for row in rows)) > 2:  # a lost row spoils no mean here

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from bidsfibe.bids_names import labelled_subject, participant_label, subject_of
 from bidsfibe.errors import DataError, InvalidDatasetError, MissingInputError
-from bidsfibe.extract.contract import Derivative, File, natural_order
+from bidsfibe.extract.contract import Derivative, File, scan_order
 from bidsfibe.extract.readers import READERS, has_reader, load_reader
-from bidsfibe.files import not_fetched, read_json
+from bidsfibe.files import is_pointer, not_fetched, read_json
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Location:
     def derivative(self) -> Derivative:
         found = sorted(
             (file for entry in self.entries for file in _files(self.root, entry)),
-            key=lambda file: natural_order(file[0]),
+            key=lambda file: scan_order(file[0]),
         )
         files = tuple(File(self.root, path) for path, is_fetched in found if is_fetched)
         links = (path for path, is_fetched in found if not is_fetched and has_reader(path))
@@ -186,6 +186,9 @@ class _Search:
                 continue
             if not is_fetched:
                 logger.warning("%s", not_fetched(path))
+                continue
+            if is_pointer(path):  # a reader would take it for another program's table
+                self._faults.append(not_fetched(path))
                 continue
             subjects_in = load_reader(f"{reader.partition(':')[0]}:subjects_in")
             try:

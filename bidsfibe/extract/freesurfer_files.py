@@ -21,6 +21,8 @@ class Stats:
     version: str | None
     writer: str  # freesurfer, fastsurfer or mcribs
     columns: dict[str, tuple[str, ...]]
+    overlay: str | None  # the file that was measured in place of thickness, such as pial_lgi
+    is_pial: bool  # whether area and curvature are the pial surface's
 
     @property
     def regions(self) -> tuple[str, ...]:
@@ -56,7 +58,16 @@ def read_stats(path: Path) -> Stats:
         raise cut_short(path) from error
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
     version = header.get("FastSurfer_version") or _version(header.get("cvs_version", ""))
-    return Stats(path, measures, version, writer, columns)
+    command = header.get("cmdline", "")
+    is_pial = bool(re.search(r" [lr]h pial\S*$", command))
+    return Stats(path, measures, version, writer, columns, _overlay(command), is_pial)
+
+
+def _overlay(command: str) -> str | None:
+    """Name the file that mris_anatomical_stats was given with -t, unless it is the thickness."""
+    given = re.search(r"mris_anatomical_stats(?: .*)? -[tT] (?:\S*/)?(?:[lr]h\.)?(\S+)", command)
+    stem = re.sub(r"\.(mg[hz]|gii|nii(\.gz)?)$", "", given[1]) if given else "thickness"
+    return None if stem == "thickness" else re.sub(r"\W+", "_", stem.lower())
 
 
 def _measure(text: str) -> tuple[str, float]:

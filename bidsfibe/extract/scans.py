@@ -4,13 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from bidsfibe.bids_names import entities_of, session_of
 from bidsfibe.errors import DataError, MissingInputError, UsageError, did_you_mean
-from bidsfibe.extract.contract import Derivative, Extraction, Participant, ReaderInput, Record
+from bidsfibe.extract.contract import (
+    Derivative,
+    Extraction,
+    Participant,
+    ReaderInput,
+    Record,
+    is_region,
+)
 from bidsfibe.extract.readers import READERS, load_reader
 from bidsfibe.features import GLOBAL
 from bidsfibe.files import read_json
@@ -39,11 +46,14 @@ def read_participant(
     """Return all that the readers find, in order of preference."""
     sessions = settings.session_label
     chosen = [_filtered(derivative, sessions, filters) for derivative in participant.derivatives]
+    accepts = partial(passes, filters=filters)
     for name, pattern in READERS.items():
         for derivative in chosen:
-            given = ReaderInput(derivative.named(pattern), derivative, participant, settings)
+            files = derivative.named(pattern)
+            given = ReaderInput(files, derivative, participant, settings, accepts)
             for extraction in load_reader(name)(given) if given.files else ():
                 extraction.version = extraction.version or derivative.version
+                extraction.records = [one for one in extraction.records if is_region(one.region)]
                 if not sessions or extraction.session in (None, *sessions):
                     yield extraction
 

@@ -13,19 +13,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.errors import DataError
-from bidsfibe.extract.contract import BINARY_MAPS, Extraction, natural_order
+from bidsfibe.extract.contract import BINARY_MAPS, Extraction, is_region, natural_order
 from bidsfibe.features import NOT_APPLICABLE, Feature, feature_name
 from bidsfibe.files import as_cell, from_cell, read_json
 from bidsfibe.notes import Note, note
-from bidsfibe.phrases import counted
+from bidsfibe.phrases import counted, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has the same columns, from readers that named or chose some values otherwise."""
 _HEADER = "feature\tsource\tatlas\themisphere\tregion\tmeasure\tvalue\tunit\tcoverage"
 COLUMNS = _HEADER.split()
 _WIDTH, _VALUE, _UNIT = len(COLUMNS), COLUMNS.index("value"), COLUMNS.index("unit")
@@ -84,15 +86,24 @@ def read_participant_tables(
     import pandas as pd
 
     columns = _Columns()
-    scans, versions, left_out = [], {}, []
+    scans, left_out = [], []
+    versions: dict[tuple[str, str], dict[str, str]] = {}
+    earlier: dict[str, list[np.ndarray]] = {}  # by participant, the columns of format 1 tables
+    current: list[np.ndarray] = []
     for label in sorted(set(participant_labels)) or extracted_labels(output_dir):
         tables = existing_tables(output_dir, label)
         if not tables and (output_dir / f"sub-{label}").is_dir():
             left_out.append(f"sub-{label}")
         for session, paths in _scans(tables, session_labels):
             scan = (f"sub-{label}", f"ses-{session}" if session else NOT_APPLICABLE)
-            versions[scan] = {key: value for path in paths for key, value in _producers(path)}
-            scans.append([columns.read(path) for path in paths])
+            versions[scan], parts = {}, []
+            for path in paths:
+                is_current, producers = _read_sidecar(path)
+                versions[scan] |= producers
+                parts.append(columns.read(path))
+                (current if is_current else earlier.setdefault(scan[0], [])).append(parts[-1][0])
+            scans.append(parts)
+    format_notes = _check_formats(earlier, current, columns.features)
     values = np.full((len(scans), len(columns.features)), np.nan)
     for row, parts in zip(values, scans, strict=True):
         for positions, numbers in parts:
@@ -105,8 +116,48 @@ def read_participant_tables(
     frame = pd.DataFrame(values, index=index, columns=list(features), copy=False)
     if left_out:
         notes.append(note("extracted_then_removed", participants=len(left_out)))
-    notes += _binary_map_notes(versions)
+    notes += _binary_map_notes(versions) + format_notes
     return ParticipantTables(frame, features, versions, notes, tuple(left_out))
+
+
+def _check_formats(
+    earlier: dict[str, list[np.ndarray]], current: list[np.ndarray], features: list[Feature]
+) -> list[Note]:
+    """Tables of format 1 remain where their derivatives are out of reach. Alone, they agree."""
+    if not earlier:
+        return []
+    is_changed = np.array([_is_read_otherwise(one) for one in features], dtype=bool)
+    if current:
+        is_new = np.zeros(len(features), dtype=bool)
+        for positions in current:
+            is_new[positions] = True
+        is_changed |= ~is_new & np.array([_is_own_parcellation(one) for one in features])
+    changed = {
+        who: features[at]
+        for who, tables in earlier.items()
+        for positions in tables
+        for at in positions[is_changed[positions]][:1]
+    }
+    if changed and current:
+        example = next(iter(changed.values()))
+        raise DataError(
+            f"The tables of {shortened(list(changed), most=3)} are from an earlier bidsfibe, which "
+            f"may have read {example.name} ({example.source}) otherwise than it was read for the "
+            "others. Run the participant level on their derivatives again, or delete their folders "
+            "from the output."
+        )
+    return [note("earlier_tables", participants=len(earlier))] if changed or current else []
+
+
+def _is_read_otherwise(feature: Feature) -> bool:
+    return feature.source == "synthseg" or not is_region(feature.region)
+
+
+def _is_own_parcellation(feature: Feature) -> bool:
+    """Format 1 took a user's FreeSurfer table for what its file name and columns suggest."""
+    return feature.source in ("freesurfer", "fastsurfer") and (
+        feature.measure in ("thickness", "area") and feature.atlas not in REGIONS
+    )
 
 
 def _binary_map_notes(versions: dict[tuple[str, str], dict[str, str]]) -> list[Note]:
@@ -173,7 +224,8 @@ def _scans(
             shared = []
 
 
-def _producers(table: Path) -> list[tuple[str, str]]:
+def _read_sidecar(table: Path) -> tuple[bool, dict[str, str]]:
+    """Return whether a table has today's format, and the version of each producer."""
     try:
         sidecar = read_json(table.with_suffix(".json"))
         newer, producers = sidecar["FormatVersion"] > FORMAT_VERSION, sidecar["Producers"]
@@ -181,7 +233,7 @@ def _producers(table: Path) -> list[tuple[str, str]]:
         raise _damaged(table.with_suffix(".json")) from error
     if newer:
         raise DataError(f"{table} was written by a later bidsfibe. Upgrade to read it.")
-    return list(producers.items())
+    return sidecar["FormatVersion"] == FORMAT_VERSION, producers
 
 
 class _Columns:

@@ -220,6 +220,6 @@ def test_a_damaged_or_later_table_is_named(study):
     table.write_bytes(table.read_bytes()[:-20])
     with pytest.raises(DataError, match=table.name):
         column(study)
-    write(table.with_suffix(".json"), '{"FormatVersion": 2, "Producers": {}}')
+    write(table.with_suffix(".json"), '{"FormatVersion": 99, "Producers": {}}')
     with pytest.raises(DataError, match="later bidsfibe"):
         column(study)

@@ -29,6 +29,7 @@ from bidsfibe.extract.freesurfer_files import (
     subject_folders,
 )
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
+from bidsfibe.files import is_pointer
 
 # For each table, the files that may hold it, in order of preference.
 _SEGMENTATIONS = {
@@ -42,7 +43,6 @@ _CONTRAST = {"Mean": "contrast"}
 _SURFACE_FILE = re.compile(r"([lr])h\.(.+)\.stats")
 # These measure the regions of another file again.
 _REPEATS = re.compile(r"\.(pial|thresh)$|w-g\.pct|^curv$")
-_NO_PARCEL = re.compile(r"unknown|\?+|corpuscallosum|.*medial_?wall", re.IGNORECASE)
 
 MAX_SURFACE_MEGABYTES = 50
 # Before FreeSurfer 6, sulc had no unit and stayed within about 2. In mm, adults reach beyond 10.
@@ -95,9 +95,10 @@ def _read_subject(stats: dict[str, Path], session: str | None) -> Extraction:
         extraction.records += _segment_records(table, atlas)
         extraction.records += _totals(table, NOT_APPLICABLE)
     for side, table in surfaces:
-        extraction.records += _totals(table, side)
+        if not table.overlay:
+            extraction.records += _totals(table, side)
     for atlas, side, table in parcels:
-        extraction.records += _parcel_records(table, atlas, side)
+        _add_parcellation(extraction, table, atlas, side)
     unique: dict[tuple[str, ...], Record] = {}
     for record in extraction.records:
         unique.setdefault(record[:4], record)
@@ -113,10 +114,20 @@ def _other_parcellations(stats: dict[str, Path]) -> Iterator[tuple[str, str, Sta
         if not match or match[2] in known or _REPEATS.search(match[2]):
             continue
         check_size(path, MAX_MEGABYTES)
-        if re.search(rb"ThickAvg|mris_anatomical_stats", path.read_bytes()):
+        if is_pointer(path) or re.search(rb"ThickAvg|mris_anatomical_stats", path.read_bytes()):
             annot = "brodmann" if match[2] in ("BA", "BA_exvivo") else match[2]
             atlas = resolve_atlas_name(annot) or parcel_atlas(annot.removeprefix("aparc."))
             yield atlas, match[1].upper(), read_stats(path)
+
+
+def _add_parcellation(extraction: Extraction, table: Stats, atlas: str, side: str) -> None:
+    """Two annotations may go by one atlas's name. Each measure comes whole from the first."""
+    taken = {one.measure for one in extraction.records if one[:2] == (atlas, side)}
+    extraction.records += (r for r in _parcel_records(table, atlas, side) if r.measure not in taken)
+    if repeats := [measure for measure in _measures(table).values() if measure in taken]:
+        extraction.notes.append(
+            f"Passed over {', '.join(repeats)} in {table.path.name}: an earlier file gives {atlas}."
+        )
 
 
 def _parcel_records(table: Stats, atlas: str, side: str) -> Iterator[Record]:
@@ -126,14 +137,22 @@ def _parcel_records(table: Stats, atlas: str, side: str) -> Iterator[Record]:
     regions = [split_parcel(atlas, name)[1] for name in names]
     for column, measure in _measures(table).items():
         for region, value in zip(regions, table.numbers(column), strict=True):
-            if not _NO_PARCEL.fullmatch(region):
-                yield Record(atlas, side, region, measure, value or math.nan, UNITS[measure])
+            if region.lower() != "corpuscallosum":
+                yield Record(atlas, side, region, measure, value or math.nan, _unit(measure))
 
 
 def _measures(table: Stats) -> dict[str, str]:
     if table.writer == "mcribs":  # its MeanCurv is multiplied by the area of a vertex
         return {column: measure for column, measure in _SHAPE.items() if column != "MeanCurv"}
+    if table.overlay:  # the other columns repeat another file, or are computed from the overlay
+        return {"ThickAvg": f"mean_{table.overlay}" if table.overlay in UNITS else table.overlay}
+    if table.is_pial:
+        return _SHAPE | {"SurfArea": "pial_area", "MeanCurv": "pial_curvature"}
     return _CONTRAST if "w-g.pct" in table.path.name else _SHAPE
+
+
+def _unit(measure: str) -> str:
+    return UNITS.get(measure.removeprefix("pial_"), NOT_APPLICABLE)
 
 
 def _infant_head_size(path: Path) -> Record:
@@ -157,7 +176,7 @@ def _cortical_records(table: Stats, side: str, notes: list[str]) -> Iterator[Rec
         values = table.numbers(column)
         for region in REGIONS[atlas]:
             value = values[rows[region]] if region in rows else 0
-            yield Record(atlas, side, region, measure, value or math.nan, UNITS[measure])
+            yield Record(atlas, side, region, measure, value or math.nan, _unit(measure))
 
 
 def _cortical_atlas(table: Stats, regions: set[str]) -> str:
@@ -186,8 +205,7 @@ def _totals(table: Stats, side: str) -> Iterator[Record]:
             hemisphere, region, measure = total
             if value <= 0 and measure != "count":
                 value = math.nan
-            unit = UNITS.get(measure, NOT_APPLICABLE)
-            yield Record(GLOBAL, hemisphere, region, measure, value, unit)
+            yield Record(GLOBAL, hemisphere, region, measure, value, _unit(measure))
 
 
 def _version(extraction: Extraction, folder: Path) -> str | None:

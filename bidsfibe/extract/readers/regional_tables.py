@@ -151,9 +151,6 @@ def read_clinica(given: ReaderInput) -> Iterator[Extraction]:
         is_grey = entities["map"] == "graymatter"
         measure, unit = scalar_measure("gm_density" if is_grey else entities["map"])
         rows = read_rows(file.path, ("label_name", "mean_scalar"))
-        rows = [
-            row for row in rows if row["label_name"].lower() not in ("background", "unclassified")
-        ]
         values = [number(row, "mean_scalar", file.path) for row in rows]
         scale = diffusivity_scale(values) if unit == DIFFUSIVITY else 1
         records = [
@@ -183,7 +180,7 @@ def _enigma_scalar(file: File) -> str:
 
 def _enigma_records(file: File) -> Iterator[Record]:
     measure, unit = scalar_measure(_enigma_scalar(file))
-    rows = read_rows(file.path, ("tract", "average"))
+    rows = read_rows(file.path, ("tract", "average"), unused="nvoxels")
     values = np.array([number(row, "average", file.path) or math.nan for row in rows])
     if unit == DIFFUSIVITY:
         values *= diffusivity_scale(values)

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from bidsfibe.atlases.names import split_hemisphere
+from bidsfibe.atlases.names import OUTER_CSF, split_hemisphere
 from bidsfibe.atlases.regions import find_region
 from bidsfibe.bids_names import labelled_subject, session_of, subject_of
 from bidsfibe.errors import DataError
-from bidsfibe.extract.contract import Extraction, ReaderInput, Record, cut_short
+from bidsfibe.extract.contract import Extraction, ReaderInput, Record, cut_short, scan_order
 from bidsfibe.extract.delimited import AS_WRITTEN, number, participant_rows, study_rows
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE
+from bidsfibe.files import is_pointer, not_fetched
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +25,36 @@ _TOTALS = {
     "total intracranial": HEAD_SIZE,
     "cerebral white matter": "CerebralWhiteMatter",
     "cerebral cortex": "Cortex",
+    "csf": OUTER_CSF,  # FreeSurfer's CSF is a small structure beside the third ventricle
 }
 
 
+class _Image(NamedTuple):
+    name: str
+    session: str | None
+    path: Path
+    cells: dict[str, str]
+
+
 def read(given: ReaderInput) -> Iterator[Extraction]:
+    sessions: dict[str | None, list[_Image]] = {}
+    for image in sorted(_images(given), key=lambda image: scan_order(image.name)):
+        sessions.setdefault(image.session, []).append(image)
+    for session, (image, *others) in sessions.items():
+        records = [
+            Record(*place, "volume", number(image.cells, name, image.path) or math.nan, "mm³")
+            for name in image.cells
+            if (place := _describe(name))
+        ]
+        extraction = Extraction("synthseg", session, records, [image.path])
+        if others:
+            names = ", ".join(other.name for other in others)
+            extraction.notes.append(f"Used SynthSeg's {image.name}, and not {names}.")
+        yield extraction
+
+
+def _images(given: ReaderInput) -> Iterator[_Image]:
+    """Return the participant's rows, of whichever tables."""
     for file in given.files:
         # FreeSurfer 8 runs SynthSeg on the way to its own aseg.stats.
         if file.path.with_name("aseg.stats").is_file() or not _is_synthseg(file.path):
@@ -39,13 +67,10 @@ def read(given: ReaderInput) -> Iterator[Extraction]:
         for row in rows:
             if len(row) != len(header):
                 raise cut_short(file.path)
-            cells = dict(zip(header[1:], row[1:], strict=True))
-            records = [
-                Record(*place, "volume", number(cells, name, file.path) or math.nan, "mm³")
-                for name in cells
-                if (place := _describe(name))
-            ]
-            yield Extraction("synthseg", file.session or session_of(row[0]), records, [file.path])
+            if given.passes(row[0]):
+                cells = dict(zip(header[1:], row[1:], strict=True))
+                name = f"{file.relative} ({row[0]})"
+                yield _Image(name, file.session or session_of(row[0]), file.path, cells)
 
 
 def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
@@ -68,6 +93,8 @@ def subjects_in(path: Path, scratch: Path) -> tuple[str, ...]:
 
 def _is_synthseg(path: Path) -> bool:
     """Users choose the file's name, so its header decides."""
+    if is_pointer(path):
+        raise not_fetched(path)
     with path.open("rb") as stream:
         start = stream.read(4096)
     return bool(_SIGNS.search(start)) or (not start and "synthseg" in path.name.lower())
@@ -106,10 +133,10 @@ def _label_names() -> dict[str, str]:
     from bidsfibe.extract.voxels.segmentations import freesurfer_regions
 
     sides = {"L": "left ", "R": "right ", NOT_APPLICABLE: ""}
-    names = {"24": "csf"}
+    names = {}
     for label, (value, *_) in freesurfer_regions("aseg", frozenset()).items():
         is_total = (spaced := label.region.lower().replace("-", " ")) in _TOTALS
         names[str(value)] = sides[label.hemisphere] + (spaced if is_total else label.region)
     for label, (value,) in freesurfer_regions("desikan", frozenset()).items():
         names[str(value)] = f"ctx-{label.hemisphere.lower()}h-{label.region}"
-    return names
+    return names | {"24": "csf"}
