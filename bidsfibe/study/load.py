@@ -133,7 +133,7 @@ def _read_sheets(settings: Settings, declarations: Declarations) -> _Sheets:
         notes += its_notes
     headers = [replace(sheet, lines=[]) for sheet in (*features, *phenotypes)]
     features, phenotypes, consortium_notes = apply_conventions(
-        features, phenotypes, lambda name: declarations.of(name).role == "ignore"
+        features, phenotypes, lambda name: declarations.of(name).role == "ignore", settings.where
     )
     return _Sheets(features, phenotypes, headers, notes + consortium_notes)
 

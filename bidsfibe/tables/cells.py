@@ -26,6 +26,7 @@ PERSON_NAME = re.compile(
 )
 _MISSING = re.compile(
     r"|n/a|na|n\.a\.?|k\. ?a\.|-?nan|<na>|null|missing|unknown|unk|nask|asku|navu|\\n"
+    r"|(do not|don.?t) know|(prefer not|declined?|refused?) to (answer|say)"
     r"|[?–\N{EM DASH}]|--?|\.[a-z]?"  # Stata has .a to .z
     r"|#(n/[abd]|nv)|#¡?(div/0|[^\W\d]+)[!?]|err:\d{3}"  # a spreadsheet's errors, in any language
 )

@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 
 from bidsfibe.atlases.columns import describe_columns
+from bidsfibe.errors import DataError
 from bidsfibe.features import Feature
+from bidsfibe.study.columns.declarations import Declaration
+from bidsfibe.study.columns.variable import read_variable
 from bidsfibe.study.consortia.columns import codes_among, not_brain_measures, usual_codes
 from bidsfibe.study.consortia.conventions import apply_conventions
 from bidsfibe.tables.cells import SEPARATOR, Sheet
@@ -150,3 +153,65 @@ def test_each_column_of_a_real_header_is_a_region_or_no_measure(data, pattern):
     with path.open() as file:
         found = features(next(csv.reader(file)))
     assert not_brain_measures(found) == {one.name for one in found if one.region == "n/a"}
+
+
+@pytest.mark.parametrize("title", ["Volume of thalamus | Instance 2", "Age...Instance.2"])
+def test_uk_biobanks_titles_stop_the_run(title):
+    scans = Sheet(Path("export.csv"), ["Participant ID", title], [])
+    with pytest.raises(DataError, match="field ids"):
+        apply_conventions([scans], [])
+    assert apply_conventions([], [scans]) == ([], [scans], [])
+
+
+def test_answers_in_words_are_missing_as_their_codes_are():
+    none = ["Do not know", "Prefer not to answer", "Don't know", "Refused to answer"]
+    answers = read_variable("p2443_i2", ["Yes", "No", *none], str)
+    assert list(answers.labels.categories) == ["No", "Yes"]
+    hours = read_variable("p1160_i2", ["7", "8", *none], str)
+    assert hours.stray is None
+    assert hours.labels.isna().tolist() == [False] * 2 + [True] * 4
+    assert len(read_variable("surgery", ["accepted", "refused"], str).labels.categories) == 2
+
+
+def test_less_than_one_hour_is_not_minus_ten():
+    declared = Declaration(usual_codes=usual_codes("p1070_i2", sheet("eid,p1070_i2")))
+    hours = [*map(str, range(13)), "-3"]
+    assert not read_variable("p1070_i2", hours, str, declared=declared).doubts
+    (doubt,) = read_variable("p1070_i2", [*hours, "-10"], str, declared=declared).doubts
+    assert "less than one" in doubt.question
+
+
+TWO_STRENGTHS = """RID,VISCODE2,IMAGEUID,FIELD_STRENGTH,ST29SV
+1,sc,1,1.5T,10 1,m12,2,1.5T,11 1,bl,8,3T,12 1,m12,9,3T,13
+2,sc,3,1.5T,20 2,m12,4,1.5T,21"""
+
+
+@pytest.mark.parametrize(
+    ("where", "first"),
+    [
+        ((), ["1,bl,10", "1,m12,11"]),
+        (("FIELD_STRENGTH == 1.5T",), ["1,bl,10", "1,m12,11"]),
+        (("FIELD_STRENGTH == 3T", "age > 3"), ["1,bl,12", "1,m12,13"]),
+    ],
+)
+def test_adni_keeps_one_field_strength_or_that_of_where(where, first):
+    (scans,), _, notes = apply_conventions([sheet(TWO_STRENGTHS)], [], where=where)
+    assert cells(scans, "RID", "session_id", "ST29SV") == [*first, "2,bl,20", "2,m12,21"]
+    assert [one.kind for one in notes] == ["adni_repeated_scans"]
+
+
+def test_mixed_field_strengths_are_counted():
+    _, _, notes = apply_conventions([sheet(f"{TWO_STRENGTHS} 3,bl,5,3T,30")], [])
+    assert "4 scans at 1.5 T, 1 scan at 3 T." in notes[-1]
+
+
+def test_adnis_demographics_and_screening_hold_for_later_scans():
+    scans = sheet("RID,VISCODE2,ST29SV 1,sc,10 1,m12,11 2,sc,20 2,m12,21")
+    people = sheet("RID,VISCODE2,PTEDUCAT,PTAU 1,m48,13,1 1,sc,12,2 2,sc,16,3 2,m12,-4,4", "a.csv")
+    genes = sheet("RID,VISCODE2,APGEN1,AGE 1,sc,3,70 2,sc,4,80", "b.csv")
+    scores = sheet("RID,VISCODE2,TOTAL13 1,bl,9 2,bl,8", "c.csv")
+    _, (people, genes, scores), _ = apply_conventions([scans], [people, genes, scores])
+    keys = "participant_id", "session_id"
+    assert cells(people, *keys, "PTEDUCAT", "PTAU")[3:] == ["2,m12,16,4", "1,m12,12,"]
+    assert cells(genes, *keys, "APGEN1", "AGE")[2:] == ["1,m12,3,", "2,m12,4,"]
+    assert cells(scores, *keys, "TOTAL13") == ["1,bl,9", "2,bl,8"]

@@ -12,7 +12,7 @@ from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.phrases import counted
 from bidsfibe.study.columns.declarations import NONE, Declaration, Doubt
-from bidsfibe.study.consortia.columns import codes_among
+from bidsfibe.study.consortia.columns import LESS_THAN_ONE, codes_among, has_less_than_one
 from bidsfibe.tables.cells import fold
 
 HEAD_SIZE_NAMES = ("tiv", "etiv", "icv", "vol_tiv", "estimatedtotalintracranialvol")
@@ -100,7 +100,14 @@ def find_codes(
         else:
             missing.append(0.0)
         del left[0]
-    if not declared.missing:
+    if has_less_than_one(left, declared.usual_codes):
+        question = (
+            f"'{feature.name}' has {LESS_THAN_ONE}, UK Biobank's code for \"less than one\". "
+            "Replace it in the table, as by 0.5, or take it as missing."
+        )
+        proposal = ";".join(spell_codes([LESS_THAN_ONE, *missing]))
+        doubts.append(Doubt(feature.name, question, "missing", proposal))
+    elif not declared.missing:
         is_time = declared.unit in _TIME_UNITS
         is_signed = is_time and "age" not in fold(feature.name)  # before or after an event
         if doubtful := _doubtful_codes(left, is_measure, is_signed):

@@ -13,6 +13,7 @@ class Export:
     features: list[Sheet]
     phenotypes: list[Sheet]
     is_ignored: Callable[[str], bool]
+    where: Sequence[str]
     notes: list[str] = field(default_factory=list)
 
     def rating(self, sheet: Sheet, *names: str) -> list[str] | None:

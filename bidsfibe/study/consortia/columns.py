@@ -21,7 +21,8 @@ _OTHER_COLUMNS = {
 _UKB_OTHER_FIELDS = {
     field for first, last in _CONSORTIA["ukb"]["other_fields"] for field in range(first, last + 1)
 }
-_UKB_NEGATIVE_ANSWERS = (-7, -10)  # "none of these" and "less than one"
+LESS_THAN_ONE = -10
+_UKB_NEGATIVE_ANSWERS = (-7, LESS_THAN_ONE)  # -7 is "none of these"
 
 
 def usual_codes(name: str, sheet: Sheet) -> tuple[float, ...]:
@@ -51,6 +52,11 @@ def codes_among(values: Collection[float], usual: Collection[float]) -> list[flo
         for code in usual
         if code in values and (not is_signed if code < 0 else code > 2 * highest)
     ]
+
+
+def has_less_than_one(values: Collection[float], usual: Collection[float]) -> bool:
+    """Tell UK Biobank's code for "less than one" among counts or hours."""
+    return usual == _CODES["ukb"] and {one for one in values if one < 0} == {LESS_THAN_ONE}
 
 
 def not_brain_measures(features: Sequence[Feature]) -> set[str]:

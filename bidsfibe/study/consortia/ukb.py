@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 from bidsfibe.atlases.dictionaries import ukb
+from bidsfibe.errors import DataError
 from bidsfibe.notes import note
 from bidsfibe.study.consortia import Export, brain_measures, find_column, with_column
 from bidsfibe.tables.cells import SEPARATOR, Sheet, is_missing, whole
@@ -15,6 +16,7 @@ _IMAGING_VISITS = ("2", "3")
 _IMAGING_FIELDS = (range(24360, 24487), range(25000, 25931), range(26500, 27773))
 _LABEL, _EMPTY = -2, -1  # the cells that are appended to a split line
 _USED_FLAIR = 26500
+_TITLE = re.compile(r"(\| ?|[._]{3})Instance[ ._]\d", re.IGNORECASE)  # R writes dots for the signs
 
 
 def is_imaging(field: int) -> bool:
@@ -22,6 +24,7 @@ def is_imaging(field: int) -> bool:
 
 
 def apply(export: Export) -> None:
+    _refuse_titles(export)
     scans = [sheet for sheet in export.features if brain_measures(sheet, ukb.describe)]
     by_scan = {sheet.origin: _scan_rows(sheet) for sheet in scans if _imaging_visits(sheet)}
     if not by_scan:
@@ -33,6 +36,18 @@ def apply(export: Export) -> None:
     )
     export.notes.append(note("ukb_sessions"))
     export.notes += filter(None, map(_flair_note, export.features))
+
+
+def _refuse_titles(export: Export) -> None:
+    """A title names neither its atlas nor whether it is a brain measure."""
+    for sheet in export.features:
+        for name in filter(_TITLE.search, sheet.names):
+            if not export.is_ignored(name):
+                raise DataError(
+                    f"{sheet.origin} has UK Biobank's titles for column names, such as '{name}'. "
+                    "They tell neither the atlas nor which columns are brain measures. Export the "
+                    "table with field ids (header style FIELD-NAME, as in p25011_i2)."
+                )
 
 
 def _fields(sheet: Sheet) -> dict[int, ukb.FieldColumn]:
