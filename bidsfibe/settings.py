@@ -7,13 +7,22 @@ from typing import Any
 CONFIG_FORMAT = 1  # of config.toml
 
 
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """Take None, one value or several."""
+    if values is None:
+        return ()
+    return tuple(values) if isinstance(values, list | tuple | set) else (values,)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """What is asked of each target, in names alone. `data.assemble` turns it into data."""
 
     task: str | None = None
-    positive_class: Any = None
+    positive_class: tuple[Any, ...] = ()
     event: str | None = None
+    competing: tuple[Any, ...] = ()
+    entry: str | None = None
     horizon: float | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

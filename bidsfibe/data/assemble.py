@@ -115,6 +115,9 @@ def assemble(
 
     meanings = observed.meanings if observed and not extra else {}
     task = task or inferred_task(outcomes.iloc[kept, 0])
+    remarks = []
+    if observed:
+        remarks = task.reviewed(outcomes.iloc[kept], lambda: columns.ages(source, kept))
     task = task if like else task.fitted(outcomes.iloc[kept], question, meanings)
     y = task.encode(outcomes)[kept] if observed else np.full(len(kept), np.nan)
     table, roles_of_columns = _one_table(imaging, totals, tables, like)
@@ -145,7 +148,7 @@ def assemble(
         features=_descriptions(source, imaging, predictors, like),
         left_out=left_out,
         dropped=dropped,
-        notes=_notes([observed, *named, *extra.values()], visits, change),
+        notes=[*_notes([observed, *named, *extra.values()], visits, change), *remarks],
     )
     unit = "participant" if groups is None else "group"
     return data if like else checks.checked(data, train_on.iloc[kept], question.folds, unit)

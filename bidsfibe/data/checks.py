@@ -94,6 +94,7 @@ def refuse_outcome_in_other_roles(
     others += [("confound", one) for _, one in predictors[Role.CONFOUND].items()]
     others += [("kept column", one) for _, one in predictors[Role.KEPT].items()]
     target, *events = (column for _, column in outcomes.items())
+    events = events[:1]  # The age at entry may well be a confound too.
     _refuse_in_roles("target", target, [*others, *(("column of events", one) for one in events)])
     for column in events:
         _refuse_in_roles("event", column, others)

@@ -1,5 +1,6 @@
 """What an analysis may ask of a user's tables, whether they are files or come from Python."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from bidsfibe.tables.column import Column, as_text
 
 PARTICIPANT = "participant_id"
 """In the index of the rows, this level tells which are one person's."""
+AGE_NAME = re.compile(r"(?<![A-Za-z])(age|AGE)(?![a-z]|[A-Z]{2})|Age(?![a-z])")
 _SITE_SIZE = 5  # participants, on average
 
 
@@ -120,6 +122,14 @@ def demographics(source: Columns) -> pd.DataFrame:
             if column := next(filter(None, map(source.find, names)), None):
                 columns[column.name] = column.as_predictor().array
     return pd.DataFrame(columns, index=source.ids)
+
+
+def ages(source: Columns, rows: Ints) -> pd.DataFrame:
+    """Return these rows of the numeric columns that are named as ages."""
+    names = dict.fromkeys(["age", *filter(AGE_NAME.search, map(str, source.names()))])
+    found = filter(None, (unasked(source, name) for name in names))
+    numbers = {one.name: one.numbers[rows] for one in found if one.numbers is not None}
+    return pd.DataFrame(numbers, index=source.ids[rows])
 
 
 def unnamed_site(source: Columns, taken: Sequence[Any]) -> Column | None:

@@ -2,17 +2,24 @@
 
 A target is one array of times, negative where the follow-up ended without the event (censored).
 Someone censored at a time was still at risk at that time.
+
+With late entry or competing events the array is complex, so that a row's outcome stays one value
+through every subset and shuffle. The imaginary part is the time of entry, negative where a
+competing event ended the follow-up. Someone is at risk after their entry, or from the start if it
+is 0.
 """
 
-import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import xlogy
 
 from bidsfibe.arrays import Bools, Floats, Ints
 
 _CENSORED_AT_ZERO = -np.finfo(float).tiny  # -0.0 would lose its sign in a sum.
 _PAIRWISE_ROWS = 256
+ROUNDING = 1e-13
+"""The share of a sum that is lost when late entrants are subtracted from it."""
 
 
 def signed_times(time: Floats, event: Bools) -> Floats:
@@ -20,23 +27,40 @@ def signed_times(time: Floats, event: Bools) -> Floats:
 
 
 def times_and_events(y: Floats) -> tuple[Floats, Bools]:
-    return np.where(y == _CENSORED_AT_ZERO, 0.0, np.abs(y)), y >= 0
+    return np.where(y.real == _CENSORED_AT_ZERO, 0.0, np.abs(y.real)), y.real >= 0
+
+
+def with_entries(y: Floats, entry: Floats, competing: Bools) -> np.ndarray:
+    return y + 1j * signed_times(entry, ~competing)
+
+
+def entries_and_competing(y: Floats) -> tuple[Floats, Bools]:
+    return times_and_events(y.imag)[0], y.imag < 0
+
+
+def count_at_risk(y: Floats, times: Floats) -> Ints:
+    time, entry = times_and_events(y)[0], entries_and_competing(y)[0]
+    late = np.sort(entry[entry > 0])
+    return len(y) - np.sort(time).searchsorted(times) - len(late) + late.searchsorted(times)
 
 
 class RiskSets(NamedTuple):
     """Who was at risk at each event, with Efron's rule for tied events.
 
     With rows in `order`, an event's risk set is the first `start` rows, and a `share` of each of
-    the events tied with it, which end at `stop`.
+    the events tied with it, which end at `stop`, less the first `waiting` rows of `late`.
     """
 
     order: Ints
     """Latest time first, and censored rows before the events of their time."""
+    late: Ints
+    """Positions in `order` of those who entered after time 0, the latest entry first."""
     events: Ints
     """Positions in `order`. The remaining arrays have one entry for each."""
     start: Ints
     stop: Ints
     share: Floats
+    waiting: Ints
 
     @classmethod
     def of(cls, y: Floats) -> Self:
@@ -46,12 +70,32 @@ class RiskSets(NamedTuple):
         earlier = -time[order[events]]
         first, last = earlier.searchsorted(earlier), earlier.searchsorted(earlier, "right")
         start, stop = events[first], events[last - 1] + 1
-        return cls(order, events, start, stop, (events - start + 1) / (stop - start))
+        entry = entries_and_competing(y)[0][order]
+        late = np.flatnonzero(entry)
+        late = late[np.argsort(-entry[late])]
+        waiting = (-entry[late]).searchsorted(earlier, "right")
+        return cls(order, late, events, start, stop, (events - start + 1) / (stop - start), waiting)
 
     def totals(self, values: Floats) -> Floats:
-        """Sum values, given in `order` along the last axis, over each event's risk set."""
+        """Sum positive values, given in `order` along the last axis, over each event's risk set."""
         running = np.cumulative_sum(values, axis=-1, include_initial=True)
-        return running[..., self.start] * (1 - self.share) + running[..., self.stop] * self.share
+        totals = running[..., self.start] * (1 - self.share) + running[..., self.stop] * self.share
+        if not len(self.late):
+            return totals
+        absent = np.cumulative_sum(values[..., self.late], axis=-1, include_initial=True)
+        return np.maximum(totals - absent[..., self.waiting], ROUNDING * totals)
+
+    def spread(self, steps: Floats) -> Floats:
+        """Sum for each row, in `order`, the steps of the events at which it was at risk."""
+
+        def beyond(ends: Ints, amounts: Floats, size: int) -> Floats:
+            return np.cumsum(np.bincount(ends, amounts, size + 1)[:0:-1], dtype=float)[::-1]
+
+        n = len(self.order)
+        sums = beyond(self.start, steps * (1 - self.share), n)
+        sums += beyond(self.stop, steps * self.share, n)
+        sums[self.late] -= beyond(self.waiting, steps, len(self.late))
+        return np.maximum(sums, 0)
 
     def loss(self, risk: Floats) -> Floats:
         """Return minus Cox's log partial likelihood per row, for risks of shape (..., rows)."""
@@ -67,17 +111,15 @@ def partial_likelihood(y: Floats, risk: Floats) -> Floats:
 
 
 def expected_events(y: Floats, risk: Floats, until: float = np.inf) -> tuple[Floats, float]:
-    """Return each row's cumulative hazard at its own time, and that of risk 0 at `until`.
+    """Return each row's cumulative hazard while at risk, and that of risk 0 at `until`.
 
-    This is Breslow's estimate.
+    This is Breslow's estimate with Efron's rule, without which ties make it too low.
     """
     sets, (time, _) = RiskSets.of(y), times_and_events(y)
-    hazards = np.exp(risk)
-    steps = 1 / np.cumsum(hazards[sets.order])[sets.stop - 1][::-1]
-    baseline = np.cumulative_sum(steps, include_initial=True)
-    event_times = time[sets.order[sets.events]][::-1]
-    own, horizon = (baseline[event_times.searchsorted(t, "right")] for t in (time, until))
-    return own * hazards, float(horizon)
+    hazards, own = np.exp(risk), np.empty(len(y))
+    steps = 1 / sets.totals(hazards[sets.order])
+    own[sets.order] = sets.spread(steps)
+    return own * hazards, float(steps[time[sets.order[sets.events]] <= until].sum())
 
 
 def concordance(y: Floats, risk: Floats, weights: Floats) -> Floats:
@@ -86,7 +128,11 @@ def concordance(y: Floats, risk: Floats, weights: Floats) -> Floats:
     A pair counts if one had the event while the other was still at risk and did not have it then.
     It is concordant if the first has the higher risk; equal risks count half.
     """
-    time, event = times_and_events(y)
+    (time, event), (entry, _) = times_and_events(y), entries_and_competing(y)
+    if len(late := np.flatnonzero(entry)):
+        # A copy of negative weight, censored at the entry, cancels the pairs from before it.
+        time, event = np.append(time, entry[late]), np.pad(event, (0, len(late)))
+        risk, weights = np.append(risk, risk[late]), np.hstack([weights, -1.0 * weights[:, late]])
     order = np.lexsort((~event, time))
     time, event, risk = time[order], event[order], risk[order]
     stage = np.cumsum(np.append(False, (np.diff(time) > 0) | np.diff(event)))
@@ -94,7 +140,7 @@ def concordance(y: Floats, risk: Floats, weights: Floats) -> Floats:
     cases = weights * event[:, None]
     later = np.cumulative_sum(weights[::-1], axis=0, include_initial=True)[::-1]
     pairs = np.einsum("id,id->d", cases, later[stage.searchsorted(stage, "right")])
-    return _concordant(stage, risk, cases, weights) / np.where(pairs > 0, pairs, np.nan)
+    return _concordant(stage, risk, cases, weights) / np.where(pairs > 1e-9, pairs, np.nan)
 
 
 def _concordant(stage: Ints, risk: Floats, cases: Floats, weights: Floats) -> Floats:
@@ -115,7 +161,10 @@ def _concordant(stage: Ints, risk: Floats, cases: Floats, weights: Floats) -> Fl
 
 
 class KaplanMeier(NamedTuple):
-    """The share still free of the event, from each distinct time of follow-up until the next."""
+    """The share still free of the event, from each distinct time of follow-up until the next.
+
+    With competing events, it is 1 less Aalen and Johansen's cumulative incidence.
+    """
 
     times: Floats
     shares: Floats
@@ -123,16 +172,26 @@ class KaplanMeier(NamedTuple):
 
     @classmethod
     def of(cls, y: Floats) -> Self:
-        from scipy import stats  # It is slow to import, and searches do not need it.
+        (time, event), (_, competing) = times_and_events(y), entries_and_competing(y)
+        times, step = np.unique(time, return_inverse=True)
+        n = np.maximum(count_at_risk(y, times), 1).astype(float)
+        own, ended = np.bincount(step, event), np.bincount(step, event | competing)
+        before = np.cumulative_prod(1 - ended / n, include_initial=True)[:-1]
+        incidence = np.cumsum(before * own / n)
 
-        time, event = times_and_events(y)
-        curve = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf
-        level = 1 - 2 * stats.norm.sf(1.96)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            interval = curve.confidence_interval(level, method="log-log")
-        shares = np.array([end.probabilities for end in (curve, interval.low, interval.high)])
+        # The delta method, which without competing events gives Greenwood's formula.
+        greenwood = np.divide(ended, n * (n - ended), out=np.zeros(len(n)), where=n > ended)
+        cross = before * own / n**2
+        variance = (
+            incidence**2 * np.cumsum(greenwood)
+            - 2 * incidence * np.cumsum(greenwood * incidence + cross)
+            + np.cumsum(greenwood * incidence**2 + cross * (2 * incidence + before * (1 - own / n)))
+        )
+        share = np.where(incidence > 1 - 1e-12, 0, 1 - incidence)
         # The interval is undefined at a share of 0 or 1, where it is given no width.
-        return cls(curve.quantiles, np.where(np.isnan(shares), shares[0], shares))
+        scale = np.where((share > 0) & (share < 1), -xlogy(share, share), np.inf)
+        width = 1.96 * np.sqrt(np.maximum(variance, 0)) / scale
+        return cls(times, share ** np.exp([0 * width, width, -width]))
 
     def at(self, times: Floats) -> Floats:
         """Return shape (3, times), with NaN past the last follow-up unless nobody was left."""

@@ -14,7 +14,7 @@ from bidsfibe.models.metrics import METRICS, mean_of_defined
 from bidsfibe.phrases import quoted
 from bidsfibe.scoring.kernels.estimators import linear_estimator
 from bidsfibe.scoring.kernels.final_model import Predictions
-from bidsfibe.settings import Question
+from bidsfibe.settings import Question, as_tuple
 from bidsfibe.tables.column import Column
 
 TASKS: "dict[str, type[Task]]" = {}
@@ -171,18 +171,18 @@ class Task(ABC):
         """Return the task before it has seen any data."""
         if question.event is not None:
             raise UsageError(f"--event makes the task survival, so leave out --task {cls.name}.")
-        if question.horizon is not None:
-            raise UsageError("A time to event needs --event, the column that is 0 where censored.")
+        refuse_options_of_events(question)
         return cls()
 
     def in_new_cohort(self, question: Question) -> Self:
         """Return the fitted task for a new cohort, and refuse options that would change it."""
-        for option in ("event", "horizon", "positive_class"):
-            if (value := getattr(question, option)) is not None and not self.agrees(option, value):
-                raise UsageError(
-                    f"--{option.replace('_', '-')} {value} does not apply to this model of "
-                    f"{self.name}, which --apply cannot change. Leave the option out."
-                )
+        for option in ("event", "competing", "entry", "horizon", "positive_class"):
+            for value in as_tuple(getattr(question, option)):
+                if not self.agrees(option, value):
+                    raise UsageError(
+                        f"--{option.replace('_', '-')} {value} does not apply to this model of "
+                        f"{self.name}, which --apply cannot change. Leave the option out."
+                    )
         return self
 
     def agrees(self, option: str, value: Any, labels: Mapping[str, str] | None = None) -> bool:
@@ -201,6 +201,10 @@ class Task(ABC):
         """Settle what the rows decide, such as the classes. `labels` say what values mean."""
         count_values(table.iloc[:, 0])
         return self
+
+    def reviewed(self, table: pd.DataFrame, ages: Callable[[], pd.DataFrame]) -> list[str]:
+        """Stop where the outcome's meaning is in doubt, and else note how it was read."""
+        return []
 
     def encode(self, table: pd.DataFrame) -> Floats:
         """Return one number a row, or NaN where the outcome is unknown."""
@@ -502,6 +506,11 @@ def site_means(values: Floats, site: Ints, n_sites: int = 0) -> Floats:
 
 Estimator = Callable[[HeldOut], Estimate]
 """Gives the headline score of the predictions' task, with its interval."""
+
+
+def refuse_options_of_events(question: Question) -> None:
+    if question.horizon is not None or question.entry is not None or question.competing:
+        raise UsageError("A time to event needs --event, the column that is 0 where censored.")
 
 
 def count_values(target: pd.Series) -> pd.Series:

@@ -222,14 +222,15 @@ def find_class(name: Any, classes: Sequence[Any], labels: Mapping[str, str]) -> 
     return next(iter(exact or [one for one in classes if wanted in _keys(one, labels)]), None)
 
 
-def _positive_class(sizes: pd.Series, asked: Any, labels: Mapping[str, str]) -> Any:
+def _positive_class(sizes: pd.Series, asked: tuple[Any, ...], labels: Mapping[str, str]) -> Any:
     """Take the class asked for, else the one not named like a control, else the rarer."""
     classes = sizes.index.tolist()
     # In a run of several targets, the class that was asked for may be another target's.
-    if asked is None or find_class(asked, classes, labels) is None:
-        is_control = [any(map(_CONTROL.search, _keys(name, labels))) for name in classes]
-        return classes[min((1, 0), key=lambda at: (is_control[at], sizes.iloc[at]))]
-    return find_class(asked, classes, labels)
+    for value in asked:
+        if (found := find_class(value, classes, labels)) is not None:
+            return found
+    is_control = [any(map(_CONTROL.search, _keys(name, labels))) for name in classes]
+    return classes[min((1, 0), key=lambda at: (is_control[at], sizes.iloc[at]))]
 
 
 def _keys(name: Any, labels: Mapping[str, str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Decide which task a question or a column is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ import pandas as pd
 
 from bidsfibe.errors import UsageError, require_choice
 from bidsfibe.phrases import quoted
-from bidsfibe.settings import Question
+from bidsfibe.settings import Question, as_tuple
 from bidsfibe.tables.column import Column
-from bidsfibe.tasks.base import TASKS, Task
+from bidsfibe.tasks.base import TASKS, Task, count_values, refuse_options_of_events
 from bidsfibe.tasks.classification import Classification
 from bidsfibe.tasks.regression import Regression
 from bidsfibe.tasks.survival import Survival
@@ -19,9 +19,10 @@ from bidsfibe.tasks.survival import Survival
 def asked_task(question: Question) -> Task | None:
     """Return the task that the options imply, or None if the target's values must decide."""
     name = question.task
-    if name is None and (question.event is not None or question.horizon is not None):
+    if name is None and question.event is not None:
         name = Survival.name
     if name is None:
+        refuse_options_of_events(question)
         return None
     require_choice("task", name, list(TASKS))
     return TASKS[name].asked(question)
@@ -48,19 +49,24 @@ def encode_target(
     y: pd.Series, task: str | None = None, positive_class: Any = None
 ) -> tuple[np.ndarray, Task]:
     """Encode a target that has no missing value, as a selector's `fit` is given."""
-    question, table = Question(task=task, positive_class=positive_class), y.to_frame()
+    if task == Survival.name:  # The times are signed already.
+        count_values(y)
+        return Regression().encode(y.to_frame()), Survival()
+    question, table = Question(task=task, positive_class=as_tuple(positive_class)), y.to_frame()
     fitted = (asked_task(question) or inferred_task(y)).fitted(table, question, {})
     if fitted.positive_class is not None:
-        check_positive_class(positive_class, [(fitted, {})])
+        check_positive_class(question.positive_class, [(fitted, {})])
     return fitted.as_known(fitted.encode(table)), fitted
 
 
-def check_positive_class(asked: Any, tasks: list[tuple[Task, Mapping[str, str]]]) -> None:
+def check_positive_class(asked: Sequence[Any], tasks: list[tuple[Task, Mapping[str, str]]]) -> None:
     """Refuse a positive class that no task took. Each comes with the labels of its values."""
-    if asked is None or any(task.agrees("positive_class", asked, known) for task, known in tasks):
-        return
-    classes = [str(name) for task, _ in tasks if task.n_classes == 2 for name in task.classes]
-    raise UsageError(
-        f"The positive class '{asked}' is not a class of a two-class target."
-        + (f" The classes are {quoted(classes)}." if classes else "")
-    )
+    for value in asked:
+        if not any(task.agrees("positive_class", value, known) for task, known in tasks):
+            classes = [str(one) for task, _ in tasks if task.n_classes == 2 for one in task.classes]
+            if str(value) in classes:
+                raise UsageError(f"Only one of {quoted(list(map(str, asked)))} can be positive.")
+            raise UsageError(
+                f"The positive class '{value}' is not a class of a two-class target."
+                + (f" The classes are {quoted(classes)}." if classes else "")
+            )

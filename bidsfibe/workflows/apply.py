@@ -35,6 +35,7 @@ _HONOURED = {
     *("atlas", "atlas_space", "bids_filter_file", "features_table", "phenotype", "id_column"),
     *("session_column", "columns", "check", "positive_class", "event", "horizon", "where"),
     *("contrast", "site", "adapt_on", "groups", "seed", "name", "apply", "all_figures", "nprocs"),
+    *("competing", "entry"),
     *("work_dir", "scheduler"),
 }
 

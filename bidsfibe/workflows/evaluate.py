@@ -17,7 +17,7 @@ from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.saved_model.model import with_models
 from bidsfibe.selection.base import as_selector
-from bidsfibe.settings import Question
+from bidsfibe.settings import Question, as_tuple
 from bidsfibe.study.columns.codes import distant_codes, may_hold_codes, spell_codes
 from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tasks.target import check_positive_class
@@ -30,6 +30,8 @@ def evaluate(
     y: Any,
     *,
     event: Any = None,
+    competing: Any = None,
+    entry: Any = None,
     horizon: float | None = None,
     groups: Any = None,
     site: Any = None,
@@ -68,6 +70,11 @@ def evaluate(
         Numbers or classes; with `event`, times. Rows without a value are left out.
     event : array or Series, optional
         1 where the time ended in the event, and 0 where it was censored.
+    competing : value or list, optional
+        The values of `event` that rule the event out. The selector's `positive_class` names those
+        of the event itself.
+    entry : array, Series or name of a column, optional
+        The time at which each row came under observation, where times are ages.
     horizon : float, optional
         The time at which the risk of the event is predicted.
     groups : array or Series, optional
@@ -130,8 +137,10 @@ def evaluate(
     target = arguments.column("target", y.reindex(table.index) if has_own_rows else y, "y")
     question = Question(
         task=selector.asked_task,
-        positive_class=selector.positive_class,
+        positive_class=as_tuple(selector.positive_class),
         event=arguments.column("event", event),
+        competing=as_tuple(competing),
+        entry=str(entry) if isinstance(entry, Integral) else arguments.column("entry", entry),
         horizon=horizon,
         clinical=arguments.names(clinical),
         keep=arguments.names(selector.keep),

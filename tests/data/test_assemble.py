@@ -39,8 +39,8 @@ def test_one_table_may_hold_everything(tmp_path):
 def test_task_and_positive_class(tmp_path):
     table = [people(two=[1, 2, 2] * 10, band=[1, 2, 3] * 10)]
     assert question(tmp_path, None, table, "two").positive_class == "1"
-    assert question(tmp_path, None, table, "two", positive_class="2.0").positive_class == "2"
-    assert question(tmp_path, None, table, "sex", positive_class="female").positive_class == "F"
+    assert question(tmp_path, None, table, "two", positive_class=("2.0",)).positive_class == "2"
+    assert question(tmp_path, None, table, "sex", positive_class=("female",)).positive_class == "F"
     assert question(tmp_path, None, table, "two", task="regression").y.sum() == 50
     assert question(tmp_path, None, table, "band").task == "regression"
     assert set(question(tmp_path, None, table, "band", task="classification").y) == {"1", "2", "3"}
@@ -56,7 +56,7 @@ def test_task_and_positive_class(tmp_path):
         ({"target": "sex", "folds": 12}, DataError, "at least 12.*'M' has 10"),
         ({"target": "typo"}, DataError, "'4O'.*sub-030"),
         ({"target": "sex", "task": "regression"}, UsageError, "needs numbers"),
-        ({"target": "sex", "positive_class": "X"}, UsageError, "'F', 'M'"),
+        ({"target": "sex", "positive_class": ("X",)}, UsageError, "'F', 'M'"),
         ({"confounds": ("AGE",)}, UsageError, "is the target"),
         ({"confounds": ("months",)}, UsageError, "copy of the target"),
         ({"keep": ("months",)}, UsageError, "copy of the target"),

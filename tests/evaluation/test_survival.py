@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import KaplanMeierFitter
+from lifelines import AalenJohansenFitter, KaplanMeierFitter
 from lifelines.utils import concordance_index
 from sklearn.model_selection import KFold
 
-from bidsfibe import FIBE, FVS, TrainedModel, evaluate
+from bidsfibe import FIBE, FVS, Bayes, TrainedModel, evaluate
 from bidsfibe.errors import DataError, UsageError
 
 QUICK = {"cv": 3, "max_features": 3}
@@ -137,3 +137,102 @@ X, DAYS, DIED = study()
 def test_bad_input_is_explained(change, message):
     with pytest.raises((DataError, UsageError), match=message):
         run(**{"selector": FIBE(), "X": X, "days": DAYS, "died": DIED} | change)
+
+
+def late_study(n=400, seed=0, effect=1.0):
+    """The hazard rises with age and x0. x1 only shrinks with age."""
+    rng = np.random.default_rng(seed)
+    X, age = pd.DataFrame(rng.normal(size=(n, 6))).add_prefix("x"), rng.uniform(60, 80, n)
+    X["x1"] -= (age - 70) / 4
+    hazard = np.exp(effect * X["x0"]) * 0.05
+    onset = 70 + 10 * np.log(np.exp((age - 70) / 10) + rng.exponential(0.1 / hazard))
+    last_visit = age + rng.uniform(2, 12, n)
+    end = pd.Series(np.minimum(onset, last_visit), name="end")
+    return X.assign(age=age), end, pd.Series(onset <= last_visit, name="ill").astype(int)
+
+
+@pytest.mark.parametrize("selector", [Bayes(), FIBE(**QUICK), FVS(**QUICK)])
+def test_late_entry_is_honoured(selector, tmp_path):
+    X, end, ill = late_study()
+    found = run(selector, X, end, ill, entry="age", horizon=75)
+    table, scores = found.predictions, []
+    for _, fold in table.groupby("fold"):
+        time, entry, event, risk = fold[["observed", "entry", "event", "predicted"]].to_numpy().T
+        pairs = (event[:, None] == 1) & (entry < time[:, None]) & (time[:, None] < time)
+        scores.append((risk[:, None] > risk)[pairs].mean())
+    assert found.performance["c_index"] == pytest.approx(np.mean(scores))
+    planted = -np.expm1(-0.5 * np.exp(X["x0"]) * (np.exp(0.5) - np.exp(-1)))
+    assert np.abs(table["probability_event"] - planted).mean() < 0.08
+    assert found.verdict["predicts"]
+    found.model.save(tmp_path)
+    assert TrainedModel.load(tmp_path).predict(X).equals(found.model.predict(X))
+
+
+def test_a_measure_that_only_ages_predicts_nothing_with_late_entry():
+    assert run(Bayes(), *late_study(effect=0), entry="age").verdict["p_value"] > 0.05
+
+
+@pytest.mark.parametrize("selector", [Bayes(), FVS(**QUICK)])
+def test_with_a_competing_event_the_chance_is_the_cumulative_incidence(selector):
+    X, days, died = study(400)
+    rng = np.random.default_rng(1)
+    days, other = days + rng.uniform(size=400), rng.exponential(80, 400)
+    status, days = died.mask(other < days, 2), np.minimum(days, other)
+    found = run(selector, X, days, status, competing=2, horizon=80)
+    expected = AalenJohansenFitter(calculate_variance=False).fit(days, status, 1).predict(80)
+    assert found.predictions["probability_event"].mean() == pytest.approx(expected, abs=0.02)
+    assert found.survival["n_competing"] == (status == 2).sum()
+
+
+@pytest.mark.parametrize("selector", [Bayes(), FVS(**QUICK)])
+def test_with_many_ties_the_chance_is_kaplan_and_meier_s(selector):
+    X, days, died = study(400)
+    visits = days // 100
+    chance = run(selector, X, visits, died, horizon=1).predictions["probability_event"]
+    expected = 1 - KaplanMeierFitter().fit(visits, died).predict(1)
+    assert chance.mean() == pytest.approx(expected, abs=0.02)
+
+
+def test_several_values_may_mean_the_event_and_the_run_says_which():
+    status = DIED.map({1: "Recurred", 0: "Well"}).mask((DIED == 1) & (DAYS > 30), "Progressed")
+    found = run(Bayes(positive_class=["Recurred", "Progressed"]), X, DAYS, status)
+    assert found.predictions["event"].tolist() == DIED.tolist()
+    assert f"censored is 'Well' ({(DIED == 0).sum()} rows)." in " ".join(found.summary.notes)
+
+
+SCANS = pd.MultiIndex.from_product([range(75), [*"ab"]], names=["participant_id", "session_id"])
+AGE, THREE = np.linspace(20, 80, 150), DIED.mask(DIED.index < 30, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"died": (1 - DIED).rename("CNSR")}, "its name suggests the opposite"),
+        ({"days": DAYS.clip(upper=60), "died": 1 - DIED * (DAYS < 60)}, "rows of the last time"),
+        ({"died": THREE, "selector": FIBE(positive_class=1)}, "'0', '2' .* count as censored"),
+        ({"died": THREE, "competing": [2, 3]}, "--competing '3' is no value"),
+        ({"died": THREE, "competing": 2, "selector": FIBE(positive_class=2)}, "different values"),
+        ({"days": DAYS + 43_000}, "an age or a date"),
+        ({"days": AGE + DAYS / 30, "X": X.assign(age=AGE)}, "--entry age"),
+        ({"entry": AGE}, "before the target's time"),
+        ({"died": None, "entry": AGE}, "needs --event"),
+        (
+            {"X": X.set_axis(SCANS), "days": DAYS[:75].repeat(2).array, "died": np.ones(150)},
+            "the same at every scan of 75 participants",
+        ),
+    ],
+)
+def test_an_outcome_in_doubt_stops_the_run(change, message):
+    with pytest.raises((DataError, UsageError), match=message):
+        run(**{"selector": FIBE(), "X": X, "days": DAYS, "died": DIED} | change)
+
+
+def test_the_user_can_settle_each_doubt():
+    status = THREE.rename("censored")
+    found = run(Bayes(positive_class=1), X, DAYS + 1000, status, competing="none", entry=0)
+    assert found.predictions["event"].tolist() == (THREE == 1).tolist()
+
+
+def test_a_selector_fits_signed_times():
+    selector = FVS(task="survival", **QUICK).fit(X, (DAYS + 1) * (2 * DIED - 1))
+    assert selector.get_support()[:2].all()

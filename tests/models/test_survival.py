@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import KaplanMeierFitter, NelsonAalenFitter
+from lifelines import AalenJohansenFitter, KaplanMeierFitter, NelsonAalenFitter
 from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -12,6 +12,7 @@ from bidsfibe.models.survival import (
     expected_events,
     signed_times,
     times_and_events,
+    with_entries,
 )
 
 
@@ -61,7 +62,22 @@ def test_survival_is_unknown_after_the_last_follow_up_unless_nobody_is_left():
 
 def test_equal_risks_give_the_nelson_aalen_hazard():
     time, event, _ = follow_up(80, 20)
-    fitted = NelsonAalenFitter(nelson_aalen_smoothing=False).fit(time, event)
+    fitted = NelsonAalenFitter(nelson_aalen_smoothing=True).fit(time, event)
     own, at_horizon = expected_events(signed_times(time, event), np.zeros(80), until=7.5)
-    assert_allclose(own, fitted.cumulative_hazard_at_times(time))
+    assert_allclose(own[~event], fitted.cumulative_hazard_at_times(time[~event]))
+    assert own.sum() == pytest.approx(event.sum())
     assert at_horizon == pytest.approx(fitted.predict(7.5))
+
+
+@pytest.mark.parametrize("latest_entry", [0, 2])
+def test_the_cumulative_incidence_and_its_interval_equal_lifelines(latest_entry):
+    rng = np.random.default_rng(0)
+    entry = rng.uniform(0, latest_entry, 200) * (np.arange(200) > 30)
+    time, status = entry + rng.exponential(3, 200), rng.integers(3, size=200)
+    fitted = AalenJohansenFitter().fit(time, status, 1, entry=entry)
+    times = np.sort(time)[20:190]
+    y = with_entries(signed_times(time, status == 1), entry, status == 2)
+    share, lower, upper = KaplanMeier.of(y).at(times)
+    assert_allclose(1 - share, fitted.predict(times))
+    error = np.log(np.log(lower) / np.log(upper)) / (2 * 1.96) * share * -np.log(share)
+    assert_allclose(error**2, fitted.variance_.loc[times], rtol=1e-6)

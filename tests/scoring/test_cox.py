@@ -11,7 +11,13 @@ from scipy.special import logsumexp
 
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.models.metrics import get_metric
-from bidsfibe.models.survival import expected_events, signed_times, times_and_events
+from bidsfibe.models.survival import (
+    expected_events,
+    partial_likelihood,
+    signed_times,
+    times_and_events,
+    with_entries,
+)
 from bidsfibe.scoring.kernels.cox import CoxRegression
 from bidsfibe.scoring.kernels.estimators import fit_final
 from bidsfibe.scoring.refit import RefitScorer
@@ -108,13 +114,28 @@ def test_tuning_losses_equal_refitting():
     assert_allclose(model_scorer(problem, COX).variant_losses(variants, SUBSET), expected, 1e-6)
 
 
-def test_the_final_model_and_its_baseline_hazard_equal_lifelines():
+def test_late_entry_gives_the_coefficients_and_likelihood_of_lifelines():
+    rng = np.random.default_rng(0)
+    X, entry, event = rng.normal(size=(150, 3)), rng.integers(6, size=150), rng.random(150) < 0.7
+    time = entry + np.ceil(rng.exponential(4 * np.exp(X[:, 0])))
+    table = pd.DataFrame(X).add_prefix("x").assign(time=time, event=event, entry=entry)
+    fitted = CoxPHFitter().fit(table, "time", "event", entry_col="entry")
+    y = with_entries(signed_times(time, event), 1.0 * entry, np.zeros(150, dtype=bool))
+    coef = CoxRegression(1e-9).fit(X, y).coef_
+    assert_allclose(coef, fitted.params_, atol=1e-4)
+    assert -150 * partial_likelihood(y, X @ coef) == pytest.approx(fitted.log_likelihood_)
+
+
+def test_without_ties_the_final_model_and_its_baseline_hazard_equal_lifelines():
     problem = survival_problem()
+    apart = np.copysign(np.linspace(1e-4, 1e-3, len(problem.y)), problem.y)
+    problem = replace(problem, y=problem.y + apart)
     fitted = lifelines_fit(problem.X, problem.y, 1.0)
     risk = fit_final(problem, [COX], np.arange(8)).predict(problem.X)
-    _, baseline = expected_events(problem.y, risk, until=1.0)
+    until = np.sort(np.abs(problem.y))[24]
+    _, baseline = expected_events(problem.y, risk, until=until)
     table = pd.DataFrame(problem.X).add_prefix("x")
-    expected = fitted.predict_survival_function(table, times=[1.0]).iloc[0]
+    expected = fitted.predict_survival_function(table, times=[until]).iloc[0]
     assert_allclose(np.exp(-baseline * np.exp(risk)), expected, atol=1e-5)
 
 

@@ -228,8 +228,9 @@ def kaplan_meier(result: ScoredPredictions) -> XYChart:
     # A long tail of very few people would squeeze the part that is known well.
     followed = (np.array(c.times)[np.array(c.at_risk) >= 0.05 * c.n] for c in curves)
     end = max(horizon, *(times.max(initial=0) for times in followed))
+    estimator = "Aalen-Johansen" if result.survival.n_competing else "Kaplan-Meier"
     chart = XYChart(
-        "Kaplan-Meier curves by predicted risk",
+        f"{estimator} curves by predicted risk",
         "Thirds of held-out risk, with 95% bands. The dashed line is the horizon, "
         f"{wording.duration(horizon, result.unit)}, after which "
         f"{listed(f'{n:,}' for n in at_risk)} were still followed. "

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.models.catalogue import Model
-from bidsfibe.models.survival import RiskSets
+from bidsfibe.models.survival import ROUNDING, RiskSets
 from bidsfibe.scoring.kernels.problem import Problem
 from bidsfibe.scoring.kernels.vectorised import (
     assign,
@@ -46,6 +46,9 @@ class Workspace(NamedTuple):
     hazards: Floats
     running: Floats
     increments: Floats
+    absent: Floats
+    refunds: Floats
+    """Like `running` and `increments`, for those who have yet to enter."""
     descent: Floats
     """Minus the gradient."""
     change: Floats
@@ -55,7 +58,7 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, n_columns: int, n_rows: int) -> Self:
-        vectors = (np.zeros(size) for size in (*[n_rows] * 2, *[n_rows + 1] * 2, *[n_columns] * 4))
+        vectors = (np.zeros(size) for size in (*[n_rows] * 2, *[n_rows + 1] * 4, *[n_columns] * 4))
         return cls._make([*vectors, np.zeros((n_columns, n_columns))])
 
 
@@ -142,12 +145,18 @@ def _evaluate(objective: PartialLikelihood, work: Workspace, coef: Floats) -> fl
     for row in range(len(risk)):
         total += hazards[row]
         running[row + 1] = total
+    late, absent, refunds = sets.late, work.absent, work.refunds
+    for at in range(len(late)):
+        absent[at + 1], refunds[at + 1] = absent[at] + hazards[late[at]], 0.0
 
     # Multiply terms and take few logarithms, which are slow. Unsigned indices skip sign checks.
     loss, product = objective.alpha * dot(coef, coef) / 2, 1.0
     for at in range(len(sets.events)):
         start, stop, share = np.uintp(sets.start[at]), np.uintp(sets.stop[at]), sets.share[at]
         at_risk = running[start] * (1 - share) + running[stop] * share
+        if len(late):
+            at_risk = max(at_risk - absent[sets.waiting[at]], ROUNDING * at_risk)
+            refunds[sets.waiting[at]] += 1 / at_risk
         increment = 1 / at_risk
         increments[start] += (1 - share) * increment
         increments[stop] += share * increment
@@ -160,6 +169,10 @@ def _evaluate(objective: PartialLikelihood, work: Workspace, coef: Floats) -> fl
     for row in range(len(risk) - 1, -1, -1):
         total += increments[np.uintp(row + 1)]
         work.residuals[np.uintp(row)] = -total * hazards[np.uintp(row)]
+    total = 0.0
+    for at in range(len(late) - 1, -1, -1):
+        total += refunds[at + 1]
+        work.residuals[late[at]] += total * hazards[late[at]]
     for event in sets.events:
         work.residuals[np.uintp(event)] += 1
     project(objective.columns, work.residuals, work.descent)

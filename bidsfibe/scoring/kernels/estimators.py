@@ -142,7 +142,7 @@ def _fit_ridges(problem: Problem, ridges: list[tuple[Model, Ints]]) -> Any:
 def _fit_cox(X: Floats, y: Floats, models: list[Model], subsets: Sequence[Ints]) -> Any:
     """Return an estimator of the models' mean log hazard ratio against the mean row."""
     if not X.shape[1]:
-        return DummyRegressor(strategy="constant", constant=0.0).fit(X, y)
+        return DummyRegressor(strategy="constant", constant=0.0).fit(X, y.real)
     coef = np.zeros(X.shape[1])
     for model, columns in zip(models, subsets, strict=True):
         if len(columns):

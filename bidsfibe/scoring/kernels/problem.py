@@ -69,7 +69,7 @@ class Problem:
     def prior(self, rows: Ints) -> Floats:
         """Return the outputs of a model with no features: the mean, or the class shares."""
         if not self.n_classes:
-            return self.y[rows].mean(keepdims=True)
+            return self.y[rows].real.mean(keepdims=True)
         return np.bincount(self.y[rows], self.weights(rows), self.n_classes) / len(rows)
 
     def can_learn(self, rows: Ints) -> bool:
