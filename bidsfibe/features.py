@@ -7,6 +7,8 @@ GLOBAL = "global"
 """The atlas of whole-brain totals and head size, which are covariates and not candidates."""
 CLINICAL = "clinical"
 """The source of the columns that --clinical, --keep and --confounds name."""
+DECLARED = "declared"
+"""The source of a column that names no known region, and that the user calls a brain measure."""
 HEAD_SIZE = "tiv"
 """The name under which options such as --confounds find head size."""
 
@@ -25,6 +27,10 @@ class Feature:
     region: str = NOT_APPLICABLE
     measure: str = NOT_APPLICABLE
     unit: str = NOT_APPLICABLE
+
+    @property
+    def is_brain_measure(self) -> bool:
+        return self.atlas != NOT_APPLICABLE or self.source == DECLARED
 
 
 def feature_name(atlas: str, hemisphere: str, region: str, measure: str) -> str:

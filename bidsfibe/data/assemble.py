@@ -151,7 +151,10 @@ def assemble(
         notes=[*_notes([observed, *named, *extra.values()], visits, change), *remarks],
     )
     unit = "participant" if groups is None else "group"
-    return data if like else checks.checked(data, train_on.iloc[kept], question.folds, unit)
+    if like:
+        return data
+    scans = source.measures.values[np.ix_(kept, source.measures.describes_scan)]
+    return checks.checked(data, scans, train_on.iloc[kept], question.folds, unit)
 
 
 def is_clinical(feature: Feature, levels: Levels) -> bool:

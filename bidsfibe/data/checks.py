@@ -25,11 +25,13 @@ MAX_CONTRAST_LEVELS = 20
 _MOST_SHOWN = 20
 
 
-def checked(data: AnalysisData, train_on: pd.DataFrame, folds: Any, unit: str) -> AnalysisData:
+def checked(
+    data: AnalysisData, scans: np.ndarray, train_on: pd.DataFrame, folds: Any, unit: str
+) -> AnalysisData:
     """Return the data to train on. `unit` is what `data.groups` keeps together, in a word."""
     if data.site:
         _refuse_ids_as_sites(data)
-    data, notes = _with_repeat_scans_joined(replace(data, notes=[])), data.notes
+    data, notes = _with_repeat_scans_joined(replace(data, notes=[]), scans), data.notes
     if train_on.shape[1] or data.contrast is not None:
         data.task.check_gaps(data.target)
     if data.contrast is not None:
@@ -69,9 +71,9 @@ def _training_rows(data: AnalysisData, conditions: pd.DataFrame) -> AnalysisData
     return replace(data, others=others, train_on=list(conditions), notes=notes)
 
 
-def _with_repeat_scans_joined(data: AnalysisData) -> AnalysisData:
+def _with_repeat_scans_joined(data: AnalysisData, scans: np.ndarray) -> AnalysisData:
     site = data.site.codes if data.site else None
-    groups = join_repeat_scans(data.columns(Role.IMAGING).values, data.groups, site)
+    groups = join_repeat_scans(scans, data.groups, site)
     parts = np.bincount(groups[np.unique(data.units, return_index=True)[1]])
     if (parts == 1).all():
         return data

@@ -33,6 +33,8 @@ class Measures(NamedTuple):
     """The reason for each column that looks like a candidate, and is none."""
     faults: Mapping[str, str]
     """The error to give if an analysis wants a column that cannot be read."""
+    describes_scan: Bools
+    """The columns in which repeat scans are looked for, whichever are candidates."""
 
     def table(self, positions: Ints, ids: pd.Index) -> pd.DataFrame:
         names = [self.names[at] for at in positions]

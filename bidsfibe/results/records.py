@@ -133,6 +133,8 @@ class StudyDesign:
     change_of: str | None = None
     short_outcome: str = ""
     """`outcome` without its sessions, for an axis or a key."""
+    known_measures: bool = True
+    """Every imaging candidate names a known region, or is declared a brain measure."""
 
     @property
     def has_site_means(self) -> bool:

@@ -61,8 +61,11 @@ def _target_verdict(results: Results) -> Verdict:
         if verdict.outcome.is_finding
         else _baseline_predicts(results, "clinical")
     )
+    known = results.design.known_measures
+    measures = note("measures", known=known)
     details = note(
         "details",
+        measures=measures,
         verdict=verdict,
         method=lead.description.label,
         evidence=_evidence(results, lead),
@@ -72,7 +75,13 @@ def _target_verdict(results: Results) -> Verdict:
         is_gain=is_gain,
         useful=task.useful_gain if is_gain else task.useful_score,
     )
-    headline = note(verdict.outcome, target=results.outcome, clinical=_clinical(results))
+    headline = note(
+        verdict.outcome,
+        target=results.outcome,
+        clinical=_clinical(results),
+        measures=measures,
+        known=known,
+    )
     return _with_text(replace(verdict, cautions=_cautions(results, verdict)), headline, details)
 
 

@@ -1,8 +1,10 @@
 """Which features may be chosen."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from fnmatch import translate
+from glob import escape
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +12,16 @@ import numpy as np
 from bidsfibe.arrays import Bools
 from bidsfibe.atlases import lookup
 from bidsfibe.atlases.columns import CONSORTIA
-from bidsfibe.atlases.names import resolve_atlas_name
+from bidsfibe.atlases.names import UNITS, resolve_atlas_name
 from bidsfibe.atlases.regions import ANNOTS, known_atlases, without_resolution, without_rivals
 from bidsfibe.data.conditions import parse_conditions
-from bidsfibe.errors import UsageError, did_you_mean
-from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
+from bidsfibe.errors import DataError, UsageError, did_you_mean
+from bidsfibe.features import DECLARED, GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Question, Settings
 from bidsfibe.study.columns.declarations import Declarations
+from bidsfibe.study.feature_columns import named_as_personal
 from bidsfibe.study.joining.measures import COVARIATE, OWN, standard_name
 from bidsfibe.tables.cells import fold
 
@@ -25,6 +29,12 @@ DEFAULT_TARGETS = ("age", "sex", "group", "diagnosis")
 _FAVOURITES = re.compile(
     r"brainnetome|^bna?(_|$)|neuromorphometrics|^4S156|^JHUDTI81", re.IGNORECASE
 )
+_WILDCARD = re.compile(r"[*?[]")
+_MOST_GLOBS = 8
+
+
+class UnknownColumnsError(DataError):
+    """Most columns beside the known regions may or may not be brain measures."""
 
 
 def choose_candidates(
@@ -60,16 +70,8 @@ def hold_back(
     filters &= roles != "feature"
     chosen = usual & ~totals & ~personal & ~filters
     if question.include:
-        chosen = np.zeros(len(features), dtype=bool)
-        for pattern in question.include:
-            found = _matching(pattern, features)
-            if not found.any():
-                hint = did_you_mean(pattern, (feature.name for feature in features[:5000]))
-                raise UsageError(f"--include '{pattern}' matches no feature.{hint}")
-            if not set("*?[").isdisjoint(pattern) and (found & ~personal).any():
-                found &= ~personal
-            # A pattern reaches into the other atlases only if it can mean nothing else.
-            chosen |= found & usual if (found & usual & ~totals).any() else found
+        picks = [_included(one, features, usual, totals, personal) for one in question.include]
+        chosen = np.any(picks, axis=0)
     dropped: dict[str, str] = {}
     for kind, marks in (
         ("in_a_condition", filters),
@@ -86,29 +88,91 @@ def hold_back(
         question.site,
         question.groups,
     )
-    used = {fold(str(name)) for name in named if name is not None}
+    used = {fold(str(name)) for name in (*named, question.event, question.contrast) if name}
+    unused = personal & ~chosen & ~filters
+    unused[unused] = [fold(features[at].name) not in used for at in np.flatnonzero(unused)]
     notes: list[str] = []
-    unused = [features[column].name for column in np.flatnonzero(personal & ~chosen)]
-    if unused := [name for name in unused if fold(name) not in used]:
-        notes.append(note("not_brain_measures", names=unused))
     for pattern in question.exclude:
         if not (found := _matching(pattern, features)).any():
             notes.append(note("idle_exclude", pattern=pattern))
         chosen &= ~found
+        unused &= ~found
+    if unused.any():
+        unknown = unused & (roles != "covariate") & ~named_as_personal(features)
+        globs = _globs(features, unknown)
+        if not question.include:
+            _refuse_unknown_majority(features, unknown, ~personal & ~totals, globs)
+        names = [features[at].name for at in np.flatnonzero(unused)]
+        patterns = [*(question.include or ["*"]), *globs] if globs else []
+        notes.insert(0, note("not_brain_measures", names=names, patterns=shlex.join(patterns)))
     return chosen, dropped, notes
+
+
+def _included(
+    pattern: str, features: list[Feature], usual: Bools, totals: Bools, personal: Bools
+) -> Bools:
+    """A name admits any column. A glob admits no total, and keeps to brain measures if it can."""
+    found = _matching(pattern, features)
+    if not found.any():
+        hint = did_you_mean(pattern, (feature.name for feature in features[:5000]))
+        raise UsageError(f"--include '{pattern}' matches no feature.{hint}")
+    if _WILDCARD.search(pattern):
+        if not (found & ~totals).any():
+            names = quoted([features[at].name for at in np.flatnonzero(found)])
+            raise UsageError(f"--include '{pattern}' matches only totals. Name each: {names}.")
+        found &= ~totals
+        if (found & ~personal).any():
+            found &= ~personal
+    # A pattern reaches into the other atlases only if it can mean nothing else.
+    return found & usual if (found & usual).any() else found
 
 
 def _matching(pattern: str, features: list[Feature]) -> Bools:
     glob = re.compile(f"{translate(fold(pattern))}|{re.escape(fold(pattern))}$")
     names = ((fold(feature.name), fold(standard_name(feature))) for feature in features)
-    return np.array([bool(glob.match(own) or glob.match(other)) for own, other in names], bool)
+    found = np.array([bool(glob.match(own) or glob.match(other)) for own, other in names], bool)
+    # '*area' asks for a measure, which the volume of Left-Accumbens-area is not.
+    ending = fold(pattern).rstrip("*").rpartition("*")[2].strip("_-.")
+    if "*" in pattern and ending in UNITS:
+        found &= [one.measure == NOT_APPLICABLE or ending in fold(one.measure) for one in features]
+    return found
+
+
+def _globs(features: list[Feature], wanted: Bools) -> list[str]:
+    """Return a few patterns that match the `wanted` columns and no others, or none."""
+    left = [features[at].name for at in np.flatnonzero(wanted)]
+    globs: list[str] = []
+    while left and len(globs) < _MOST_GLOBS:
+        words = re.findall(r"[^\W\d_]+|.", left[0])
+        options = {left[0]: {left[0]}}
+        for glob in (f"{escape(words[0])}*", f"*{escape(words[-1])}", f"*{''.join(words[-2:])}"):
+            if not ((found := _matching(glob, features)) & ~wanted).any():
+                options[glob] = {features[at].name for at in np.flatnonzero(found)}
+        globs.append(max(options, key=lambda glob: len(options[glob].intersection(left))))
+        left = [name for name in left if name not in options[globs[-1]]]
+    return [] if left else globs
+
+
+def _refuse_unknown_majority(
+    features: list[Feature], unknown: Bools, known: Bools, globs: list[str]
+) -> None:
+    if not 0 < known.sum() < unknown.sum():
+        return
+    names = quoted([features[at].name for at in np.flatnonzero(unknown)])
+    remedy = "give them the role feature in --columns"
+    if globs:
+        remedy = f"add --include {shlex.join(['*', *globs])}"
+    raise UnknownColumnsError(
+        f"{counted(unknown.sum(), 'column')} name no known region, and only {known.sum()} do: "
+        f"{names}. If they are brain measures, {remedy}. To do without them, add --include '*'."
+    )
 
 
 def _in_chosen_atlases(features: list[Feature], settings: Settings) -> tuple[Bools, list[str]]:
     """Users' own tables are taken whole. Of what was extracted, some atlases are."""
     offered: dict[str, dict[str, None]] = {}
     for feature in features:
-        if feature.source not in (OWN, COVARIATE) and feature.atlas != GLOBAL:
+        if feature.source not in (OWN, DECLARED, COVARIATE) and feature.atlas != GLOBAL:
             offered.setdefault(feature.source, {})[feature.atlas] = None
     if offered and settings.atlas:
         taken = _asked_for(offered, settings)

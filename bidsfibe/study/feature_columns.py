@@ -12,30 +12,21 @@ from bidsfibe.arrays import Bools, Floats
 from bidsfibe.atlases.columns import describe_column, describe_columns
 from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.errors import UsageError
-from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
+from bidsfibe.features import DECLARED, GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.settings import Settings
 from bidsfibe.study.columns.declarations import Declaration, read_features
 from bidsfibe.study.consortia.columns import not_brain_measures
 from bidsfibe.study.joining.measures import COVARIATE, OWN, standard_name
 from bidsfibe.tables.cells import Sheet
 
-_ABOUT_THE_PERSON = re.compile(
-    r"age|sex|gender|group|diagnosis|dx|site|scanner|family(_?id)?", re.IGNORECASE
-)
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
-_BOOKKEEPING = re.compile(r"\b(u?id$|mrn|date|euler|holes|q[ac]$|[sc]nr$)\b|^q[ac]\b")
-_CLINICAL = re.compile(
+# A word may hold a column back. None admits one.
+_PERSONAL = re.compile(
     r"\b(age|sex|gender|group|diagnosis|dx|site(num)?|scanner|visit|edu\w*|bmi|weight|height"
-    r"|hand\w*|[fvp]?iq|mmse|moca|cdr\w*|adas|updrs|alsfrs|edss|nihss|panss|apoe|motion|score)\b"
-)
-_BRAIN = re.compile(
-    r"brain|cort(ex|ical)|cereb|gyr(us|i)|sulc|lob(e|ar|ule)|front|pariet|tempor|occipit|cingul"
-    r"|insula|hippoc|amyg|thalam|caudate|putam|pallid|accumb|nucle|ventric|callos|fascic|tract"
-    r"|lesion|thick|volum|curv|surf|intensit|myelin|diffusiv|perfus|suvr|matter|^csf$"
-    r"|\b(roi|region|parcel|vol|area|[lr]h|left|right|[gw]m[vh]?|fa|md|rd|cbf|alff|reho)\b"
+    r"|hand\w*|[fvp]?iq|mmse|moca|cdr\w*|adas|updrs|alsfrs|edss|nihss|panss|apoe|motion|score"
+    r"|family|u?id$|mrn|date|euler|holes|q[ac]$|[sc]nr$)\b|^q[ac]\b"
 )
 _SERIES = 5  # columns that share their first or last word
-_RECOGNISED = 10  # regions, beside which an unknown column is more likely something else
 
 
 def describe_features(
@@ -97,48 +88,61 @@ def mark_covariates(
     The columns named in `saved` were judged when bidsfibe wrote the table.
     """
     marked = []
-    guesses, listed = _unlike_measures(features, values), not_brain_measures(features)
+    is_personal = named_as_personal(features)
+    is_new = np.array([feature.name not in saved for feature in features], dtype=bool)
+    guesses = is_personal | (is_new & _held_back(features, values, is_personal))
     for feature, declaration, guess in zip(features, declared, guesses, strict=True):
-        is_covariate = (
-            feature.source == COVARIATE
-            if feature.name in saved
-            else guess or feature.name in listed
-        )
-        is_covariate |= bool(_ABOUT_THE_PERSON.fullmatch(feature.name))
-        if declaration.role:
-            is_covariate = declaration.role == "covariate" and feature.atlas != GLOBAL
-        if is_covariate != (feature.source == COVARIATE):
-            feature = replace(feature, source=COVARIATE if is_covariate else OWN)
-        marked.append(feature)
+        source = feature.source
+        if declaration.role == "feature" and feature.atlas == NOT_APPLICABLE:
+            source = DECLARED
+        elif declaration.role == "feature":
+            source = OWN if source == COVARIATE else source
+        elif declaration.role == "covariate":
+            source = source if feature.atlas == GLOBAL else COVARIATE
+        elif guess and source != DECLARED:
+            source = COVARIATE
+        marked.append(feature if source == feature.source else replace(feature, source=source))
     return marked
 
 
-def _unlike_measures(features: Sequence[Feature], values: Floats) -> Bools:
-    """Mark the unrecognised columns whose name or numbers are unlike the table's measures."""
-    known = np.array([feature.atlas != NOT_APPLICABLE for feature in features], dtype=bool)
-    if known.all():
-        return ~known
+def named_as_personal(features: Sequence[Feature]) -> Bools:
+    """Mark the unknown columns that are named as a person's details, a test or bookkeeping."""
     names = [_words(one.name) if one.atlas == NOT_APPLICABLE else "" for one in features]
-    evident = known | _matches(_BRAIN, names) | _in_pairs(names)
-    evident |= [feature.unit in ("mm", "mm²", "mm³") for feature in features]
-    if sum(feature.atlas not in (NOT_APPLICABLE, GLOBAL) for feature in features) >= _RECOGNISED:
-        unlike = ~evident
-    else:
-        unlike = _unlike_the_rest(names, values, evident)
-    return ~known & (unlike | _matches(_BOOKKEEPING, names))
+    found = {name: bool(_PERSONAL.search(name)) for name in set(names)}
+    listed = not_brain_measures(features)
+    marks = [found[name] or one.name in listed for name, one in zip(names, features, strict=True)]
+    return np.array(marks, dtype=bool)
 
 
-def _unlike_the_rest(names: list[str], values: Floats, evident: Bools) -> Bools:
-    """Judge a table of unknown columns, in which a series such as roi1, roi2 holds measures."""
+def scan_columns(features: Sequence[Feature], chosen: Bools) -> Bools:
+    """Mark the columns that tell scans apart: all measures, so that --include moves no fold."""
+    usual = np.array([one.source != COVARIATE and one.atlas != GLOBAL for one in features], bool)
+    return usual | chosen if (chosen & ~usual).sum() > usual.sum() else usual
+
+
+def _held_back(features: Sequence[Feature], values: Floats, is_personal: Bools) -> Bools:
+    """Beside known regions, mark all unknown columns. Without any, mark the odd ones."""
+    unknown = np.array([feature.atlas == NOT_APPLICABLE for feature in features], dtype=bool)
+    if not unknown.any() or any(one.atlas not in (NOT_APPLICABLE, GLOBAL) for one in features):
+        return unknown
+    held = is_personal.copy()
+    if len(rest := np.flatnonzero(unknown & ~held)):
+        names = [_words(features[column].name) for column in rest]
+        held[rest] = _unlike_the_rest(names, values if len(rest) == len(held) else values[:, rest])
+    return held
+
+
+def _unlike_the_rest(names: list[str], values: Floats) -> Bools:
+    """Mark whole numbers among fractions, and values outside those of a series such as roi1."""
     is_coarse = _is_coarse(values)
     if (~is_coarse).sum() < max(_SERIES, len(names) / 2):  # the measures may be counts themselves
         is_coarse[:] = False
-    evident = evident | _in_series(names, ~is_coarse)
-    unlike = ~evident & (is_coarse | _matches(_CLINICAL, names))
-    if evident.sum() >= max(_SERIES, len(names) / 2) and not evident.all():
+    in_series = _in_series(names, ~is_coarse)
+    unlike = ~in_series & is_coarse
+    if in_series.sum() >= max(_SERIES, len(names) / 2) and not in_series.all():
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        low, high = np.fmin.reduce(low[evident]), np.fmax.reduce(high[evident])
-        for column in np.flatnonzero(~evident):
+        low, high = np.fmin.reduce(low[in_series]), np.fmax.reduce(high[in_series])
+        for column in np.flatnonzero(~in_series):
             present = values[~np.isnan(values[:, column]), column]
             unlike[column] |= bool(present.size) and not low <= np.median(present) <= high
     return unlike
@@ -147,18 +151,6 @@ def _unlike_the_rest(names: list[str], values: Floats, evident: Bools) -> Bools:
 def _words(name: str) -> str:
     """Spell ``ageAtScan_12`` as ``age at scan 0``, so that a numbered series has one spelling."""
     return " ".join("0" if word.isdigit() else word for word in _WORD.findall(name)).lower()
-
-
-def _matches(pattern: re.Pattern[str], names: list[str]) -> Bools:
-    found = {name: bool(pattern.search(name)) for name in set(names)}
-    return np.array([found[name] for name in names], dtype=bool)
-
-
-def _in_pairs(names: list[str]) -> Bools:
-    """Mark names such as ``precentral l`` that have a twin on the other side."""
-    unsided = {name: re.sub(r"\b[lr]\b", "|", name) for name in set(names)}
-    sides = Counter(unsided.values())
-    return np.array([sides[unsided[name]] > 1 for name in names], dtype=bool)
 
 
 def _in_series(names: list[str], counted: Bools) -> Bools:

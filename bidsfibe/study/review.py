@@ -11,7 +11,7 @@ from bidsfibe.data.conditions import parse_conditions
 from bidsfibe.errors import BidsfibeError
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study.candidates import DEFAULT_TARGETS, choose_candidates
+from bidsfibe.study.candidates import DEFAULT_TARGETS, UnknownColumnsError, choose_candidates
 from bidsfibe.study.columns.declarations import Doubt, raise_doubts
 from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.study import Study
@@ -37,7 +37,9 @@ def find_doubts(study: Study, settings: Settings, extra: Iterable[str] = ()) -> 
     targets = list(_read(study, settings.target or DEFAULT_TARGETS))
     targets = [one for one in targets if settings.target or one.declared.role != "ignore"]
     predictors = list(_read(study, (*settings.confounds, *settings.keep, *settings.clinical)))
-    chosen = choose_candidates(study.measures.features, settings)[0]
+    chosen = np.zeros(len(study.measures.features), dtype=bool)
+    with suppress(UnknownColumnsError):  # assembling reports it, after --check has listed them
+        chosen = choose_candidates(study.measures.features, settings)[0]
     for variable in (*targets, *predictors, *labels):
         chosen[study.columns_of(variable.name)] = False
     candidates = np.flatnonzero(chosen)

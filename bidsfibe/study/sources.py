@@ -21,7 +21,7 @@ from bidsfibe.settings import Question, Settings
 from bidsfibe.study.candidates import choose_candidates, hold_back
 from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES
 from bidsfibe.study.columns.declarations import UNDECLARED
-from bidsfibe.study.feature_columns import mark_covariates
+from bidsfibe.study.feature_columns import mark_covariates, scan_columns
 from bidsfibe.study.joining.ids import Scan, same_session
 from bidsfibe.study.joining.measures import OWN, identity
 from bidsfibe.study.joining.people import FAMILY_NAME, PRIVATE_NAME, joins_participants
@@ -72,6 +72,7 @@ class StudyColumns(_FeatureFinder):
             chosen,
             study.not_measures | held_back,
             study.measures.faults,
+            scan_columns(features, chosen),
         )
 
     @property
@@ -154,6 +155,7 @@ class FrameColumns(_FeatureFinder):
     """By option, the columns that came as arguments of their own, with the rows of X."""
     outcomes: pd.Series | None = None
     """The target, if it has sessions that X lacks."""
+    target: Any = None
 
     def __post_init__(self) -> None:
         self.X = X = checked_frame(self.X)
@@ -161,11 +163,14 @@ class FrameColumns(_FeatureFinder):
         numeric, faults = _numeric_columns(X)
         names, values = list(numeric.columns), numeric.to_numpy(float, na_value=np.nan)
         features = _describe(names, values)
-        chosen, held_back, self.notes = hold_back(features, self.question)
+        given = [one.name for one in chain(*self.given.values())] + [self.target]
+        chosen, held_back, self.notes = hold_back(features, self.question, targets=given)
         chosen &= np.array([not ID_NAME.fullmatch(one.name) for one in features], dtype=bool)
         text = X.columns.difference(numeric.columns, sort=False)
         reasons = dict.fromkeys(text, note("column_holds_categories")) | held_back
-        self.measures = Measures(values, names, features, chosen, reasons, faults)
+        self.measures = Measures(
+            values, names, features, chosen, reasons, faults, scan_columns(features, chosen)
+        )
         self._positions = {name: at for at, name in enumerate(names)}
 
     @cached_property

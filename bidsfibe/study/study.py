@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bidsfibe.errors import DataError, UsageError, did_you_mean
-from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
+from bidsfibe.features import DECLARED, GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
 from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES
 from bidsfibe.study.columns.declarations import (
@@ -188,7 +188,7 @@ def list_columns(study: Study, doubts: Iterable[Doubt] = ()) -> pd.DataFrame:
     in_tables = {one for table, _ in tables for one in table.sheet.names}
     in_tables.update(one.name for table in study.feature_tables for one in table.features)
     for feature in study.measures.features:
-        if feature.name not in in_tables and feature.source not in (OWN, COVARIATE):
+        if feature.name not in in_tables and feature.source not in (OWN, DECLARED, COVARIATE):
             declared = study.declarations.of(feature.name)
             rows.setdefault(feature.name, {"": _with_declared(_feature_row(feature), declared)})
     unsettled = {(fold(doubt.column), doubt.field) for doubt in doubts}
@@ -231,9 +231,13 @@ def _table_rows(
 
 
 def _feature_row(feature: Feature) -> _Row:
-    is_covariate = feature.source == COVARIATE or feature.atlas == GLOBAL
+    role: str | None = "feature"
+    if feature.source == COVARIATE or feature.atlas == GLOBAL:
+        role = "covariate"
+    elif (feature.source, feature.atlas) == (OWN, NOT_APPLICABLE):
+        role = None  # or passing the file back would declare it a brain measure
     return {
-        "role": "covariate" if is_covariate else "feature",
+        "role": role,
         "type": None if feature.source == COVARIATE else "number",
         "unit": None if feature.unit == NOT_APPLICABLE else feature.unit,
         "name": None if feature.region == NOT_APPLICABLE else standard_name(feature),

@@ -1,7 +1,6 @@
 """Assemble a study's targets, and say how its tables were understood. --check stops there."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +13,7 @@ from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.candidates import DEFAULT_TARGETS
-from bidsfibe.study.columns.declarations import Doubt, raise_doubts
+from bidsfibe.study.columns.declarations import raise_doubts
 from bidsfibe.study.review import find_doubts, stop_on_doubts
 from bidsfibe.study.sources import StudyColumns
 from bidsfibe.study.study import Study, list_columns
@@ -28,6 +27,7 @@ _ROLES = {
     "session": "Sessions",
     "family": "Families",
     "feature": "Brain measures",
+    "": "Measures of no known region",
     "covariate": "Other columns",
     "ignore": "Ignored",
 }
@@ -83,7 +83,8 @@ def check_study(folder: Path, study: Study, settings: Settings) -> None:
         if has_target and not settings.apply:
             targets, notes = assemble_targets(study, settings)
     finally:  # afterwards, so that it lists the columns that a run reads
-        _print_columns(folder, study, save_columns(folder, study, settings, doubts))
+        table = list_columns(study, doubts)
+        _print_columns(_save_beside(folder, table, settings), study, table)
     for one in notes:
         logger.info("%s", one)
     for data in targets:
@@ -99,11 +100,11 @@ def check_study(folder: Path, study: Study, settings: Settings) -> None:
             logger.info("%s: %s", data.target, one)
 
 
-def _print_columns(folder: Path, study: Study, table: pd.DataFrame) -> None:
+def _print_columns(path: Path, study: Study, table: pd.DataFrame) -> None:
     people = counted(study.ids["participant_id"].nunique(), "participant")
     logger.info("%s of %s.", counted(len(study.ids), "scan"), people)
     for role, title in _ROLES.items():
-        if names := table.loc[table["role"] == role, "column"].tolist():
+        if names := table.loc[table["role"].fillna("") == role, "column"].tolist():
             logger.info("%s (%d): %s.", title, len(names), quoted(names, most=8))
     for variable in study.columns_read():
         labels = list(variable.labels.categories)
@@ -115,18 +116,31 @@ def _print_columns(folder: Path, study: Study, table: pd.DataFrame) -> None:
             values or "no value",
             variable.labels.isna().sum(),
         )
-    logger.info("To correct any of this, edit %s and pass it as --columns.", folder / "columns.tsv")
+    logger.info("To correct any of this, edit %s and pass it as --columns.", path)
 
 
-def save_columns(
-    folder: Path, study: Study, settings: Settings, doubts: Sequence[Doubt] = ()
-) -> pd.DataFrame:
-    """Write and return columns.tsv. Users edit that file, so a different one is never lost."""
-    path, table = folder / "columns.tsv", list_columns(study, doubts)
-    if settings.columns and settings.columns.resolve() == path.resolve():
-        return table
+def save_columns(folder: Path, study: Study, settings: Settings) -> None:
+    _save(folder / "columns.tsv", list_columns(study), settings)
+
+
+def _save_beside(folder: Path, table: pd.DataFrame, settings: Settings) -> Path:
+    """Leave another columns.tsv in place, since it may be edited, or named in a config.toml."""
+    path = folder / "columns.tsv"
+    if path.exists() and not _is_input(path, settings):
+        path = folder / "columns-check.tsv"
+    _save(path, table, settings)
+    return path
+
+
+def _save(path: Path, table: pd.DataFrame, settings: Settings) -> None:
+    """Users edit these files, so a different one is never lost."""
+    if _is_input(path, settings):
+        return
     with files.atomic(path) as scratch:
         files.write_tsv(scratch, table)
         if path.exists() and path.read_bytes() != scratch.read_bytes():
-            logger.info("The earlier columns.tsv is now %s", rename_aside(path))
-    return table
+            logger.info("The earlier %s is now %s", path.name, rename_aside(path))
+
+
+def _is_input(path: Path, settings: Settings) -> bool:
+    return settings.columns is not None and settings.columns.resolve() == path.resolve()

@@ -37,6 +37,7 @@ def evaluate(
     site: Any = None,
     confounds: Any = None,
     clinical: Sequence[Any] = (),
+    include: Sequence[str] = (),
     where: Any = None,
     train_on: Any = None,
     contrast: Any = None,
@@ -85,6 +86,8 @@ def evaluate(
         Removed from the features. The verdict then says whether imaging adds to them.
     clinical : list, optional
         The columns of X that no scanner measured. The verdict says whether imaging adds to them.
+    include : list of str, optional
+        Patterns for the candidates. They can admit a column that names no known region.
     where : str, list of str or boolean array, optional
         Keep the rows that meet conditions such as ``"age >= 18"``. A condition can name a column
         of X, a level of its index, or any other argument that has a name.
@@ -144,6 +147,7 @@ def evaluate(
         horizon=horizon,
         clinical=arguments.names(clinical),
         keep=arguments.names(selector.keep),
+        include=(include,) if isinstance(include, str) else tuple(include),
         where=arguments.conditions("where", where),
         train_on=arguments.conditions("train_on", train_on),
         contrast=arguments.column("contrast", contrast),
@@ -157,7 +161,7 @@ def evaluate(
         folds=folds,
     )
     source = FrameColumns(
-        table, question, arguments.given, y.rename(target) if has_own_rows else None
+        table, question, arguments.given, y.rename(target) if has_own_rows else None, target
     )
     _refuse_codes(source, target, question)
     data = assemble(source, target, question)

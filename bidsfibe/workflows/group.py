@@ -1,7 +1,7 @@
 """The group level: study table, nested evaluation, saved results, report."""
 
 import logging
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -24,6 +24,7 @@ from bidsfibe.saved_model.model import TrainedModel, with_models
 from bidsfibe.selection import METHODS
 from bidsfibe.selection.base import Selector
 from bidsfibe.settings import Settings
+from bidsfibe.study.joining.measures import COVARIATE
 from bidsfibe.study.load import load_study
 from bidsfibe.study.study import Study
 from bidsfibe.workflows.apply import apply_model
@@ -74,10 +75,24 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
 
 
 def _save_study(folder: Path, study: Study, targets: list[AnalysisData]) -> None:
+    study = _without_unused_columns(study, targets)
     files.write_tsv(folder / "features.tsv", study.table())
     files.write_json(folder / "features.json", study.sidecar())
     tables = [left_out_table(data.left_out).assign(target=data.target) for data in targets]
     files.write_tsv(folder / "left_out.tsv", pd.concat(tables))
+
+
+def _without_unused_columns(study: Study, targets: list[AnalysisData]) -> Study:
+    """A column that is no brain measure may hold record numbers, so only a used one is copied."""
+    named = [one.name for one in (*study.columns_read(), study.family) if one]
+    named += [name for data in targets for name in data.table.names]
+    used = {at for name in named for at in study.columns_of(name)}
+    features = study.measures.features
+    kept = [at for at, one in enumerate(features) if one.source != COVARIATE or at in used]
+    if len(kept) == len(features):
+        return study
+    values, features = study.measures.values[:, kept], [features[at] for at in kept]
+    return replace(study, measures=replace(study.measures, values=values, features=features))
 
 
 def _save_models(folder: Path, findings: list[tuple[Results, list[TrainedModel]]]) -> None:

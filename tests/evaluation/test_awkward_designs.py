@@ -87,7 +87,7 @@ def test_a_failed_selection_does_not_deny_what_the_covariates_predict(study):
     assert evaluate(FIBE(cv=2), noise, y).verdict["outcome"] == "inconclusive"
     run = evaluate(FIBE(cv=2), noise, y, confounds=X[:, 0])
     assert run.baseline_intervals["covariates"][0] > 0
-    assert "whether brain measures add to confound 0" in run.verdict["text"]
+    assert "whether the table's measures add to confound 0" in run.verdict["text"]
 
 
 def test_many_scans_of_a_few_patients_are_exploratory():

@@ -162,7 +162,7 @@ def test_a_measure_of_a_scores_level_does_not_predict_its_change(followed):
     assert not run.verdict["predicts"]
     assert "copy of the target" in run.dropped["again"]
     asked = evaluate(QUICK, X, people["score"], change=(1, 2), confounds=people["score"])
-    assert asked.verdict["text"].startswith("Brain measures predict score at 2 beyond score at 1.")
+    assert asked.verdict["headline"].endswith("measures predict score at 2 beyond score at 1.")
 
 
 def test_change_needs_no_later_scan_and_never_reads_one(followed, tmp_path):

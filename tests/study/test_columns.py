@@ -1,6 +1,8 @@
 """--columns, the stop that asks for it, and the columns that are no brain measures."""
 
 import json
+import re
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +13,13 @@ from hypothesis import strategies as st
 
 from bidsfibe import files
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.evaluation.splits import Resampling
 from bidsfibe.study.candidates import choose_candidates
 from bidsfibe.study.columns.declarations import UnsettledError
 from bidsfibe.study.load import load_study
 from bidsfibe.study.review import find_doubts, stop_on_doubts
 from bidsfibe.study.study import list_columns
+from bidsfibe.workflows.check import assemble_targets
 from tests.study import studies
 from tests.study.studies import features, people, save
 
@@ -86,12 +90,58 @@ def test_columns_that_are_no_brain_measures_are_held_back_and_named(tmp_path, na
     whole = {name: rng.integers(20, 30, N) for name in ("scan_id", "MRN", "hvlt", "avg_en")}
     table = features(N, names=[*names, "ageAtScan", "lesion_load"]).assign(**whole)
     study, told = load(tmp_path, [table])
-    assert candidates(study, told) == [*names, "lesion_load"]
+    expected = names if names is REGIONS else [*names, "lesion_load"]
+    assert candidates(study, told) == expected
     assert "'hvlt'" in choose_candidates(study.measures.features, told)[2][0]
-    assert candidates(study, replace(told, include=("*",))) == [*names, "lesion_load"]
+    assert candidates(study, replace(told, include=("*",))) == expected
     assert candidates(study, replace(told, include=("hvlt",))) == ["hvlt"]
     declared = f"column,role,why\nhvlt,feature,a tract\nlesion*,covariate\n{names[0]},ignore\n"
     assert candidates(*load(tmp_path, [table], columns=declared)) == [*names[1:], "hvlt"]
+
+
+def test_no_word_admits_a_column_and_the_note_gives_the_glob_that_does(tmp_path):
+    tests = ["grip_left", "grip_right", "frontal_assessment_battery", "pain_intensity"]
+    study, told = load(tmp_path, [features(N, names=[*REGIONS, *tests, "MMSE"])])
+    assert candidates(study, told) == REGIONS
+    [line] = choose_candidates(study.measures.features, told)[2]
+    patterns = shlex.split(re.search("--include (.*), or", line)[1])
+    assert "grip*" in patterns
+    assert candidates(study, replace(told, include=tuple(patterns))) == [*REGIONS, *tests]
+
+
+def test_a_majority_of_unknown_columns_stops_until_it_is_settled(tmp_path):
+    study, told = load(tmp_path, [features(N, names=[*REGIONS[:3], *ROIS])])
+    with pytest.raises(DataError, match=r"--include '\*' 'roi\*'"):
+        candidates(study, told)
+    assert candidates(study, replace(told, include=("*",))) == REGIONS[:3]
+    assert candidates(study, replace(told, exclude=("roi*",))) == REGIONS[:3]
+
+
+def test_a_pattern_takes_the_measure_that_it_names_and_no_total(tmp_path):
+    names = ["lh_insula_area", "Left-Accumbens-area", "lh_WhiteSurfArea_area", "eTIV"]
+    study, told = load(tmp_path, [features(N, names=names)])
+    for include, expected in {
+        ("*area",): names[:1],
+        ("*_area*",): names[:1],
+        ("*accumbens*",): names[1:2],
+        ("*",): names[:2],
+        ("*", "eTIV"): [*names[:2], "eTIV"],
+    }.items():
+        assert candidates(study, replace(told, include=include)) == expected
+    with pytest.raises(UsageError, match="only totals"):
+        candidates(study, replace(told, include=("*tiv",)))
+
+
+def test_the_same_people_get_the_same_folds_whatever_is_included(tmp_path):
+    names = [f"roi{number}" for number in range(40)]
+    table = features(N, names=names)
+    table.loc[1, names] = table.loc[0, names] + np.random.default_rng(0).normal(0, 0.01, 40)
+    folds = []
+    for include in ((), ("roi1", "roi2")):
+        [data], _ = assemble_targets(*load(tmp_path, [table], target=("age",), include=include))
+        assert data.groups[0] == data.groups[1]
+        folds.append([split.test.tolist() for split in Resampling().splits(data)])
+    assert folds[0] == folds[1]
 
 
 def test_an_unknown_column_on_another_scale_than_a_series_is_held_back(tmp_path):
@@ -126,7 +176,7 @@ def test_zeros_are_missing_only_where_they_cannot_be_true(tmp_path):
     size = rng.uniform(3, 15, N) * (rng.random(N) < 0.4)
     table = features(N, names=ROIS).assign(hematoma_thickness=size, lh_precentral_volume=size)
     table["lh_insula_thickness"] = [0] * 20 + [*rng.normal(2.5, 0.1, N - 20)]
-    study, told = load(tmp_path, [table], target=("age",))
+    study, told = load(tmp_path, [table], target=("age",), include=("*", "roi*"))
     assert study.table().isna().sum().to_numpy()[-3:].tolist() == [0, 0, 20]
     assert [doubt.column for doubt in find_doubts(study, told)] == ["lh_precentral_volume"]
     study, told = load(tmp_path, [table], columns="column\tmissing\nlh_*\tnone\n")

@@ -113,7 +113,7 @@ def test_any_sidecar_is_used_passed_over_or_explained(tmp_path_factory, content,
     }
     save(folder / "f0.json", json.dumps({"a" if key == "Levels" else "bidsfibe": entry}))
     try:
-        assert "b" in question(folder).X
+        assert "b" in question(folder, include=("b",)).X
     except DataError as error:
         assert "f0.json" in str(error)
 
@@ -291,7 +291,7 @@ def extract(folder, atlases=("desikan", "dkt", "destrieux", "aseg", "wmparc")):
         ({"atlas": ("aparc.a2009s", "wmparc")}, {"destrieux", "wmparc"}),
         ({"include": ("*_r0_*",)}, {"desikan", "aseg"}),
         ({"include": ("dkt_*",)}, {"dkt"}),
-        ({"include": ("*",)}, {"desikan", "aseg", "global"}),
+        ({"include": ("*",)}, {"desikan", "aseg"}),
     ],
 )
 def test_atlases_among_extracted_features(tmp_path, options, atlases):

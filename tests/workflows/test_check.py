@@ -1,9 +1,14 @@
 """--check, and the columns.tsv that users edit in place."""
 
-import numpy as np
+import json
 
+import numpy as np
+import pytest
+
+from bidsfibe.cli.main import main
 from bidsfibe.files import read_tsv
-from tests.workflows.test_group import N, cohort, no_report, own_variables, run, save
+from simulations.cases_tables import write
+from tests.workflows.test_group import QUICK, N, cohort, no_report, own_variables, run, save
 
 __all__ = ["no_report", "own_variables"]  # fixtures
 
@@ -28,7 +33,32 @@ def test_check_then_edit_in_place_then_run(tmp_path, no_report):
     assert len(list(folder.parent.glob("*.replaced-*"))) == 1
 
     assert run(tables, *options, "--check")[0] == 65
-    assert [path.read_text("utf-8") for path in folder.glob("columns.tsv.replaced-*")] == [edited]
+    assert columns.read_text("utf-8") == edited
+    assert "?" in (folder / "columns-check.tsv").read_text("utf-8")
+
+
+@pytest.mark.parametrize("names", ["x{}", "desikan_L_r{}_thickness"])
+def test_one_table_repeats_its_run_and_keeps_record_numbers_out(tmp_path, no_report, names):
+    X, people = cohort()
+    X.columns = map(names.format, range(5))
+    people = people.assign(nhs_number=np.arange(N) * 7919 + 4834954864, grade=np.arange(N) % 2)
+    table = write(tmp_path / "all.csv", X.join(people).to_csv())
+
+    def outputs(name, *more):
+        options = ["--target", "age", "--confounds", "grade", "--where", "score > 70", *QUICK]
+        command = [tmp_path, tmp_path / "out", "group", "--features-table", table, "--name", name]
+        assert main([*map(str, [*command, *options, "--nprocs", 1, *more])]) == 0
+        folder = tmp_path / "out/group" / name
+        return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    first = outputs("a")
+    assert not [name for name, content in first.items() if b"4834954864" in content]
+    assert b"grade" in first["features.tsv"]
+    whose = "The table's" if names == "x{}" else "Brain"
+    assert json.loads(first["summary.json"])["verdict"]["headline"].startswith(whose)
+    again = outputs("b", "--columns", tmp_path / "out/group/a/columns.tsv")
+    for name in ("summary.json", "predictions.tsv", "features.tsv", "columns.tsv"):
+        assert again[name] == first[name]
 
 
 def test_families_stay_together_unasked(tmp_path, no_report):

@@ -10,7 +10,9 @@ import pandas as pd
 import pytest
 
 from bidsfibe.cli.main import main
+from bidsfibe.features import DECLARED, Feature
 from bidsfibe.files import path_part, read_tsv
+from bidsfibe.study.columns.declarations import features_sidecar
 from simulations.cases_tables import write
 
 N = 40
@@ -49,6 +51,8 @@ def cohort(seed=0):
 
 
 def save(folder, X, people):
+    own = (Feature(name, DECLARED) for name in (FORMULA, "a/b", "noise"))
+    write(folder / "X.json", json.dumps(features_sidecar(own)))
     return write(folder / "X.csv", X.to_csv()), write(folder / "people.csv", people.to_csv())
 
 

@@ -201,6 +201,9 @@ def _design(run: TargetRun, data: AnalysisData) -> records.StudyDesign:
         short_outcome=(data.change and data.change.short_outcome(data.label(data.target)))
         or data.outcome,
         adapted=data.adapt is not None,
+        known_measures=all(
+            data.describe(name).is_brain_measure for name in data.names(Role.IMAGING)
+        ),
     )
 
 
