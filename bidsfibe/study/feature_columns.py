@@ -97,7 +97,7 @@ def mark_covariates(
             source = DECLARED
         elif declaration.role == "feature":
             source = OWN if source == COVARIATE else source
-        elif declaration.role == "covariate":
+        elif declaration.role in ("covariate", "family"):
             source = source if feature.atlas == GLOBAL else COVARIATE
         elif guess and source != DECLARED:
             source = COVARIATE

@@ -166,7 +166,7 @@ def _is_caption(scan: Scan, line: str) -> bool:
 
 def _may_be_measure(sheet: Sheet, column: int, id_column: int, declared: Declaration) -> bool:
     """Ids and row numbers often follow the diagnosis, so they must never be candidates."""
-    if declared.role:
+    if declared.role not in (None, "family"):
         return declared.role in ("feature", "covariate")
     if ID_NAME.fullmatch(sheet.names[column]):
         return False

@@ -184,7 +184,8 @@ def list_columns(study: Study, doubts: Iterable[Doubt] = ()) -> pd.DataFrame:
     for table, features in (*tables, *others):
         for name, row in _table_rows(study, table, features, used):
             stem = table.sheet.tab or table.sheet.path.stem
-            rows.setdefault(name, {})[stem] = row
+            # A feature table may be given as a phenotype table too, which knows no features.
+            rows.setdefault(name, {}).setdefault(stem, row)
     in_tables = {one for table, _ in tables for one in table.sheet.names}
     in_tables.update(one.name for table in study.feature_tables for one in table.features)
     for feature in study.measures.features:

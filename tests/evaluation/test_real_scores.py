@@ -1,5 +1,7 @@
 """Default FIBE, from the files as they are, against an independent prototype on another split."""
 
+from dataclasses import replace
+
 import pytest
 
 from bidsfibe import FIBE
@@ -38,10 +40,11 @@ def test_default_fibe_reaches_the_reference_score(data, tmp_path, study, target,
             path for glob in patterns for path in sorted((data / study).glob(glob))
         ),
         phenotype=(data / study / phenotype,),
-        include=tuple(include),
         target=(target,),
     )
-    [question] = analyses(load_study(settings), settings)
+    loaded = load_study(settings)
+    totals = [one.name for one in loaded.measures.features if one.atlas == "global"]
+    [question] = analyses(loaded, replace(settings, include=(*include, *totals)))
     # One split moves the score by as much as the tightest tolerance, so three are averaged there.
     selector, repeats = FIBE(positive_class=question.positive_class), 3 if noise == 0.01 else 1
     # As an array, since the reference also had the whole-brain totals as candidates.

@@ -34,7 +34,7 @@ def test_abide(data, tmp_path):
     root, name = data / "nc-abide1", "Phenotypic_V1_0b_preprocessed1.csv"
     options = {"target": ("DX_GROUP", "FIQ"), "site": "SITE_ID", "include": ("*",)}
     diagnosis, iq = studies.analyses(*load(root, tmp_path, ["stats/*.tsv"], [name], **options))
-    assert diagnosis.X.shape == (1035, 259)
+    assert diagnosis.X.shape == (1035, 245)
     assert diagnosis.site.nunique() == 20
     expected = pd.read_csv(root / name).set_index("FILE_ID")["FIQ"].drop("no_filename")
     assert (

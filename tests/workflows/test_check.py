@@ -37,8 +37,8 @@ def test_check_then_edit_in_place_then_run(tmp_path, no_report):
     assert "?" in (folder / "columns-check.tsv").read_text("utf-8")
 
 
-@pytest.mark.parametrize("names", ["x{}", "desikan_L_r{}_thickness"])
-def test_one_table_repeats_its_run_and_keeps_record_numbers_out(tmp_path, no_report, names):
+@pytest.mark.parametrize(("names", "twice"), [("x{}", False), ("desikan_L_r{}_thickness", True)])
+def test_one_table_repeats_its_run_and_keeps_record_numbers_out(tmp_path, no_report, names, twice):
     X, people = cohort()
     X.columns = map(names.format, range(5))
     people = people.assign(nhs_number=np.arange(N) * 7919 + 4834954864, grade=np.arange(N) % 2)
@@ -46,6 +46,7 @@ def test_one_table_repeats_its_run_and_keeps_record_numbers_out(tmp_path, no_rep
 
     def outputs(name, *more):
         options = ["--target", "age", "--confounds", "grade", "--where", "score > 70", *QUICK]
+        options += ["--phenotype", table] if twice else []
         command = [tmp_path, tmp_path / "out", "group", "--features-table", table, "--name", name]
         assert main([*map(str, [*command, *options, "--nprocs", 1, *more])]) == 0
         folder = tmp_path / "out/group" / name
