@@ -27,6 +27,8 @@ from bidsfibe.tasks.target import asked_task, inferred_task, likely_task
 
 _OPTIONS = {Role.KEPT: "--keep", Role.CLINICAL: "--clinical", Role.CONFOUND: "--confounds"}
 _NO_UNITS = ("score", "scale", "arbitrary", "a.u.", "unitless")  # as sidecars put it
+FEW_FEATURES = 0.1
+"""The largest share of its brain measures that a saved model may do without."""
 
 Predictors = dict[Role, list[Column]]
 
@@ -325,7 +327,8 @@ def _measures_like(source: Columns, like: Trained) -> tuple[pd.DataFrame, pd.Dat
         for name, at in positions.items()
         if at is None or (uses[at] > 1 and measures.names[at] != name)
     ]
-    if absent:
+    # The model judges whether it can do without a few.
+    if len(absent) > FEW_FEATURES * len(wanted) or any(positions[n] is not None for n in absent):
         raise DataError(
             f"The new cohort lacks {len(absent)} of the model's features: {quoted(absent, 20)}. "
             "Give it the same derivatives, tables and --atlas as the study that made the model."
@@ -339,9 +342,9 @@ def _measures_like(source: Columns, like: Trained) -> tuple[pd.DataFrame, pd.Dat
         measures.table(np.array(list(found.values()), np.intp), source.ids).set_axis(
             list(found), axis=1
         )
-        for found in (positions, others)
+        for found in ({n: at for n, at in positions.items() if at is not None}, others)
     )
-    return imaging, identifying
+    return imaging.reindex(columns=list(positions)), identifying
 
 
 def _change_design(

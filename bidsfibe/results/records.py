@@ -48,6 +48,28 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class CohortDiagnosis:
+    """How a saved model's predictions depart from a new cohort's outcomes."""
+
+    ranking_statistic: str
+    """A score that no shift or scale changes: r, AUC or the C-index."""
+    ranking: float | None
+    ranking_interval: Interval
+    training_ranking: float | None
+    training_score: float | None
+    training_interval: Interval
+    ranks_as_in_training: bool = False
+    reversed: bool = False
+    shifts: list[float] = field(default_factory=list)
+    """Where it matters: each site's mean of predicted less observed, in rising order."""
+    scale: float | None = None
+    """Where it matters: by how much the outcome rises with a unit of the prediction."""
+    rescaled_columns: list[str] = field(default_factory=list)
+    swapped_columns: list[str] = field(default_factory=list)
+    """Inputs of two codes, whose exchange wins back half of the lost ranking or more."""
+
+
+@dataclass(frozen=True)
 class MethodVerdict:
     predicts: bool = False
     basis: str = "permutation"

@@ -271,6 +271,7 @@ class CohortResults:
     performance: ScoreSet | None = None
     intervals: dict[str, Interval] = field(default_factory=dict)
     interval_coverage: float | None = None
+    diagnosis: records.CohortDiagnosis | None = None
     calibration: dict[str, Any] = field(default_factory=dict)
     survival: SurvivalResults | None = None
     diagnostic: DiagnosticAccuracy | None = None

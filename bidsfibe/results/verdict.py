@@ -93,8 +93,36 @@ def cohort_verdict(results: CohortResults) -> Verdict:
     if results.interval is not None and results.interval[0] > task.chance:
         verdict = replace(verdict, outcome=Outcome.PREDICTS)
     score = _score_text(task, results.score, results.interval)
-    details = note("cohort_details", target=target, n=results.n_scored, score=score)
-    return _with_text(verdict, note(f"cohort_{verdict.outcome}", target=target), details)
+    sentences = [note("cohort_details", target=target, n=results.n_scored, score=score)]
+    headline = note(f"cohort_{verdict.outcome}", target=target)
+    if not (found := results.diagnosis):
+        return _with_text(verdict, headline, sentences[0])
+
+    if found.training_score is not None:
+        trained = _score_text(task, found.training_score, found.training_interval)
+        sentences.append(note("cohort_training", score=trained))
+    values = {
+        "found": found,
+        "target": target,
+        "label": task.scores[found.ranking_statistic].label,
+        "interval": note("interval", ends=found.ranking_interval),
+        "unit": results.unit,
+        "positive": task.positive_class,
+        "adapted": results.n_adapted_on,
+    }
+    faults = {
+        "swapped": found.swapped_columns,
+        "reversed": found.reversed,
+        "rescaled": found.scale,
+        "shifted": found.shifts,
+    }
+    # Each fault brings the later ones with it, so only the first is named.
+    if fault := next((name for name, holds in faults.items() if holds), None):
+        headline = note(f"cohort_{fault}", **values)
+        if found.ranking is not None and found.ranking_statistic != task.statistic:
+            sentences.append(note("cohort_ranking", **values))
+        sentences.append(note(f"cohort_{fault}_cause", **values))
+    return _with_text(verdict, headline, " ".join(sentences))
 
 
 def _unscored_details(results: Results) -> str:

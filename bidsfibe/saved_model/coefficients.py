@@ -42,16 +42,19 @@ def linear_formula(predictor: Predictor, site: int | None) -> Floats | None:
 
 def coefficient_table(
     predictor: Predictor,
-    units: dict[str, str | None],
+    names: list[str],
+    units: dict[str, str],
     levels: Levels,
     sites: list[str],
     classes: list[Any],
 ) -> pd.DataFrame | None:
     """Return a block of terms for each site, then for any other, and for each of many classes.
 
-    `units` has each feature and then each confound.
+    `names` are the features and then the confounds.
     """
-    rows = [(name, level, units[name]) for name in units for level in levels.get(name) or (None,)]
+    rows = [
+        (name, level, units.get(name)) for name in names for level in levels.get(name) or (None,)
+    ]
     terms = pd.DataFrame([("(intercept)", None, None), *rows], columns=["term", "level", "unit"])
     blocks = []
     for code, site in [*enumerate(sites), (None, None)]:

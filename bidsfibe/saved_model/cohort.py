@@ -1,35 +1,57 @@
 """A saved model's results in a new cohort: one split, whose model is fixed."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bidsfibe import __version__
-from bidsfibe.arrays import Bools, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.checks import check_contrast
 from bidsfibe.data.columns import count_participants
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.inference.intervals import score
+from bidsfibe.evaluation.inference.intervals import Scored, score
+from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
+from bidsfibe.evaluation.preprocessing.steps import Inputs
 from bidsfibe.evaluation.summaries.brain_age import compare_gaps, gap_covariates
 from bidsfibe.evaluation.summaries.participants import participants
 from bidsfibe.evaluation.summaries.subgroups import score_sections
 from bidsfibe.notes import note
-from bidsfibe.results.records import Contrast
+from bidsfibe.results.records import CohortDiagnosis, Contrast
 from bidsfibe.results.store import CohortResults, as_saved
 from bidsfibe.results.verdict import cohort_verdict
 from bidsfibe.saved_model.model import Application, TrainedModel
+from bidsfibe.saved_model.recognition import lies_in_analysis, numeric_table
 from bidsfibe.tables.column import as_text
-from bidsfibe.tasks.base import HeldOut
+from bidsfibe.tasks.base import Estimate, HeldOut, site_means
+
+_LEVEL = 0.001  # of the tests for a shift and a scale
+_LARGE_SHIFT = 0.1  # its square, as a share of the outcome's variance: what it costs of R²
+_LARGE_SCALE = 1.5
+_AS_WELL = 0.85  # of the training ranking's lead over chance
 
 
 def cohort_results(
-    model: TrainedModel, data: AnalysisData, applied: Application, seed: int
+    model: TrainedModel, data: AnalysisData, folder: Path | None, seed: int
 ) -> CohortResults:
+    """`folder` is where the model lies."""
+    applied = model.apply(data, folder)
     table, task = _predictions(model, data, applied), data.task
     is_new = ~table.filter(["in_training", "adapted_on"]).to_numpy().any(axis=1)
     rows = np.flatnonzero(is_new & ~np.isnan(data.y))
+    sketch, doubts = model.training.sketch, []
+    if has_later_scans := bool(
+        sketch and len(rows) and sketch.matches(numeric_table(data).iloc[rows])
+    ):
+        rows, doubts = rows[:0], [note("later_scans")]
+    elif (
+        len(rows) and applied.in_training is not None and not (folder and lies_in_analysis(folder))
+    ):
+        doubts = [note("moved_model")]
     table["scored"] = np.isin(np.arange(len(table)), rows).astype(int)
     n_in_training = count_participants(data.ids[table["in_training"] == 1])
     results = CohortResults(
@@ -53,8 +75,8 @@ def cohort_results(
         selected=[feature.name for feature in model.features],
         features=model.features,
         gap_trend=model.gap_trend,
-        contrasts=_contrasts(model, data, table),
-        warnings=[*_cautions(model, data, applied, n_in_training), *applied.cautions],
+        contrasts=[] if has_later_scans else _contrasts(model, data, table),
+        warnings=[*_cautions(model, data, applied, n_in_training), *doubts, *applied.cautions],
         predictions=table,
     )
     y = task.as_known(data.y[rows])
@@ -70,10 +92,101 @@ def cohort_results(
             performance={**scored.performance},
             intervals=scored.intervals(),
             interval_coverage=coverage,
+            diagnosis=_diagnosis(model, data, applied, scored, seed),
             **score_sections(data, scored, seed),
         )
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))
+
+
+def _diagnosis(
+    model: TrainedModel, data: AnalysisData, applied: Application, scored: Scored, seed: int
+) -> CohortDiagnosis:
+    task, held_out = data.task, scored.held_out
+    is_value = task.measured_values(held_out.observed) is not None
+    name, shifts, scale = "pearson_r" if is_value else task.statistic, [], None
+    if is_value or task.n_classes == 2:
+        y, predicted = held_out.observed.astype(float), held_out.outputs[:, -1]
+        site, n = _large_sites(held_out), len(np.unique(data.units[held_out.rows]))
+        shifts = _shifts(y, predicted, site, n)
+        if is_value:
+            scale = _scale(
+                y - site_means(y, site)[site], predicted - site_means(predicted, site)[site], n
+            )
+        if is_value and site.any():  # Or the sites' shifts would count against the ranking.
+            shift = site_means(predicted - y, site)[site]
+            held_out = replace(held_out, outputs=held_out.outputs - shift[:, None])
+            scored = score(held_out, data.units, seed)
+
+    ranking, ends = scored.performance[name], scored.intervals()[name]
+    trained, home = (model.scores.get(one, Estimate(None, None)) for one in (task.statistic, name))
+    as_well, swapped = False, []
+    if ends and home.value and home.interval and home.interval[0] > task.chance:
+        enough = task.chance + _AS_WELL * (home.value - task.chance)
+        as_well = ranking >= enough and ends[0] > task.chance
+        if ends[1] < enough:
+            usual = model.predictor.predict(applied.inputs).outputs
+            for column, inputs in _with_swapped_codes(model, applied.inputs):
+                change = (model.predictor.predict(inputs).outputs - usual)[held_out.rows]
+                better = replace(held_out, outputs=held_out.outputs + change).performance()[name]
+                if better > max(ends[1], (ranking + home.value) / 2):
+                    swapped.append(column)
+    return CohortDiagnosis(
+        ranking_statistic=name,
+        ranking=ranking,
+        ranking_interval=ends,
+        training_ranking=home.value,
+        training_score=trained.value,
+        training_interval=trained.interval,
+        ranks_as_in_training=as_well,
+        reversed=bool(ends and ends[1] < task.chance),
+        shifts=shifts,
+        # A weaker link flattens the slope too.
+        scale=scale if as_well else None,
+        rescaled_columns=applied.rescaled,
+        swapped_columns=swapped,
+    )
+
+
+def _large_sites(held_out: HeldOut) -> Ints:
+    """Number the sites, with the smallest taken as one."""
+    if (site := held_out.site) is None:
+        return np.zeros_like(held_out.rows)
+    pooled = np.where(np.bincount(site)[site] >= MIN_SITE_ROWS, site, -1)
+    return np.unique(pooled, return_inverse=True)[1]
+
+
+def _shifts(y: Floats, predicted: Floats, site: Ints, n: int) -> list[float]:
+    """Return the sites' mean errors, if they are large and beyond chance in `n` people."""
+    means = site_means(predicted - y, site)
+    k, between = len(means), np.mean(means[site] ** 2)
+    if n <= k:
+        return []
+    by_chance = np.mean((predicted - y - means[site]) ** 2) * k / (n - k)
+    is_clear = between > by_chance * stats.f.isf(_LEVEL, k, n - k)
+    return sorted(means) if is_clear and between - by_chance > _LARGE_SHIFT * y.var() else []
+
+
+def _scale(y: Floats, predicted: Floats, n: int) -> float | None:
+    """Return the slope of y on the prediction, if it is far from 1 and beyond chance."""
+    if not np.ptp(predicted):
+        return None
+    line = stats.linregress(predicted, y)
+    error = line.stderr * np.sqrt(len(y) / n)
+    is_clear = abs(line.slope - 1) > error * stats.t.isf(_LEVEL / 2, n - 2)
+    return line.slope if is_clear and not 1 / _LARGE_SCALE < line.slope < _LARGE_SCALE else None
+
+
+def _with_swapped_codes(model: TrainedModel, inputs: Inputs) -> Iterator[tuple[str, Inputs]]:
+    """Exchange the codes of each input that has two, in turn."""
+    pairs = {name: one.codes for name, one in model.training.ranges.items() if len(one.codes) == 2}
+    pairs |= {name: [0, 1] for name, levels in model.levels.items() if len(levels) == 2}
+    names = np.array(model.input_names)
+    for name, codes in pairs.items():
+        both = np.hstack([inputs.X, inputs.confounds])
+        both[:, names == name] = sum(codes) - both[:, names == name]
+        X, confounds = np.hsplit(both, [inputs.X.shape[1]])
+        yield name, Inputs(X, confounds, inputs.site)
 
 
 def _within_sites(held_out: HeldOut, data: AnalysisData) -> HeldOut:
@@ -145,7 +258,10 @@ def _cautions(
     if n_in_training:
         said.append(note("trained_on_some", n=n_in_training))
     if applied.in_training is None and is_observed.any():
-        lacking = [name for name in model.identifying_columns if name not in data.table.names]
+        prints = model.training.fingerprints
+        lacking = (
+            [name for name in prints.columns if name not in data.table.names] if prints else []
+        )
         said.append(note("may_be_trained_on", lacking=lacking))
     if model.change and not is_observed.any():
         said.append(note("change_unscored", target=model.outcome))

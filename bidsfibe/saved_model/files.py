@@ -18,13 +18,13 @@ from bidsfibe.evaluation.preprocessing.sites import SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Preprocessing
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
-from bidsfibe.saved_model.recognition import Fingerprints
+from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.saved_model.training_cohort import InputRange, TrainingCohort
 from bidsfibe.saved_model.trees import rebuild_trees, with_old_trees_unwrapped, with_plain_trees
 from bidsfibe.scoring.kernels.final_model import FinalModel
 from bidsfibe.selection.curved import Bend, CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.scaling import Scaling
-from bidsfibe.tasks.base import GapTrend
+from bidsfibe.tasks.base import Estimate, GapTrend
 
 FORMAT_VERSION = 3
 _CARD, _PIPELINE = "model.json", "pipeline.skops"
@@ -50,6 +50,7 @@ def write_model(folder: Path, fields: dict[str, Any]) -> None:
         "model": vars(predictor.model) | {"estimator": _plain(predictor.model.estimator)},
         "reference": reference and asdict(reference),
         "fingerprints": training.fingerprints and asdict(training.fingerprints),
+        "sketch": training.sketch and asdict(training.sketch),
     }
     with files.atomic(folder / _PIPELINE) as scratch:
         skops.io.dump(parts, scratch)
@@ -136,6 +137,7 @@ def _training(card: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
         outcome=saved["outcome"] and msgspec.convert(saved["outcome"], InputRange),
         units=saved["units"],
         fingerprints=prints and Fingerprints(**prints),
+        sketch=Sketch(**sketch) if (sketch := parts.get("sketch")) else None,
     )
     if reference:
         reference = SiteReference(**reference | {"scaling": Scaling(**reference["scaling"])})
@@ -144,6 +146,7 @@ def _training(card: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
         "reference": reference,
         "change": msgspec.convert(card.get("change"), ChangeDesign | None),
         "gap_trend": msgspec.convert(card.get("gap_trend"), GapTrend | None),
+        "scores": msgspec.convert(card.get("scores", {}), dict[str, Estimate]),
     }
 
 

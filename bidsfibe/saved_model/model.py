@@ -33,18 +33,22 @@ from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.saved_model.coefficients import coefficient_table
 from bidsfibe.saved_model.files import read_model, write_model
 from bidsfibe.saved_model.privacy import reveals_participants, without_small_sites
-from bidsfibe.saved_model.recognition import forget_namesake_sites, training_scans
+from bidsfibe.saved_model.recognition import forget_namesake_sites, numeric_table, training_scans
 from bidsfibe.saved_model.training_cohort import (
+    Omissions,
     TrainingCohort,
     new_site_spread,
     numeric_columns,
+    prediction_spread,
 )
 from bidsfibe.scoring.kernels.final_model import Predictions
 from bidsfibe.settings import Question
 from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tables.cells import fold
-from bidsfibe.tasks.base import GapTrend, Task
+from bidsfibe.tasks.base import Estimate, GapTrend, Task
 from bidsfibe.tasks.target import stored_task
+
+_ROWS_TO_BE_BLANK = 10  # Fewer may all lack a value by chance.
 
 
 class Application(NamedTuple):
@@ -58,6 +62,10 @@ class Application(NamedTuple):
     is_new_site: Bools
     """The rows whose site is neither known nor adapted to."""
     cautions: list[str]
+    inputs: Inputs
+    """As the model read them: adapted, and without what it omits."""
+    rescaled: list[str]
+    """The columns that look like those of training times a small factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +130,10 @@ class TrainedModel:
     site_sizes: list[int] = field(default_factory=list)
     new_site_spread: float = 0.0
     """Half the width of a 95% interval for a new site's mean error."""
+    scores: dict[str, Estimate] = field(default_factory=dict)
+    """Its method's held-out scores, in the study that made it."""
+    prediction_spread: float = 0.0
+    """Against which the cost of doing without a feature is measured."""
 
     @classmethod
     def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
@@ -145,6 +157,11 @@ class TrainedModel:
             sites=list(sites),
             site_sizes=list(sites.values()),
             new_site_spread=new_site_spread(predictor, inputs, task.measured_values(data.y)),
+            scores={
+                name: Estimate(value, results.intervals.get(name))
+                for name, value in results.performance.items()
+            },
+            prediction_spread=prediction_spread(predictor, inputs),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=predictor.model.threshold,
@@ -162,7 +179,8 @@ class TrainedModel:
 
     @property
     def identifying_columns(self) -> list[str]:
-        return self.training.fingerprints.columns if self.training.fingerprints else []
+        parts = filter(None, (self.training.fingerprints, self.training.sketch))
+        return [*dict.fromkeys(name for part in parts for name in part.columns)]
 
     def question(self, asked: Question) -> Question:
         """Add the model's own columns to what is asked of a new cohort."""
@@ -181,8 +199,9 @@ class TrainedModel:
     def coefficients(self) -> pd.DataFrame | None:
         """The content of coefficients.tsv, if the model is linear."""
         names = [*(feature.name for feature in self.features), *self.confounds]
-        units = {name: self.training.units.get(name) for name in names}
-        return coefficient_table(self.predictor, units, self.levels, self.sites, self.classes)
+        return coefficient_table(
+            self.predictor, names, self.training.units, self.levels, self.sites, self.classes
+        )
 
     def predict(
         self, X: Any, confounds: Any = None, site: Any = None, *, adapt_on: Any = None
@@ -251,18 +270,33 @@ class TrainedModel:
         labels = np.full(len(data.y), "n/a", dtype=object)
         if data.site:
             labels = np.array(data.site.names, dtype=object)[data.site.codes]
-        columns = numeric_columns(tables[1]) | numeric_columns(tables[0])
-        self.training.refuse_stated_units(data, self.target)
-        self.training.refuse_other_units(columns, labels if data.site else None)
-        self.training.refuse_other_outcome(data, self.target)
-
         codes = pd.Index(self.sites, dtype=object).get_indexer(labels)
         inputs = Inputs(tables[0].values, tables[1].values, codes)
+        # These are views of the inputs, so each check sees what was omitted or adapted before it.
+        columns = numeric_columns(tables[1]) | numeric_columns(tables[0])
+        omitted = self._omissions(data, inputs)
+        omitted.omit_or_refuse(
+            self.training.other_stated_units(data, self.target),
+            "Convert the values, and change their stated units to match.",
+        )
+        omitted.omit_or_refuse(
+            self.training.other_units(columns, labels if data.site else None),
+            "Convert or recode these columns to match.",
+        )
+        self.training.refuse_other_outcome(data, self.target)
+
         steps = self.predictor.preprocessing
         cautions = forget_namesake_sites(steps, inputs, self.sites, self.site_sizes)
-        # `columns` are views of the inputs, so the checks below see the adapted values.
         adapted = [] if data.adapt is None else self._adapt(inputs, labels, data)
-        self.training.refuse_other_levels(columns)
+        omitted.omit_or_refuse(
+            self.training.other_levels(columns),
+            "Check their units and the software that measured them. If the scanner is the cause, "
+            "estimate its effect from some controls with --adapt-on.",
+        )
+        if omitted.faults:
+            cautions.append(note("did_without", faults=omitted.described(), cost=omitted.cost()))
+        if rescaled := self.training.rescaled(columns):
+            cautions.append(note("rescaled_inputs", columns=rescaled))
         outliers = self.training.outliers(columns)
         outside = np.any([np.zeros(len(labels), dtype=bool), *outliers.values()], axis=0)
 
@@ -275,13 +309,17 @@ class TrainedModel:
                 cautions.append(note("unmet_sites", sites=new))
         if outliers:
             cautions.append(note("far_outside", n=outside.sum(), columns=list(outliers)))
-        in_training = training_scans(data, self.training.fingerprints, steps, inputs, folder)
+        X = numeric_table(data).drop(columns=list(omitted.faults))
+        prints = self.training.fingerprints
+        in_training = training_scans(X, data.target, prints, steps, inputs, folder)
         made = self.predictor.predict(inputs)
         if adapted and self.site_sizes and self.task.measured_values(data.y) is not None:
             rows = np.flatnonzero(data.adapt & ~np.isnan(data.y))
             made = made.plus(own_intercepts((data.y - made.predicted)[rows], labels[rows], labels))
         is_new_site = (codes < 0) & ~np.isin(labels, adapted)
-        return Application(made, outside, in_training, codes, is_new_site, cautions)
+        return Application(
+            made, outside, in_training, codes, is_new_site, cautions, inputs, rescaled
+        )
 
     def prediction_table(self, applied: Application) -> pd.DataFrame:
         outputs, predicted, threshold = applied.predictions
@@ -322,6 +360,32 @@ class TrainedModel:
         TrainedModel
         """
         return read_model(Path(folder), cls)
+
+    @property
+    def input_names(self) -> list[str]:
+        """Name each column of the encoded features, and then of the confounds."""
+        names = [*(feature.name for feature in self.features), *self.confounds]
+        return [name for name in names for _ in self.levels.get(name) or (None,)]
+
+    def _omissions(self, data: AnalysisData, inputs: Inputs) -> Omissions:
+        """Begin with the measures that the cohort lacks, or leaves blank throughout."""
+        position = {name: at for at, name in enumerate(self.input_names[: inputs.X.shape[1]])}
+        measures = {
+            one.name: position[one.name]
+            for one in self.features
+            if not is_clinical(one, self.levels)
+        }
+        is_telling = self.prediction_spread and len(inputs.X) >= _ROWS_TO_BE_BLANK
+        blank = [
+            name for name, at in measures.items() if is_telling and np.isnan(inputs.X[:, at]).all()
+        ]
+        absent = [name for name in measures if name not in data.features]
+        omitted = Omissions(self.predictor, inputs, measures, self.prediction_spread)
+        omitted.omit_or_refuse(
+            dict.fromkeys(blank, "has no value") | dict.fromkeys(absent, "is missing"),
+            "Give it the same derivatives, tables and --atlas as the study that made the model.",
+        )
+        return omitted
 
     def _adapting_columns(self, adapt_on: Any, X: Any) -> dict[str, list[pd.Series]]:
         """Name the outcome's columns as training did. Any that are not given must be in X."""

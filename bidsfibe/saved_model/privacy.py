@@ -1,4 +1,4 @@
-"""Keep people's values out of a model, say where they remain, and check that its trees are sound."""
+"""What a model may reveal of its training people, and whether its trees are sound."""
 
 import json
 from collections.abc import Iterator

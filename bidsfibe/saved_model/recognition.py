@@ -90,28 +90,79 @@ def _hashes(X: Floats, bits: int) -> NDArray[np.uint64]:
     return np.frombuffer(digests, "<u8") >> np.uint64(64 - bits)
 
 
+_PEOPLE_PER_SUM = 20  # so that the sums hold at most a twentieth of anyone's variance
+_MAX_SUMS = 64
+_SURE = 4.0  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Sums of the training people's z-scores, with signs that are drawn from each one's id.
+
+    The same sums of a new cohort agree with these only if many people have both the id and the
+    measures of one who trained the model. They cannot say who.
+    """
+
+    columns: list[str]
+    sums: Floats
+
+    @classmethod
+    def of(
+        cls, X: Floats, ids: pd.Index, names: Sequence[str], preferred: Ints, others: Ints
+    ) -> Self | None:
+        chosen = [*preferred, *np.setdiff1d(others, preferred)][:_MAX_COLUMNS]
+        signs, scores = _signs_and_scores(pd.DataFrame(X[:, chosen], ids))
+        sums = signs[:, : len(signs) // _PEOPLE_PER_SUM].T @ scores
+        return cls([names[at] for at in chosen], sums) if sums.size else None
+
+    def matches(self, X: pd.DataFrame) -> bool:
+        signs, scores = _signs_and_scores(X.reindex(columns=self.columns))
+        agreement = (signs[:, : len(self.sums)] @ self.sums * scores).sum(axis=1)
+        return bool(agreement.sum() > _SURE * np.linalg.norm(agreement))
+
+
+def _signs_and_scores(X: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Return one row a participant. Z-scores are the cohort's own, which reprocessing leaves."""
+    people = X.groupby(X.index.get_level_values(0).astype(str)).mean()
+    scores = ((people - people.mean()) / people.std()).fillna(0.0).clip(-3, 3)
+    digests = b"".join(
+        blake2b(one.encode(), digest_size=_MAX_SUMS).digest() for one in people.index
+    )
+    signs = np.where(np.frombuffer(digests, np.uint8) % 2, 1.0, -1.0)
+    return signs.reshape(-1, _MAX_SUMS), scores.to_numpy()
+
+
 _FEW_VALUES = 20  # which namesakes could share by chance
 _FEW_PEOPLE = 5
 _MOST_COMPARED = 500
 
 
+def numeric_table(data: AnalysisData) -> pd.DataFrame:
+    X = pd.DataFrame(data.table.as_codes(), data.ids, data.table.names, copy=False)
+    return X.loc[:, ~X.columns.duplicated() & ~data.table.categorical]
+
+
+def lies_in_analysis(model_folder: Path) -> bool:
+    analysis = (model_folder / "../../..").resolve()
+    return all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv"))
+
+
 def training_scans(
-    data: AnalysisData,
+    X: pd.DataFrame,
+    target: str,
     prints: Fingerprints | None,
     steps: Preprocessing,
     inputs: Inputs,
     model_folder: Path | None,
 ) -> Bools | None:
     """Mark the rows of a new cohort that trained the model. Return None if there is no telling."""
-    X = pd.DataFrame(data.table.as_codes(), data.ids, data.table.names, copy=False)
-    X = X.loc[:, ~X.columns.duplicated() & ~data.table.categorical]
     if prints is not None and set(prints.columns) <= set(X):
         marks = [prints.match(X[prints.columns].to_numpy())]
     else:  # The whole cohort still shows by its means, unless those are all 0.
         offset = np.abs(steps.apply(inputs).mean(axis=0) - steps.scaling.level)
         is_telling = (np.abs(steps.scaling.mean) * steps.scaling.gain > 1e-6).any()
         marks = [np.ones(len(X), dtype=bool)] if is_telling and (offset < 1e-9).all() else []
-    if model_folder and (by_id := _in_analysis(model_folder, data.target, X)) is not None:
+    if model_folder and (by_id := _in_analysis(model_folder, target, X)) is not None:
         marks.append(by_id)
     return np.any(marks, axis=0) if marks else None
 
@@ -154,16 +205,16 @@ def _in_analysis(model_folder: Path, target: str, X: pd.DataFrame) -> Bools | No
 
     Ids recur between studies, so a participant must have like measures too.
     """
-    analysis = (model_folder / "../../..").resolve()
-    if not all((analysis / name).is_file() for name in ("features.tsv", "left_out.tsv")):
+    if not lies_in_analysis(model_folder):
         return None
+    analysis = (model_folder / "../../..").resolve()
     new = X.set_axis(X.index.get_level_values(PARTICIPANT))
     wanted = {PARTICIPANT, *new}
     old = pd.read_csv(analysis / "features.tsv", sep="\t", usecols=wanted.__contains__, dtype=str)
     telling = [name for name in new if name in old and old[name].nunique() > _FEW_VALUES]
     if not telling:
         return None
-    old = old.set_index(PARTICIPANT)[telling].astype(float)
+    old = old.set_index(PARTICIPANT)[telling].astype(float).copy()  # One block, or pandas warns.
     old = old[old.index.isin(_trained(analysis, model_folder, target, old.index))]
     same = pd.Index(old.reset_index().merge(new[telling].reset_index())[PARTICIPANT])
     shared = new.index.intersection(old.index).difference(same)
@@ -184,8 +235,13 @@ def _trained(analysis: Path, model_folder: Path, target: str, ids: pd.Index) -> 
 
 def _are_the_same_people(old: pd.DataFrame, new: pd.DataFrame, shared: pd.Index) -> bool:
     """Say if most shared ids lie nearer to their own earlier scan than to nearly any other."""
-    if len(shared) < _FEW_PEOPLE:
+    if shared.empty:
         return False
+    if len(shared) < _FEW_PEOPLE:  # Too few to centre, so each must be nearest of all in training.
+        ours, theirs = (
+            ((one - old.mean()) / old.std()).fillna(0.0) for one in (old, new.loc[shared])
+        )
+        return bool((old.index[cdist(theirs, ours).argmin(axis=1)] == theirs.index).all())
     people = shared[:_MOST_COMPARED]
     # Each side is centred on its own, since reprocessing may shift every value.
     ours, theirs = (table.groupby(level=0).first().loc[people] for table in (old, new))

@@ -1,14 +1,14 @@
 """What a model keeps of its training cohort, to tell other units or codes in a new one."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
 from bidsfibe.arrays import Bools, Floats, Ints
-from bidsfibe.atlases.columns import with_volume_unit
+from bidsfibe.data.assemble import FEW_FEATURES
 from bidsfibe.data.checks import refuse_unlike_training
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import EncodedTable
@@ -16,7 +16,7 @@ from bidsfibe.errors import DataError
 from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
 from bidsfibe.features import NOT_APPLICABLE
-from bidsfibe.saved_model.recognition import Fingerprints
+from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.tasks.base import site_means
 
 _MIN_PEOPLE = 5  # behind any number that is stored
@@ -30,6 +30,9 @@ _SIZE_MARGIN = 3  # beyond the range of sizes
 _SKEWED_FACTOR = 150  # between the smallest and largest sizes of a skewed column
 _TELLING_SHARE = 0.2  # of a cohort, which shows a fault of the column and not of a few rows
 _TELLING_ROWS = 3
+_SMALL_FACTOR = 1.5
+_LITTLE = 0.05  # of the predictions' variance, and so of the held-out score's lead over chance
+_PROBED_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,24 @@ class InputRange:
             return None
         distance = np.median(np.abs(values - (self.low + self.high) / 2)) / self.spread
         return self._compared(values, f"{distance:,.0f} standard deviations away")
+
+    def looks_rescaled(self, column: Floats) -> bool:
+        """Say if most values lie outside the range, with their size and spread off by one factor.
+
+        Kilograms after pounds do. An older population's ages do not spread more widely.
+        """
+        values = column[~np.isnan(column)]
+        if (
+            len(values) < _MIN_FOR_TAILS
+            or not self.sizes
+            or (self._distances(values) > 0).mean() <= 0.5
+        ):
+            return False
+        sizes, spread = np.abs(values[values != 0]), values.std()
+        if not spread:
+            return False
+        factor = _geometric_mean(sizes) / self.sizes[1]
+        return _fold(factor) > _SMALL_FACTOR > _fold(spread / self.spread / factor)
 
     def _other_codes(self, values: Floats) -> str | None:
         """Codes differ if many rows have an unknown one, or if a pair became another pair."""
@@ -186,6 +207,10 @@ def _tail_means(ordered: Floats) -> tuple[float, float]:
     return float(ordered[:count].sum()) / count, float(ordered[-count:].sum()) / count
 
 
+def _fold(ratio: float) -> float:
+    return max(ratio, 1 / ratio)
+
+
 def _geometric_mean(sizes: Floats) -> float:
     return math.exp(np.log(sizes).sum() / len(sizes))
 
@@ -207,6 +232,7 @@ class TrainingCohort:
     units: dict[str, str] = field(default_factory=dict)
     """Of the features, confounds and target, where a table or sidecar stated them."""
     fingerprints: Fingerprints | None = None
+    sketch: Sketch | None = None
 
     @classmethod
     def of(cls, data: AnalysisData, rows: Ints, columns: Ints) -> Self:
@@ -220,60 +246,99 @@ class TrainingCohort:
         imaging = np.flatnonzero(scanned_columns(data))
         names = [str(X.names[owner]) for owner in X.owners]
         values = data.task.measured_values(data.y[rows])
+        read = np.intersect1d(columns, imaging)
         return cls(
             ranges={name: found for name, found in ranges.items() if found},
             outcome=None if values is None else InputRange.of(values),
             units={name: unit for name, unit in units.items() if unit != NOT_APPLICABLE},
-            fingerprints=Fingerprints.of(
-                X.values, names, np.intersect1d(columns, imaging), imaging
-            ),
+            fingerprints=Fingerprints.of(X.values, names, read, imaging),
+            sketch=Sketch.of(X.values, data.ids[rows], names, read, imaging),
         )
 
-    def refuse_stated_units(self, data: AnalysisData, target: str) -> None:
+    def other_stated_units(self, data: AnalysisData, target: str) -> dict[str, str]:
         stated = {name: one.unit for name, one in data.features.items()} | {target: data.unit}
-        faults = [
-            f"'{name}' is in {stated[name]}, not {unit}"
+        return {
+            name: f"is in {stated[name]}, not {unit}"
             for name, unit in self.units.items()
-            if stated.get(name) not in (None, NOT_APPLICABLE, unit, self._unit_by_size(data, name))
-        ]
-        refuse_unlike_training(
-            faults, "Convert the values, and change their stated units to match."
-        )
-
-    def _unit_by_size(self, data: AnalysisData, name: str) -> str:
-        """Earlier formats give every head size the unit mm³, also one in millilitres."""
-        sizes = self.ranges[name].sizes if name in self.ranges else []
-        feature = replace(data.describe(name), unit=self.units[name])
-        return with_volume_unit(feature, np.array(sizes)).unit
+            if stated.get(name) not in (None, NOT_APPLICABLE, unit)
+        }
 
     def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
         if self.outcome and (fault := self.outcome.other_scale(data.y)):
             raise DataError(f"The outcome '{target}' {fault}. Convert it to match.")
 
-    def refuse_other_units(self, columns: dict[str, Floats], site: np.ndarray | None) -> None:
-        faults = []
+    def other_units(self, columns: dict[str, Floats], site: np.ndarray | None) -> dict[str, str]:
+        faults: dict[str, str] = {}
         for name, known in self.ranges.items():
             parts = {"": columns[name]}
             # One site's mistake may be too small a share of the cohort to show in the whole.
             if site is not None and not known.codes and known.outliers(columns[name]).sum() >= 3:
                 sites = np.unique(site[known.outliers(columns[name])])
-                parts |= {f" at site '{at}'": columns[name][site == at] for at in sites}
-            found = ((where, known.other_units(values)) for where, values in parts.items())
-            faults += [f"'{name}'{where} {fault}" for where, fault in found if fault][:1]
-        refuse_unlike_training(faults, "Convert or recode these columns to match.")
+                parts |= {f"at site '{at}' ": columns[name][site == at] for at in sites}
+            for where, values in parts.items():
+                if fault := known.other_units(values):
+                    faults.setdefault(name, where + fault)
+        return faults
 
-    def refuse_other_levels(self, columns: dict[str, Floats]) -> None:
+    def other_levels(self, columns: dict[str, Floats]) -> dict[str, str]:
         found = ((name, known.other_level(columns[name])) for name, known in self.ranges.items())
-        refuse_unlike_training(
-            [f"'{name}' {fault}" for name, fault in found if fault],
-            "Check their units and the software that measured them. If the scanner is the cause, "
-            "estimate its effect from some controls with --adapt-on.",
-        )
+        return {name: fault for name, fault in found if fault}
+
+    def rescaled(self, columns: dict[str, Floats]) -> list[str]:
+        return [name for name, one in self.ranges.items() if one.looks_rescaled(columns[name])]
 
     def outliers(self, columns: dict[str, Floats]) -> dict[str, Bools]:
         """Mark the rows far outside the training range, for each column that has any."""
         marks = {name: known.outliers(columns[name]) for name, known in self.ranges.items()}
         return {name: rows for name, rows in marks.items() if rows.any()}
+
+
+@dataclass(eq=False)
+class Omissions:
+    """The brain measures that a model does without in a new cohort, by taking them as average."""
+
+    predictor: Predictor
+    inputs: Inputs
+    measures: dict[str, int]
+    """Each one's column of `inputs.X`."""
+    prediction_spread: float
+    faults: dict[str, str] = field(default_factory=dict)
+
+    def omit_or_refuse(self, found: dict[str, str], remedy: str) -> None:
+        """Blank these columns in place if, with the earlier ones, they are few and cost little."""
+        if found.keys() <= self.faults.keys():
+            return
+        self.faults = found | self.faults
+        is_few = len(self.faults) <= FEW_FEATURES * len(self.measures)
+        if is_few and self.faults.keys() <= self.measures.keys() and self.prediction_spread:
+            self.inputs.X[:, [self.measures[name] for name in self.faults]] = np.nan
+            if self.cost() <= _LITTLE:
+                return
+        refuse_unlike_training(self.described(), remedy)
+
+    def described(self) -> list[str]:
+        return [f"'{name}' {fault}" for name, fault in self.faults.items()]
+
+    def cost(self) -> float:
+        """Return the share of the predictions' variance that is lost, if they move as one."""
+        steps, model = self.predictor.preprocessing, self.predictor.model
+        Z = steps.apply(self.inputs)[:_PROBED_ROWS]
+        usual, spreads, total = (
+            model.predict(Z).outputs,
+            steps.scaling.spread * steps.scaling.gain,
+            0.0,
+        )
+        for at in map(self.measures.__getitem__, self.faults):
+            step = np.where(np.arange(len(spreads)) == at, spreads, 0.0)
+            moved = np.array([model.predict(Z + sign * step).outputs for sign in (-1, 1)])
+            total += np.sqrt(np.mean((moved - usual) ** 2))
+        return float(total / self.prediction_spread) ** 2
+
+
+def prediction_spread(predictor: Predictor, inputs: Inputs) -> float:
+    """Return the standard deviation of the outputs, without the sites' intercepts."""
+    outputs = predictor.model.predict(predictor.preprocessing.apply(inputs)).outputs
+    return float(np.sqrt(outputs.var(axis=0).mean()))
 
 
 def numeric_columns(table: EncodedTable) -> dict[str, Floats]:

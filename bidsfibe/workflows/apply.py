@@ -68,7 +68,7 @@ def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, Analysis
 def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     assert settings.apply is not None
     model, data = new_cohort(study, settings)
-    results = cohort_results(model, data, model.apply(data, settings.apply), settings.seed)
+    results = cohort_results(model, data, settings.apply, settings.seed)
 
     model_files = sorted(path for path in settings.apply.iterdir() if path.is_file())
     content = resume.digest([model.target, results.predictions.to_csv()])

@@ -5,6 +5,7 @@ import pytest
 
 from bidsfibe import TrainedModel
 from bidsfibe.data.assemble import assemble
+from bidsfibe.data.checks import refuse_unlike_training
 from bidsfibe.errors import DataError
 from bidsfibe.features import Feature
 from bidsfibe.saved_model.training_cohort import TrainingCohort
@@ -41,7 +42,8 @@ def cohort(
     data = assemble(
         StudyColumns(load_study(told), told), target, TrainedModel.question(like, told), like
     )
-    TrainingCohort({}, units=units or {}).refuse_stated_units(data, target)
+    faults = TrainingCohort({}, units=units or {}).other_stated_units(data, target)
+    refuse_unlike_training([f"'{name}' {fault}" for name, fault in faults.items()], "")
     return data
 
 
