@@ -146,12 +146,15 @@ def assemble(
         demographics=demographics.iloc[kept],
         unit=observed.unit if observed and str(observed.unit).lower() not in _NO_UNITS else None,
         column_labels=source.column_labels([*used, *demographics]),
+        unused=source.unused.without(used).take(kept) if observed else columns.Unused.none(),
         class_labels=dict(meanings),
         features=_descriptions(source, imaging, predictors, like),
         left_out=left_out,
         dropped=dropped,
         notes=[*_notes([observed, *named, *extra.values()], visits, change), *remarks],
     )
+    if like and groups is None:
+        data = checks.with_families_joined(data, np.empty((len(kept), 0)))
     unit = "participant" if groups is None else "group"
     if like:
         return data

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bidsfibe.arrays import Floats
 from bidsfibe.data import screen
 from bidsfibe.data.columns import count_participants
 from bidsfibe.data.data import AnalysisData, Role
 from bidsfibe.data.encoding import Levels
-from bidsfibe.data.repeat_scans import join_repeat_scans
+from bidsfibe.data.repeat_scans import join_families, join_repeat_scans
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted, shortened
@@ -32,6 +33,8 @@ def checked(
     if data.site:
         _refuse_ids_as_sites(data)
     data, notes = _with_repeat_scans_joined(replace(data, notes=[]), scans), data.notes
+    if unit == "participant":
+        data = with_families_joined(data, data.task.as_numbers(data.y))
     if train_on.shape[1] or data.contrast is not None:
         data.task.check_gaps(data.target)
     if data.contrast is not None:
@@ -84,6 +87,15 @@ def _with_repeat_scans_joined(data: AnalysisData, scans: np.ndarray) -> Analysis
     logger.info("%s: taken for one brain, %d in all: %s.", data.target, len(merged), shown)
     joined = note("repeat_scans", n_scans=(parts > 1)[groups].sum(), n_brains=len(merged))
     return replace(data, groups=groups, notes=[joined])
+
+
+def with_families_joined(data: AnalysisData, outcome: Floats) -> AnalysisData:
+    X = data.columns(Role.IMAGING).values
+    groups, names = join_families(X, outcome, data.units, data.unused)
+    if not names:
+        return data
+    notes = [*data.notes, *(note("family_column", name=name) for name in names)]
+    return replace(data, groups=groups, notes=notes)
 
 
 def refuse_outcome_in_other_roles(

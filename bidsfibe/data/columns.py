@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
 import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints, take_columns
@@ -13,7 +14,7 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.features import Feature
 from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
-from bidsfibe.tables.cells import SITE_NAME, category_key
+from bidsfibe.tables.cells import SITE_NAME, category_key, fold
 from bidsfibe.tables.column import Column, as_text
 
 PARTICIPANT = "participant_id"
@@ -43,6 +44,34 @@ class Measures(NamedTuple):
         return pd.DataFrame(take_columns(self.values, positions), ids, names, copy=False)
 
 
+class Unused(NamedTuple):
+    """The columns that are no brain measures, and that no option names. None is ever written."""
+
+    names: list[str]
+    values: Floats
+    """NaN where missing. Text is numbered in the order of the alphabet."""
+    is_text: Bools
+    versions: tuple[str, ...] = ()
+    """The columns that say which version of a producer measured each scan."""
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls([], np.empty((0, 0)), np.empty(0, dtype=bool))
+
+    def take(self, rows: Ints) -> Self:
+        return self._replace(values=self.values[rows]) if self.names else self
+
+    def without(self, names: Sequence[Any]) -> Self:
+        # A column may be named as FILE:name.
+        gone = {fold(part) for name in map(str, names) for part in (name, name.partition(":")[2])}
+        kept = [at for at, name in enumerate(self.names) if fold(name) not in gone]
+        return self._replace(
+            names=[self.names[at] for at in kept],
+            values=self.values[:, kept],
+            is_text=self.is_text[kept],
+        )
+
+
 class Columns(Protocol):
     @property
     def ids(self) -> pd.Index:
@@ -53,7 +82,11 @@ class Columns(Protocol):
 
     @property
     def family(self) -> Column | None:
-        """The column that makes participants relatives, if there is one."""
+        """The column that is declared to hold families, or that holds record numbers."""
+
+    @property
+    def unused(self) -> Unused:
+        """Every column that is no brain measure, and that is not to be ignored."""
 
     @property
     def left_out(self) -> pd.Series:

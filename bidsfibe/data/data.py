@@ -11,7 +11,7 @@ import pandas as pd
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.change import ChangeDesign
-from bidsfibe.data.columns import count_participants
+from bidsfibe.data.columns import Unused, count_participants
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.features import Feature
 from bidsfibe.tasks.base import Task
@@ -72,6 +72,7 @@ class AnalysisData:
     """In a new cohort, whose y may be NaN, the target as it was read, if a table has it."""
     demographics: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Age and sex, to describe who was studied. Nothing is fitted to them."""
+    unused: Unused = field(default_factory=Unused.none)
     unit: str | None = None
     column_labels: dict[str, str] = field(default_factory=dict)
     """The plain names that --columns gives."""
@@ -141,6 +142,7 @@ class AnalysisData:
             contrast=None if self.contrast is None else self.contrast.iloc[rows],
             head_size=None if self.head_size is None else self.head_size[rows],
             demographics=self.demographics.iloc[rows],
+            unused=self.unused.take(rows),
         )
 
     def only(self, *roles: Role) -> Self:

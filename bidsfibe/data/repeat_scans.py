@@ -1,4 +1,4 @@
-"""Find scans of one brain from their measures alone, whatever their ids.
+"""Find scans of one brain, and families, from their likeness, whatever their ids.
 
 Two scans are joined when they are far closer to each other than to their other neighbours.
 docs/cohorts.md gives the method and its error rates.
@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import betainc, betaincinv, ndtri
 
 from bidsfibe.arrays import Floats, Ints
+from bidsfibe.data.columns import Unused
 
 _Directions = NDArray[np.float32]
 
@@ -29,6 +30,10 @@ _MAX_COLUMNS = 256
 _MAX_COMPONENTS = 128
 _MAX_ANCHORS = 2000
 _BLOCK_ROWS = 2048
+_MIN_FAMILIES, _MAX_MEAN_FAMILY = 10, 8
+_MAX_FAMILY_SHARE = 0.15  # of all rows, so that folds stay even
+_FAMILY_LEVEL = 0.01  # over all columns
+_RANDOM_PAIRS = 2000
 
 
 def join_repeat_scans(X: Floats, groups: Ints | None = None, site: Ints | None = None) -> Ints:
@@ -40,11 +45,86 @@ def join_repeat_scans(X: Floats, groups: Ints | None = None, site: Ints | None =
     links = [np.empty((2, 0), dtype=np.intp)]
     if groups is not None:
         links.append(_links_within(groups))
-    varying = np.flatnonzero(np.fmin.reduce(X, initial=np.inf) < np.fmax.reduce(X, initial=-np.inf))
-    if n >= _MIN_ROWS and len(varying) >= _MIN_COPIED_VALUES:
-        spaced = np.linspace(0, len(varying) - 1, min(len(varying), _MAX_COLUMNS)).astype(int)
-        ranks, ties = _ranks(X[:, varying[spaced]])
+    X = _varying_sample(X)
+    if n >= _MIN_ROWS and X.shape[1] >= _MIN_COPIED_VALUES:
+        ranks, ties = _ranks(X)
         links += [_copies(ranks, ties), _near_copies(ranks, ties, site)]
+    return _components(links, n)
+
+
+def join_families(
+    X: Floats, outcome: Floats, groups: Ints, unused: Unused
+) -> tuple[Ints, list[str]]:
+    """Join the groups that a column makes relatives, and name each such column.
+
+    Relatives share a label in small sets, and are more alike than chance in features or outcome.
+    """
+    columns = dict(zip(unused.names, unused.values.T, strict=True))
+    names: list[str] = []
+    views: list[Floats] = []
+    while True:
+        first = np.unique(groups, return_index=True)[1]
+        columns = {name: one for name, one in columns.items() if _has_small_sets(one[first])}
+        if not columns or not (views := views or _views(X, outcome)):
+            return groups, names
+        likeness = np.max([_likeness(one[first], columns, first) for one in views], axis=0)
+        if likeness.max() < -ndtri(_FAMILY_LEVEL / (len(views) * len(columns))):
+            return groups, names
+        name = list(columns)[likeness.argmax()]
+        labels = columns.pop(name)
+        known = np.flatnonzero(~np.isnan(labels))
+        links = [_links_within(groups), known[_links_within(labels[known].astype(np.int64))]]
+        joined = _components(links, len(groups))
+        if np.bincount(joined).max() <= _MAX_FAMILY_SHARE * len(groups):
+            groups, names = joined, [*names, name]
+
+
+def _has_small_sets(labels: Floats) -> bool:
+    known = labels[~np.isnan(labels)]
+    if (known != known.round()).any():
+        return False
+    n_sets = len(np.unique(known))
+    return _MIN_FAMILIES <= n_sets < len(known) <= _MAX_MEAN_FAMILY * n_sets
+
+
+def _views(X: Floats, outcome: Floats) -> list[Floats]:
+    """Return the features and the outcome as points, which lie close for rows that are alike."""
+    views = []
+    if (X := _varying_sample(X)).size:
+        ranks, ties = _ranks(X)
+        views.append(_directions(ndtri(np.where(ties > 0, ranks, 0.5))).astype(float))
+    if (outcome := _varying_sample(outcome)).size:
+        views.append(_ranks(outcome)[0])
+    return views
+
+
+def _likeness(points: Floats, columns: dict[str, Floats], rows: Ints) -> Floats:
+    """Return for each column how much closer rows are within its sets, in standard errors.
+
+    The comparison is with the next label's rows: people of one age are alike, and no family.
+    """
+    one, other = np.random.default_rng(0).integers(len(points), size=(2, _RANDOM_PAIRS))
+    spread = np.square(points[one] - points[other]).sum(axis=1).std() or 1.0
+    squares, found = np.square(points).sum(axis=1), []
+    for column in columns.values():
+        known = np.flatnonzero(~np.isnan(column[rows]))
+        _, sets, sizes = np.unique(column[rows[known]], return_inverse=True, return_counts=True)
+        means = coo_array((1 / sizes[sets], (sets, known)), (len(sizes), len(points))) @ points
+        variances = np.bincount(sets, squares[known]) / sizes - np.square(means).sum(axis=1)
+        n_pairs = len(known) - len(sizes)
+        within = 2 * (variances @ sizes) / n_pairs
+        between = np.square(np.diff(means, axis=0)).sum(axis=1) + variances[1:] + variances[:-1]
+        found.append((between.mean() - within) / np.sqrt(1 / n_pairs + 1 / len(between)))
+    return np.asarray(np.array(found) / spread)
+
+
+def _varying_sample(X: Floats) -> Floats:
+    varying = np.flatnonzero(np.fmin.reduce(X, initial=np.inf) < np.fmax.reduce(X, initial=-np.inf))
+    spaced = np.linspace(0, len(varying) - 1, min(len(varying), _MAX_COLUMNS)).astype(int)
+    return X[:, varying[spaced]]
+
+
+def _components(links: list[Ints], n: int) -> Ints:
     first, second = np.concatenate(links, axis=1)
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(n, n))
     return np.asarray(connected_components(graph, directed=False)[1], dtype=np.intp)

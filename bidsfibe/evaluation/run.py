@@ -1,5 +1,6 @@
 """The nested evaluation from start to end, for any number of targets and methods."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from bidsfibe.evaluation.baselines import (
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.inference import diagnostics
 from bidsfibe.evaluation.inference.association import (
+    Shuffled,
     association_tests,
     count_shuffles,
+    share_as_high,
     shuffled_statistics,
 )
 from bidsfibe.evaluation.inference.comparison import Entry, compare, method_entry, model_entries
@@ -30,6 +33,7 @@ from bidsfibe.evaluation.inference.confirmation import (
     score_confirmed,
     with_confirmed,
 )
+from bidsfibe.evaluation.inference.explanations import examine_columns
 from bidsfibe.evaluation.inference.permutation import Rerun, ShuffledTarget, permute
 from bidsfibe.evaluation.inference.shuffles import Places, Shuffler, shared_places
 from bidsfibe.evaluation.preprocessing.sites import decide_harmonization
@@ -42,7 +46,7 @@ from bidsfibe.parallel.plan import Plan, each, named
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.results.records import Gain
 from bidsfibe.results.store import Results
-from bidsfibe.results.verdict import judge
+from bidsfibe.results.verdict import LEVEL, judge
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.posterior.claims import Confirmed
 from bidsfibe.selection.search import Selection
@@ -74,7 +78,8 @@ def run_analyses(
         plans.append(_run_target(cv, checked, resampling, compare_models))
     shuffled, runs = runner.run("Nested evaluation", [each(tests), each(plans)])
     reruns = _rerun_on_shuffles(runs, places, resampling, runner)
-    judged = list(map(judge, map(summarise, runs, association_tests(shuffled), reruns)))
+    summaries = list(map(summarise, runs, association_tests(shuffled), reruns))
+    judged = _judge_beside_other_columns(summaries, runs, shuffled, runner)
 
     # Nothing is confirmed without a finding.
     predicted = [at for at, one in enumerate(judged) if one.verdict.outcome.is_finding]
@@ -84,6 +89,23 @@ def run_analyses(
         Finding(add_confirmation(results, run.cv.load, found.get(at)), run)
         for at, (run, results) in enumerate(zip(runs, judged, strict=True))
     ]
+
+
+def _judge_beside_other_columns(
+    summaries: list[Results], runs: list[TargetRun], shuffled: list[Shuffled], runner: Runner
+) -> list[Results]:
+    """Judge each target, and again once its finding has been held against the unused columns."""
+    judged = list(map(judge, summaries))
+    jobs = {
+        at: partial(examine_columns, run.cv.load, test.statistics[1:], run.cv.seed)
+        for at, (run, test) in enumerate(zip(runs, shuffled, strict=True))
+        # What the direct test never found cannot vanish from it.
+        if judged[at].verdict.outcome.is_finding and share_as_high(test.statistics)[0] <= LEVEL
+    }
+    [examined] = runner.run("Other explanations", [each(jobs.values())])
+    for at, columns in zip(jobs, examined, strict=True):
+        judged[at] = judge(replace(summaries[at], other_columns=columns))
+    return judged
 
 
 def _rerun_on_shuffles(

@@ -45,6 +45,26 @@ class Verdict:
     people_needed: int | None = None
     cautions: list[str] = field(default_factory=list)
     """What else could explain the result."""
+    explained_by: list[str] = field(default_factory=list)
+    """The unused columns that explain a finding away, which leaves the outcome inconclusive."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    column: str
+    p_value: float
+    """Of the direct test, given the column."""
+    option: str
+    """That allows for it: ``site`` or ``confounds``."""
+    is_version: bool
+
+
+@dataclass(frozen=True)
+class OtherColumns:
+    """The unused columns that a finding was held against."""
+
+    n_examined: int
+    explanations: list[Explanation]
 
 
 @dataclass(frozen=True)

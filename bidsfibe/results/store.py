@@ -127,6 +127,8 @@ class Results:
     verdict: records.Verdict = field(default_factory=records.Verdict)
     association: records.PermutationTest | None = None
     """The direct test. A method that was not rerun on shuffles has it as its `permutation`."""
+    other_columns: records.OtherColumns | None = None
+    """Only a finding is held against them."""
     confirmation: records.Confirmation | None = None
     baselines: list[BaselineResult]
     """Those to show beside the methods, in order."""

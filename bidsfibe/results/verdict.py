@@ -49,6 +49,8 @@ def _target_verdict(results: Results) -> Verdict:
         headline = note("unscored", target=results.outcome)
         verdict = replace(verdict, cautions=_cautions(results, verdict), p_value=None)
         return _with_text(verdict, headline, _unscored_details(results))
+    if _explained_by(results):
+        return _explained_away(verdict, results, test)
     if _is_related(results, lead, test):
         outcome = Outcome.PREDICTS if _is_useful(results, lead) else Outcome.WEAK
         verdict = replace(verdict, outcome=outcome)
@@ -83,6 +85,31 @@ def _target_verdict(results: Results) -> Verdict:
         known=known,
     )
     return _with_text(replace(verdict, cautions=_cautions(results, verdict)), headline, details)
+
+
+def _explained_by(results: Results) -> list[str]:
+    examined = results.other_columns
+    return [one.column for one in examined.explanations] if examined else []
+
+
+def _explained_away(verdict: Verdict, results: Results, test: PermutationTest) -> Verdict:
+    assert results.other_columns
+    lead, columns = results.lead, _explained_by(results)
+    headline = note(
+        "explained_away",
+        target=results.outcome,
+        clinical=_clinical(results),
+        is_useful=_is_useful(results, lead),
+        columns=columns,
+    )
+    details = note(
+        "explained_details",
+        method=lead.description.label,
+        evidence=_evidence(results, lead),
+        p=_p_text(test),
+        first=results.other_columns.explanations[0],
+    )
+    return _with_text(replace(verdict, explained_by=columns), headline, details)
 
 
 def cohort_verdict(results: CohortResults) -> Verdict:
@@ -201,6 +228,8 @@ def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
         doubt = "within_chance"
     elif not _is_related(results, method, test):
         doubt = "not_clearly_better"
+    elif _explained_by(results):
+        doubt = "explained"
     elif not method.n_inputs:
         doubt = "unstable"
     else:
@@ -212,7 +241,8 @@ def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
         target=results.outcome,
         clinical=clinical,
         evidence=_evidence(results, method),
-        doubt=doubt and note(doubt, clinical=clinical, p=_p_text(test)),
+        doubt=doubt
+        and note(doubt, clinical=clinical, p=_p_text(test), columns=_explained_by(results)),
         p=not test.is_direct and _p_text(test),
     )
     if method.score is None:

@@ -107,6 +107,8 @@ def load_study(settings: Settings) -> Study:
     notes += quality.version_notes(versions) + quality.outlier_notes(chosen.measures)
     if dataset.unreadable:
         notes.append(note("unreadable_tables", n_tables=len(dataset.unreadable)))
+    as_extracted = dict(zip(everyone.measures.scans, measures.scans, strict=True))
+    scans = [as_extracted[scan] for scan in chosen.measures.scans]
     named = [*dict.fromkeys(settings.features_table), *dict.fromkeys(settings.phenotype)]
     return Study(
         dataset.name,
@@ -120,6 +122,7 @@ def load_study(settings: Settings) -> Study:
         without_features=_without_features(everyone, extracted.left_out, settings),
         unreadable=dataset.unreadable,
         notes=tuple(notes),
+        versions=quality.version_columns(versions, scans),
         inputs=[*_table_paths(settings, versions), *named, *dataset.paths],
     )
 

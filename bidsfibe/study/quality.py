@@ -50,6 +50,17 @@ def _medians(values: Floats) -> Floats:
     return np.asarray(np.take_along_axis(ordered, middle, axis=0).mean(axis=0))
 
 
+def version_columns(
+    versions: Mapping[Scan, Mapping[str, str]], scans: list[Scan]
+) -> dict[str, list[str]]:
+    """Return each producer's version for each scan, as a column that an option can name."""
+    sources = sorted({source for producers in versions.values() for source in producers})
+    return {
+        f"{source}_version": [versions.get(scan, {}).get(source, "unknown") for scan in scans]
+        for source in sources
+    }
+
+
 def version_notes(versions: Mapping[Scan, Mapping[str, str]]) -> list[str]:
     notes: list[str] = []
     for source in sorted({source for producers in versions.values() for source in producers}):

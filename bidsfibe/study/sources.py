@@ -1,6 +1,7 @@
 """The two sources of `Columns`: a study that was read from files, and tables from Python."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bidsfibe.arrays import Floats
 from bidsfibe.atlases.columns import describe_columns, in_current_names, with_volume_unit
 from bidsfibe.data.change import at_session
-from bidsfibe.data.columns import PARTICIPANT, Measures
+from bidsfibe.data.columns import PARTICIPANT, Measures, Unused
 from bidsfibe.data.encoding import checked_frame
 from bidsfibe.errors import DataError, UsageError, did_you_mean
 from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
@@ -19,18 +21,20 @@ from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
 from bidsfibe.settings import Question, Settings
 from bidsfibe.study.candidates import choose_candidates, hold_back
-from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES
+from bidsfibe.study.columns.codes import HEAD_SIZE_NAMES, distant_codes, may_hold_codes
 from bidsfibe.study.columns.declarations import UNDECLARED
 from bidsfibe.study.feature_columns import mark_covariates, scan_columns
 from bidsfibe.study.joining.ids import Scan, same_session
-from bidsfibe.study.joining.measures import OWN, identity
-from bidsfibe.study.joining.people import FAMILY_NAME, PRIVATE_NAME, joins_participants
-from bidsfibe.study.joining.phenotypes import join_rows, look_up
+from bidsfibe.study.joining.measures import COVARIATE, OWN, identity
+from bidsfibe.study.joining.people import PRIVATE_NAME, joins_participants
+from bidsfibe.study.joining.phenotypes import Phenotypes, cells_by_scan, join_rows, look_up
 from bidsfibe.study.study import Study
-from bidsfibe.tables.cells import ID_NAME, fold
+from bidsfibe.tables.cells import ID_NAME, fold, is_missing
 from bidsfibe.tables.column import Column, as_text
 
 _FEW_ROWS = 5  # may all lack a measure by chance
+_STRAY_SHARE = 0.1  # of words among numbers
+_MOST_CELLS = 2 * 10**7  # of unused columns, which take a few seconds to read
 
 
 class _FeatureFinder:
@@ -58,6 +62,7 @@ class StudyColumns(_FeatureFinder):
     """A study, with the candidates that the command's options choose."""
 
     def __init__(self, study: Study, settings: Settings, targets: Sequence[str] = ()) -> None:
+        self.targets = targets
         self.study, self.ids = study, study.ids.set_index(list(study.ids)).index
         features, self.notes = study.measures.features, list[str]()
         chosen, held_back = np.zeros(len(features), dtype=bool), dict[Any, str]()
@@ -78,6 +83,43 @@ class StudyColumns(_FeatureFinder):
     @property
     def family(self) -> Column | None:
         return self.study.family and self._placed(self.study.family)
+
+    @cached_property
+    def unused(self) -> Unused:
+        study, cells = self.study, dict[str, np.ndarray]()
+        for table in (*chain(*study.phenotypes), *study.beside_features):
+            columns = self._other_columns(table)[
+                : max(_MOST_CELLS // len(self.ids) - len(cells), 0)
+            ]
+            for column, own in zip(
+                columns, cells_by_scan(table, columns, len(self.ids)), strict=True
+            ):
+                if codes := table.declared(column).codes:
+                    own[np.isin(own, list(codes))] = ""
+                if table.sheet.decimal == ",":
+                    own = np.array([cell.replace(",", ".") for cell in own], dtype=object)
+                # Stacked tables each hold some of the people.
+                earlier = cells.get(name := table.sheet.names[column])
+                cells[name] = own if earlier is None else np.where(earlier == "", own, earlier)
+        versions = {
+            name: np.array([f"version {one}" for one in column], dtype=object)
+            for name, column in study.versions.items()
+        }
+        unused = as_unused(versions | _other_numbers(self.measures) | cells)
+        return unused._replace(versions=tuple(versions)).without(self.targets)
+
+    def _other_columns(self, table: Phenotypes) -> list[int]:
+        if table.fault:
+            return []
+        is_beside = table in self.study.beside_features
+        return [
+            column
+            for column, name in enumerate(table.sheet.names)
+            if name and column not in (table.id_column, table.session_column)
+            if not self.study.columns_of(name)
+            and (not is_beside or name in self.study.not_measures)
+            if table.declared(column).role not in ("ignore", "id")
+        ]
 
     @property
     def left_out(self) -> pd.Series:
@@ -177,14 +219,19 @@ class FrameColumns(_FeatureFinder):
     def family(self) -> Column | None:
         has_people = PARTICIPANT in self.ids.names
         people = self.ids.get_level_values(PARTICIPANT) if has_people else range(len(self.ids))
-        for pattern in (FAMILY_NAME, PRIVATE_NAME):
-            for name in filter(pattern.fullmatch, self.names()):
-                labels = as_text(self.X[name])
-                if joins_participants(labels.dropna().to_dict(), [*map(str, people)], False):
-                    alone = "only " + pd.Series(people, dtype=str)
-                    found = column_of(labels.fillna(alone).rename(name))
-                    return replace(self._placed(found), notes=(note("family_column", name=name),))
+        for name in filter(PRIVATE_NAME.fullmatch, self.names()):
+            labels = as_text(self.X[name])
+            if joins_participants(labels.dropna().to_dict(), [*map(str, people)], False):
+                alone = "only " + pd.Series(people, dtype=str)
+                found = column_of(labels.fillna(alone).rename(name))
+                return replace(self._placed(found), notes=(note("family_column", name=name),))
         return None
+
+    @cached_property
+    def unused(self) -> Unused:
+        text = [name for name in self.names() if name not in self._positions]
+        columns = {name: self.X[name].to_numpy() for name in text}
+        return as_unused(columns | _other_numbers(self.measures))
 
     def names(self) -> list[str]:
         return [name for name in self.X if isinstance(name, str)]
@@ -255,6 +302,51 @@ def column_of(series: pd.Series) -> Column:
         np.append(labels.categories.to_numpy(float), np.nan)[labels.codes] if is_numeric else None
     )
     return Column(name, numbers, labels, series.dtype == "category" or not is_numeric)
+
+
+def _other_numbers(measures: Measures) -> dict[str, np.ndarray]:
+    """Return the feature tables' numeric columns that are not taken for brain measures."""
+    return {
+        one.name: measures.values[:, at]
+        for at, one in enumerate(measures.features)
+        if not measures.is_candidate[at] and one.atlas == NOT_APPLICABLE
+        if one.source == COVARIATE or measures.names[at] in measures.held_back
+    }
+
+
+def as_unused(columns: dict[str, np.ndarray]) -> Unused:
+    """Leave out what measures the brain, such as a head size among the phenotypes."""
+    names = [
+        name
+        for name, feature in zip(columns, describe_columns(list(columns)), strict=True)
+        if feature is None and fold(name) not in HEAD_SIZE_NAMES
+    ]
+    if not names:
+        return Unused.none()
+    numbers, is_text = zip(*(_as_numbers(columns[name]) for name in names), strict=True)
+    values = np.array(numbers).T
+    values[np.isinf(values)] = np.nan
+    for at in np.flatnonzero(may_hold_codes(values) & ~np.array(is_text)):
+        column = values[:, at]
+        codes = distant_codes(set(column[~np.isnan(column)].tolist()))
+        column[np.isin(column, list(codes))] = np.nan
+    return Unused(names, values, np.array(is_text))
+
+
+def _as_numbers(cells: np.ndarray) -> tuple[Floats, bool]:
+    """Return numbers or dates as floats, and else number the texts. Also say if it was text."""
+    if cells.dtype.kind in "mM":
+        return np.where(np.isnat(cells), np.nan, cells.astype(np.int64)), False
+    with suppress(TypeError, ValueError):
+        return cells.astype(float), False
+    codes, distinct = pd.factorize(cells.astype(str), sort=True)
+    numbers = pd.to_numeric(distinct, errors="coerce").astype(float)
+    is_word = np.isnan(numbers)
+    is_word[is_word] = [not is_missing(text) for text in distinct[is_word]]
+    is_word[codes[pd.isna(cells)]] = False
+    if is_text := is_word[codes].sum() > _STRAY_SHARE * (~np.isnan(numbers[codes])).sum():
+        numbers = np.where(is_word | ~np.isnan(numbers), np.arange(len(distinct)), np.nan)
+    return numbers[codes], bool(is_text)
 
 
 def _numeric_columns(X: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:

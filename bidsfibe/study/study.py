@@ -54,6 +54,8 @@ class Study:
     """What is wrong with each table of the dataset that was passed over."""
     notes: tuple[str, ...]
     inputs: list[Path]
+    versions: dict[str, list[str]] = field(default_factory=dict)
+    """Columns such as ``freesurfer_version``."""
     _cache: dict[tuple[str, bool], Variable | None] = field(default_factory=dict, init=False)
     """What `read` has returned, by its arguments."""
 
@@ -164,6 +166,8 @@ class Study:
                 doubts=tuple(self.measures.doubts.get(feature.name, ())),
             )
         yield phenotypes.look_up(name, self.beside_features, scans, as_labels)
+        if name in self.versions:
+            yield Variable(name, None, pd.Categorical(self.versions[name]), categorical=True)
         for table in chain(*self.phenotypes):
             if table.fault and table.find(name):
                 raise table.fault

@@ -77,15 +77,13 @@ def test_a_person_column_can_be_named_or_ignored(tmp_path):
     assert load(tmp_path, [table], [], columns=columns).ids["participant_id"].nunique() == 3 * N
 
 
-def test_families(tmp_path):
+def test_declared_families(tmp_path):
     pairs = [f"F{row // 2}" for row in range(N - 2)] + ["", "n/a"]
-    family = load(tmp_path, phenotype=[people(Family_ID=pairs)]).family
-    assert family.name == "Family_ID"
-    assert sorted(family.labels.value_counts()) == [1, 1] + [2] * (N // 2 - 1)
-    assert load(tmp_path, phenotype=[people(family=["yes", "no"] * 15)]).family is None
-    assert load(tmp_path, phenotype=[people(family_id=range(N))]).family is None
     columns = save(tmp_path / "c.csv", "column,role\nSippe,family\n")
-    assert load(tmp_path, phenotype=[people(Sippe=pairs)], columns=columns).family.name == "Sippe"
+    family = load(tmp_path, phenotype=[people(Sippe=pairs)], columns=columns).family
+    assert family.name == "Sippe"
+    assert sorted(family.labels.value_counts()) == [1, 1] + [2] * (N // 2 - 1)
+    assert load(tmp_path, phenotype=[people(Sippe=range(N))], columns=columns).family is None
 
 
 @pytest.mark.parametrize(

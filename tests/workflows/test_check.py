@@ -63,11 +63,12 @@ def test_one_table_repeats_its_run_and_keeps_record_numbers_out(tmp_path, no_rep
 
 
 def test_families_stay_together_unasked(tmp_path, no_report):
-    command = save(tmp_path, *cohort()), "--target", "age", "--permutations", 0
+    X, people = cohort()
+    people["age"] = np.repeat(people["age"].to_numpy()[::2], 2)  # twins
+    command = save(tmp_path, X, people), "--target", "age", "--permutations", 0
     assert run(*command, "--check")[0] == 0
     code, folder = run(*command)
     assert not list(folder.parent.rglob("*.replaced-*"))
     folds = read_tsv(folder / "age/fibe/predictions.tsv")["fold"].to_numpy()
     assert code == 0
     assert (folds[::2] == folds[1::2]).all()
-    assert read_tsv(folder / "columns.tsv").set_index("column").loc["family", "role"] == "family"

@@ -12,13 +12,9 @@ from bidsfibe.study.joining.ids import Scan, one_spelling, parse_scan, person_in
 from bidsfibe.study.joining.phenotypes import Phenotypes
 from bidsfibe.tables.cells import PERSON_NAME
 
-FAMILY_NAME = re.compile(
-    r"(\w*_)?(family|fam|twin_?pair|pedigree)[ _.-]?(id|no|number|code)|family|fid|\w*_id__fam",
-    re.IGNORECASE,
-)
 # These would identify a patient in the outputs, so they group scans but never name them.
 PRIVATE_NAME = re.compile(rf"mrn|(patient|subject)[ _]?name|{PERSON_NAME.pattern}", re.IGNORECASE)
-_MANY = 10  # values; with fewer, `patient` or `family` is a diagnosis or a family history
+_MANY = 10  # values; with fewer, `patient` is a diagnosis
 
 
 def people_of(scans: list[Scan], tables: Iterable[Phenotypes]) -> tuple[list[Scan], str | None]:
@@ -64,14 +60,13 @@ def with_distinct_sessions(renamed: list[Scan], scans: list[Scan]) -> list[Scan]
 def family_column(
     tables: Iterable[Phenotypes], people: list[str]
 ) -> tuple[str, pd.Categorical] | None:
-    """Return the name of the first column that makes participants relatives, and the families."""
+    """Return the first column of declared families or of record numbers, and its sets."""
     tables = list(tables)
     declared = [(t, c) for t in tables for c in t.declarations.with_role("family", t.sheet)]
     named = [
         (table, column)
-        for pattern in (FAMILY_NAME, PRIVATE_NAME)
         for table in tables
-        for column in named_like(pattern, table.sheet, table.declarations)
+        for column in named_like(PRIVATE_NAME, table.sheet, table.declarations)
         if column != table.id_column
     ]
     holders = declared or named

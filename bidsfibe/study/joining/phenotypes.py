@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _ARM = re.compile(r"_arm_\d+$| \(Arm \d.*")
 _ENROLMENT = re.compile(r"baseline|enrol|screen|intake|consent|^ses-(visit|event)_?[01]$", re.I)
+_COLUMNS_AT_ONCE = 500
 
 Pairs = list[tuple[int, int]]
 """Each scan with each row that is about it."""
@@ -147,6 +148,16 @@ def look_up(
     variable = variable.take(_agreed_cells(variable, np.array(owners, np.intp), where, len(scans)))
     doubts = [doubt for table, _ in holders for doubt in table.doubts]
     return replace(variable, notes=(*variable.notes, *notes), doubts=(*doubts, *variable.doubts))
+
+
+def cells_by_scan(table: Phenotypes, columns: list[int], n_scans: int) -> Iterator[np.ndarray]:
+    """Yield many columns quickly and unchecked, with the first row that is about each scan."""
+    rows = np.full(n_scans, -1)
+    for place, row in reversed(table.pairs):
+        rows[place] = row
+    for start in range(0, len(columns), _COLUMNS_AT_ONCE):
+        for texts in table.sheet.texts(columns[start : start + _COLUMNS_AT_ONCE]):
+            yield np.array([*texts, ""], dtype=object)[rows]
 
 
 def _is_filled_once(table: Phenotypes, name: str, texts: list[str]) -> bool:
