@@ -102,6 +102,8 @@ def _judge_beside_other_columns(
         # What the direct test never found cannot vanish from it.
         if judged[at].verdict.outcome.is_finding and share_as_high(test.statistics)[0] <= LEVEL
     }
+    if not jobs:
+        return judged
     [examined] = runner.run("Other explanations", [each(jobs.values())])
     for at, columns in zip(jobs, examined, strict=True):
         judged[at] = judge(replace(summaries[at], other_columns=columns))

@@ -23,7 +23,7 @@ def cohort(seed, first=0):
     rng = np.random.default_rng(seed)
     ids = pd.Index([f"sub-{first + row:03}" for row in range(N)], name="participant_id")
     table = pd.DataFrame(rng.normal(4000, 400, (N, len(REGIONS))).round(1), ids, REGIONS)
-    age = rng.uniform(20, 80, N).round(1)
+    age = rng.uniform(20, 80, N).round(1)[::2].repeat(2)  # twins
     return table.assign(
         age=age,
         sex=rng.choice(["F", "M"], N),
