@@ -152,14 +152,14 @@ def _introduce(data: AnalysisData, selectors: list[Selector]) -> None:
 def _announce(results: Results) -> None:
     logger.info("%s", " ".join([results.verdict.text, *results.verdict.cautions]))
     if results.confirmation:
-        names = results.confirmed["feature"].unique().tolist()
+        names = list(map(results.label, results.confirmed["feature"].unique()))
         logger.info("  %s %s", results.confirmation.text, quoted(names, 10))
     for contrast in results.lead.contrasts:
         logger.info("  %s", note("contrast", one=contrast))
     for method in results.methods:
         logger.info("  %s: %s", method.description.label, method.verdict.text)
         if method.verdict.predicts and method.selected:
-            selected = method.selected
+            selected = list(map(results.label, method.selected))
             logger.info("    Selected: %d, led by %s", len(selected), ", ".join(selected[:5]))
             if method.search.cap_hit:
                 logger.info("    A search stopped at --max-features.")
