@@ -40,7 +40,7 @@ _HIPPOCAMPUS_ONLY = "hippocampus only"
 # Of two scans at one visit, the higher rank is kept.
 _ADNI_RANKS = {"pass": 3, "partial": 2, _HIPPOCAMPUS_ONLY: 0}
 _ADNI_UNRATED = 1
-_FIELD_STRENGTH = ("FIELD_STRENGTH", "FLDSTRENG")
+_FIELD_STRENGTH = ("FIELD_STRENGTH", "Field Strength", "FLDSTRENG")
 _ADNI_MISSING = ("-4", "-1")
 _DEMOGRAPHIC = re.compile(r"PT(GENDER|EDUCAT|HAND|DOB(MM|YY)?|RACCAT|ETHCAT)", re.IGNORECASE)
 _OF_ONE_VISIT = re.compile(r"(?i)viscode2?|phase|colprot|.*(date|age)\d?|age.*|.*_age_.*")
