@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bidsfibe.atlases.readable import readable_name
 from bidsfibe.files import write_text
-from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots
+from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots, without_ids
 from bidsfibe.report.gallery import FIGURES, Gallery, update_index
 from bidsfibe.report.summary import Gaps
 from bidsfibe.report.templating import render
@@ -38,7 +38,7 @@ def write_applied_report(folder: Path, place: Path) -> Path:
 
 
 def _scored_predictions(results: CohortResults, names: dict[str, str]) -> ScoredPredictions:
-    table = results.predictions.reset_index(drop=True)
+    table = without_ids(results.predictions)
     return ScoredPredictions(
         table[table.pop("scored") == 1].assign(fold=1, repeat=1),
         results.short_outcome or results.outcome,

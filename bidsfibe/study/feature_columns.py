@@ -120,7 +120,7 @@ def scan_columns(features: Sequence[Feature], chosen: Bools) -> Bools:
     return usual | chosen if (chosen & ~usual).sum() > usual.sum() else usual
 
 
-def _held_back(features: Sequence[Feature], values: Floats, is_personal: Bools) -> Bools:
+def _held_back(features: list[Feature], values: Floats, is_personal: Bools) -> Bools:
     """Beside known regions, mark all unknown columns. Without any, mark the odd ones."""
     unknown = np.array([feature.atlas == NOT_APPLICABLE for feature in features], dtype=bool)
     if not unknown.any() or any(one.atlas not in (NOT_APPLICABLE, GLOBAL) for one in features):

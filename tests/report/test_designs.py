@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from bidsfibe import FIBE
 from bidsfibe.cli.main import main
 from bidsfibe.report import notebook, summary
-from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart
+from bidsfibe.report.charts.base import Points
+from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart, scatter
 from bidsfibe.report.templating import answers
 from bidsfibe.results.store import Results, StudyResults
 from simulations.saved_results import page_of, words
@@ -37,10 +38,16 @@ def test_brain_age_scores_the_training_group_and_compares_gaps(tmp_path, contras
     for results in (run.summary, reloaded(run, tmp_path)):
         [method] = results.methods
         assert len(ScoredPredictions.of(results, method).table) == (~ill).sum()
-        points = [
-            item.y for item in gap_chart(summary.gaps_of(results, method)).items if len(item.y) > 2
-        ]
-        assert list(map(len, points)) == [(~ill).sum(), ill.sum()]
+        items = gap_chart(summary.gaps_of(results, method)).items
+        points = [item.y for item in items if isinstance(item, Points)]
+        assert len(points) == 2
+        observed = next(
+            item.x
+            for item in scatter(ScoredPredictions.of(results, method)).items
+            if isinstance(item, Points)
+        )
+        ages = np.sort(np.asarray(age)[~ill])
+        assert ages[:5].mean() - 1e-3 <= min(observed) < max(observed) <= ages[-5:].mean() + 1e-3
         assert points[1].mean() > points[0].mean() + 3
     text = words(page_of(results, tmp_path))
     assert f"{len(ill)} participants found {ill.sum()} predicted, but not trained on" in text

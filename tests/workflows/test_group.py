@@ -103,6 +103,7 @@ def test_two_processes_give_the_same_results(clean, tmp_path, no_report):
 
 def test_tables_as_people_save_them_give_the_clean_result(clean, tmp_path, no_report):
     X, people = cohort()
+    save(tmp_path, X, people)  # for its sidecar
     rows = X[::-1].to_csv(sep=";", decimal=",").splitlines()
     text = "Épaisseur corticale\r\n\r\n" + "".join(f"{row};\r\n" for row in rows)
     (tmp_path / "X.csv").write_bytes(text.encode("cp1252"))
@@ -142,7 +143,7 @@ def test_a_whole_design_with_awkward_names_gives_a_report_to_share(tmp_path):
         assert not re.search(r"\bqz0\d\d\b", path.read_text("utf-8")), path
     for table in folder.rglob("*.tsv"):
         assert not re.search(r"(^|\t)=", table.read_text("utf-8"), re.MULTILINE), table
-    assert {path.name for path in tmp_path.glob("*/*")} == {"X.csv", "people.csv", "out"}
+    assert {path.name for path in tmp_path.glob("*/*")} == {"X.csv", "X.json", "people.csv", "out"}
     assert len(list(folder.glob("*/fibe/results.json"))) == 2
 
 

@@ -1,10 +1,11 @@
 """How well held-out participants were predicted."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from bidsfibe.phrases import counted, listed
@@ -19,7 +20,11 @@ from bidsfibe.tasks.base import Task
 from bidsfibe.tasks.classification import DiagnosticAccuracy
 from bidsfibe.tasks.survival import SurvivalResults
 
-_FEW_VALUES = 12
+_FEWEST_POOLED, _MOST_POOLS = 5, 20
+_POOLED = (
+    f"Each point is the mean of {_FEWEST_POOLED} or more people, and its bar one standard "
+    "deviation to either side."
+)
 _MAX_FAINT = 25
 _FALSE_RATES = np.r_[0, np.linspace(0, 1, 201)]  # a curve starts by rising from the origin
 _MAX_WRITTEN_CLASSES = 10
@@ -44,7 +49,7 @@ class ScoredPredictions:
 
     @classmethod
     def of(cls, results: Results, method: MethodResults) -> Self:
-        table = method.predictions.reset_index(drop=True)
+        table = without_ids(method.predictions)
         return cls(
             table=table[table["scored"] == 1] if "scored" in table else table,
             target=short_outcome(results),
@@ -79,27 +84,55 @@ class ScoredPredictions:
 
 def scatter(result: ScoredPredictions) -> XYChart:
     table, note = result.first_repeat()
-    # Sorted, so that the order of the points says nothing of who they are.
-    x, y = table[["observed", "predicted"]].sort_values(["observed", "predicted"]).to_numpy(float).T
-    limits, levels, spread = around(x, y), np.unique(x), 0.0
-    if 1 < len(levels) <= _FEW_VALUES:
-        spread = 0.16 * np.diff(levels).min()
-        note += " Points are spread sideways, so that they do not hide each other."
-    jitter = np.random.default_rng(0).uniform(-spread, spread, len(x))
+    x, y = table[["observed", "predicted"]].to_numpy(float).T
+    pools = _pools(x, y, table["person"])
+    limits = around(pools.x, pools.low, pools.high)
     chart = XYChart(
         "Predicted against observed",
-        "Each point is one prediction. The solid line is their trend, with its 95% band; "
+        f"{_POOLED} The solid line is the trend, with its 95% band; "
         f"perfect predictions would lie on the dashed line.{note}",
         ChartAxis(f"Observed {result.axis_label}", limits),
         ChartAxis(f"Predicted {result.axis_label}", limits),
-        [_DIAGONAL._replace(x=limits, y=limits), Points(x + jitter, y, result.colour, 0.6)],
+        [_DIAGONAL._replace(x=limits, y=limits), *pools.marks(result.colour)],
     )
-    if len(x) > 2 and np.ptp(x):
-        grid = np.linspace(x.min(), x.max(), 30)
+    if len(pools.x) > 1 and np.ptp(x):
+        grid = np.linspace(pools.x.min(), pools.x.max(), 30)
         line, margin = _fitted_line(x, y, grid)
         band = Band(grid, line - margin, line + margin, INK, 0.12)
         chart.items.extend([band, Curve(grid, line, INK, 1.1)])
     return chart
+
+
+class _Pools(NamedTuple):
+    """Means over several people, with one standard deviation of `y` to either side."""
+
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def marks(self, colour: str) -> list[Curve | Points]:
+        ends = zip(self.x, self.low, self.high, strict=True)
+        bars = [Curve([x, x], [low, high], colour, 0.8, 0.6) for x, low, high in ends]
+        return [*bars, Points(self.x, self.y, colour)]
+
+
+def _pools(x: ArrayLike, y: ArrayLike, people: ArrayLike, most: int = _MOST_POOLS) -> _Pools:
+    """Pool neighbours in `x`, since the page is shared and a point must be nobody's own value."""
+    table = pd.DataFrame({"x": np.asarray(x), "y": np.asarray(y), "person": np.asarray(people)})
+    table = table.dropna().sort_values("x", kind="stable")
+    for count in range(min(most, len(table) // _FEWEST_POOLED), 0, -1):
+        pools = table.groupby(np.arange(len(table)) * count // len(table))
+        if pools["person"].nunique().min() >= _FEWEST_POOLED:
+            mean, spread = pools["y"].mean().to_numpy(), pools["y"].std().to_numpy()
+            return _Pools(pools["x"].mean().to_numpy(), mean, mean - spread, mean + spread)
+    return _Pools(*np.empty((4, 0)))
+
+
+def without_ids(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Replace the ids with a number for each `person`."""
+    people = pd.factorize(predictions.index.get_level_values(0))[0]
+    return predictions.reset_index(drop=True).assign(person=people)
 
 
 def _fitted_line(x: np.ndarray, y: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -265,45 +298,50 @@ _MOST_GROUPS = 12
 
 
 def gap_chart(gaps: Gaps) -> XYChart:
-    # Sorted, so that the order of the points says nothing of who they are.
-    table = gaps.table.dropna(subset="gap").sort_values("gap")
-    gap_axis = ChartAxis(f"Gap ({gaps.unit})" if gaps.unit else "Gap", around(table["gap"]))
+    table = without_ids(gaps.table).dropna(subset="gap")
     if not gaps.contrasts:
-        return _along(table, table["observed"], gaps.outcome, gap_axis)
+        return _along(table, table["observed"], gaps.outcome, gaps)
     table, first = table.dropna(subset="contrast"), gaps.contrasts[0]
     if first.reference is None:
-        return _along(table, table["contrast"].astype(float), first.column, gap_axis)
+        return _along(table, table["contrast"].astype(float), first.column, gaps)
     levels = [first.reference, *(one.level for one in gaps.contrasts)][:_MOST_GROUPS]
-    limits, rng = (-0.6, len(levels) - 0.4), np.random.default_rng(0)
+    limits, groups = (-0.6, len(levels) - 0.4), table["contrast"].astype(str).str.removesuffix(".0")
+    pools = [
+        _pools([place] * len(own), own["gap"], own["person"], most=1)
+        for place, own in enumerate(table[groups == level] for level in levels)
+    ]
     chart = XYChart(
         f"Gap by {first.column}",
-        "Each point is one scan. Bars are the groups' means, before any adjustment.",
+        f"{_POOLED} Nothing is adjusted for.",
         ChartAxis(first.column, limits, wording.shorten_apart(levels, 14)),
-        gap_axis,
+        _gap_axis(gaps, pools),
         [Curve(limits, [0, 0], FAINT, 0.8, dashed=True)],
     )
-    groups = table["contrast"].astype(str).str.removesuffix(".0")
-    for place, level in enumerate(levels):
-        own = table["gap"][groups == level]
-        x = place + rng.uniform(-0.25, 0.25, len(own))
-        chart.items.append(Points(x, own, SERIES[1] if place else ACCENT, 0.5))
-        chart.items.append(Curve([place - 0.35, place + 0.35], [own.mean()] * 2, INK, 1.6))
+    for place, one in enumerate(pools):
+        chart.items.extend(one.marks(SERIES[1] if place else ACCENT))
     return chart
 
 
-def _along(table: pd.DataFrame, x: pd.Series, name: str, gap_axis: ChartAxis) -> XYChart:
-    limits, trained = around(x), (table["scored"] == 1).to_numpy()
+def _along(table: pd.DataFrame, x: pd.Series, name: str, gaps: Gaps) -> XYChart:
+    trained = (table["scored"] == 1).to_numpy()
+    pools = [_pools(x[at], table["gap"][at], table["person"][at]) for at in (trained, ~trained)]
+    limits = around(*(one.x for one in pools))
     chart = XYChart(
         f"Gap along {name}",
-        "Each point is one scan. Above the dashed line, the prediction is higher than is usual.",
+        f"{_POOLED} Above the dashed line, the prediction is higher than is usual.",
         ChartAxis(name, limits),
-        gap_axis,
+        _gap_axis(gaps, pools),
         [Curve(limits, [0, 0], FAINT, 0.8, dashed=True)],
         {} if trained.all() else {"Training group, held out": ACCENT, "Others": SERIES[1]},
     )
-    for rows, colour in ((trained, ACCENT), (~trained, SERIES[1])):
-        chart.items.append(Points(x[rows], table["gap"][rows], colour, 0.5))
+    for one, colour in zip(pools, (ACCENT, SERIES[1]), strict=True):
+        chart.items.extend(one.marks(colour))
     return chart
+
+
+def _gap_axis(gaps: Gaps, pools: list[_Pools]) -> ChartAxis:
+    limits = around([0], *(ends for one in pools for ends in (one.low, one.high)))
+    return ChartAxis(f"Gap ({gaps.unit})" if gaps.unit else "Gap", limits)
 
 
 CHARTS = {
