@@ -134,7 +134,7 @@ def cohort_verdict(results: CohortResults) -> Verdict:
         "label": task.scores[found.ranking_statistic].label,
         "interval": note("interval", ends=found.ranking_interval),
         "unit": results.unit,
-        "positive": task.positive_class,
+        "positive": note("the_event") if results.survival else task.positive_class,
         "adapted": results.n_adapted_on,
     }
     faults = {

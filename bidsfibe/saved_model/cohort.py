@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,21 +87,27 @@ def cohort_results(
         scored, coverage = score(held_out, data.units, seed), None
         if model.margin is not None:
             coverage = ((table["lower"].iloc[rows] <= y) & (y <= table["upper"].iloc[rows])).mean()
+        sections = score_sections(data, scored, seed)
         results = replace(
             results,
             n_scored=len(rows),
             performance={**scored.performance},
             intervals=scored.intervals(),
             interval_coverage=coverage,
-            diagnosis=_diagnosis(model, data, applied, scored, seed),
-            **score_sections(data, scored, seed),
+            diagnosis=_diagnosis(model, data, applied, scored, sections["calibration"], seed),
+            **sections,
         )
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))
 
 
 def _diagnosis(
-    model: TrainedModel, data: AnalysisData, applied: Application, scored: Scored, seed: int
+    model: TrainedModel,
+    data: AnalysisData,
+    applied: Application,
+    scored: Scored,
+    calibration: dict[str, Any],
+    seed: int,
 ) -> CohortDiagnosis:
     task, held_out = data.task, scored.held_out
     is_value = task.measured_values(held_out.observed) is not None
@@ -117,6 +124,8 @@ def _diagnosis(
             shift = site_means(predicted - y, site)[site]
             held_out = replace(held_out, outputs=held_out.outputs - shift[:, None])
             scored = score(held_out, data.units, seed)
+    elif "horizon" in calibration:
+        shifts = _shift_at_horizon(calibration)
 
     ranking, ends = scored.performance[name], scored.intervals()[name]
     trained, home = (model.scores.get(one, Estimate(None, None)) for one in (task.statistic, name))
@@ -165,6 +174,16 @@ def _shifts(y: Floats, predicted: Floats, site: Ints, n: int) -> list[float]:
     by_chance = np.mean((predicted - y - means[site]) ** 2) * k / (n - k)
     is_clear = between > by_chance * stats.f.isf(_LEVEL, k, n - k)
     return sorted(means) if is_clear and between - by_chance > _LARGE_SHIFT * y.var() else []
+
+
+def _shift_at_horizon(bins: dict[str, Any]) -> list[float]:
+    """Compare the mean chance of the event with the observed share, which allows for censoring."""
+    weights = bins["n"] / bins["n"].sum()
+    predicted, observed = weights @ bins["predicted"], weights @ bins["observed"]
+    errors = np.nan_to_num(bins["upper"] - bins["lower"]) / (2 * stats.norm.isf(0.025))
+    shift, variance = predicted - observed, max(p * (1 - p) for p in (predicted, observed))
+    is_clear = abs(shift) > np.linalg.norm(weights * errors) * stats.norm.isf(_LEVEL / 2)
+    return [shift] if is_clear and shift**2 > _LARGE_SHIFT * variance else []
 
 
 def _scale(y: Floats, predicted: Floats, n: int) -> float | None:

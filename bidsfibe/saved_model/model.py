@@ -179,8 +179,9 @@ class TrainedModel:
 
     @property
     def identifying_columns(self) -> list[str]:
-        parts = filter(None, (self.training.fingerprints, self.training.sketch))
-        return [*dict.fromkeys(name for part in parts for name in part.columns)]
+        prints, sketch = self.training.fingerprints, self.training.sketch
+        names = [*(prints.columns if prints else ()), *(sketch.columns if sketch else ())]
+        return list(dict.fromkeys(names))
 
     def question(self, asked: Question) -> Question:
         """Add the model's own columns to what is asked of a new cohort."""

@@ -92,6 +92,7 @@ def _hashes(X: Floats, bits: int) -> NDArray[np.uint64]:
 
 _PEOPLE_PER_SUM = 20  # so that the sums hold at most a twentieth of anyone's variance
 _MAX_SUMS = 64
+_SHRINKAGE = 0.3
 _SURE = 4.0  # standard errors
 
 
@@ -124,12 +125,15 @@ class Sketch:
 def _signs_and_scores(X: pd.DataFrame) -> tuple[Floats, Floats]:
     """Return one row a participant. Z-scores are the cohort's own, which reprocessing leaves."""
     people = X.groupby(X.index.get_level_values(0).astype(str)).mean()
-    scores = ((people - people.mean()) / people.std()).fillna(0.0).clip(-3, 3)
+    scores = ((people - people.mean()) / people.std()).fillna(0.0).clip(-3, 3).to_numpy()
+    # Decorrelate, or one common factor such as head size would count as all the columns.
+    variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
+    scores = scores @ (axes / np.sqrt(variances + _SHRINKAGE)) @ axes.T
     digests = b"".join(
         blake2b(one.encode(), digest_size=_MAX_SUMS).digest() for one in people.index
     )
     signs = np.where(np.frombuffer(digests, np.uint8) % 2, 1.0, -1.0)
-    return signs.reshape(-1, _MAX_SUMS), scores.to_numpy()
+    return signs.reshape(-1, _MAX_SUMS), scores
 
 
 _FEW_VALUES = 20  # which namesakes could share by chance

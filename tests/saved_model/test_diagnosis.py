@@ -30,9 +30,8 @@ def people(seed, n=120):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     table, folder = people(0), tmp_path_factory.mktemp("model")
-    evaluate(
-        Bayes(), table.drop(columns="score"), table["score"], keep=["sex", "weight"]
-    ).model.save(folder)
+    selector = Bayes(keep=["sex", "weight"])
+    evaluate(selector, table.drop(columns="score"), table["score"]).model.save(folder)
     return TrainedModel.load(folder)
 
 
@@ -129,6 +128,30 @@ def test_one_threshold_decides_class_and_sensitivity_at_sites():
         assert (rows["predicted"] == (rows["probability_True"] > rows["threshold"])).all()
         labels = rows[["observed", "predicted"]].astype(bool)
         assert sensitivity == pytest.approx(recall_score(labels["observed"], labels["predicted"]))
+
+
+def test_shifted_probabilities_are_named():
+    old, new = people(0, 200), people(1, 200)
+    for table in (old, new):
+        table["ill"] = table["score"] > 27
+    model = evaluate(FIBE(), old[["roi0", "weight"]], old["ill"]).model
+    assert judged(model, new).diagnosis.shifts == []
+    results = judged(model, new.assign(roi0=new["roi0"] + 2))
+    expected = results.predictions["probability_True"].mean() - new["ill"].mean()
+    assert results.diagnosis.shifts == pytest.approx([expected])
+    assert "probabilities of ill are too high" in results.verdict.headline
+
+
+def test_a_shifted_chance_of_the_event_is_named():
+    old, new = people(0, 200), people(1, 200)
+    for seed, table in enumerate((old, new)):
+        table["days"] = np.random.default_rng(seed).exponential(100 * np.exp(10 - table["roi0"]))
+        table["died"] = (table.index % 10 > 0).astype(int)
+    model = evaluate(FIBE(), old[["roi0", "roi1"]], old["days"], event=old["died"]).model
+    assert judged(model, new).diagnosis.shifts == []
+    results = judged(model, new.assign(days=new["days"] * 4))
+    assert results.diagnosis.shifts[0] > 0.2
+    assert "The probability of the event by the horizon is" in results.verdict.details
 
 
 def test_sums_tell_later_scans_from_namesakes():
