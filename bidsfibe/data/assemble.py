@@ -117,9 +117,9 @@ def assemble(
 
     meanings = observed.meanings if observed and not extra else {}
     task = task or inferred_task(outcomes.iloc[kept, 0])
-    remarks = []
+    remarks = checks.ages_given_once(observed, chain(*predictors.values()), ids[kept])
     if observed:
-        remarks = task.reviewed(outcomes.iloc[kept], lambda: columns.ages(source, kept))
+        remarks += task.reviewed(outcomes.iloc[kept], lambda: columns.ages(source, kept))
     task = task if like else task.fitted(outcomes.iloc[kept], question, meanings)
     y = task.encode(outcomes)[kept] if observed else np.full(len(kept), np.nan)
     table, roles_of_columns = _one_table(imaging, totals, tables, like)

@@ -1,6 +1,7 @@
 """Refuse what cannot be evaluated, and drop the columns that cannot be used."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +10,14 @@ import pandas as pd
 
 from bidsfibe.arrays import Floats
 from bidsfibe.data import screen
-from bidsfibe.data.columns import count_participants
+from bidsfibe.data.columns import AGE_AT_SCAN, count_participants
 from bidsfibe.data.data import AnalysisData, Role
 from bidsfibe.data.encoding import Levels
 from bidsfibe.data.repeat_scans import join_families, join_repeat_scans
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted, shortened
-from bidsfibe.tables.column import as_text
+from bidsfibe.tables.column import Column, as_text
 
 logger = logging.getLogger(__name__)
 
@@ -121,6 +122,24 @@ def _refuse_in_roles(what: str, ours: pd.Series, others: list[tuple[str, Any]]) 
             pairs = pd.DataFrame({"ours": ours.array, "theirs": column.array}).dropna()
             if np.array_equal(*(pd.factorize(pairs[side], sort=True)[0] for side in pairs)):
                 raise UsageError(f"'{column.name}' is the {what}, so it cannot also be a {role}.")
+
+
+def ages_given_once(
+    target: Column | None, predictors: Iterable[Column], ids: pd.Index
+) -> list[str]:
+    """Refuse to predict one age at several visits, and note a covariate of that kind."""
+    n_later = len(ids) - count_participants(ids)
+
+    def is_stale(column: Column) -> bool:
+        return bool(n_later and column.is_given_once and AGE_AT_SCAN.fullmatch(str(column.name)))
+
+    if target and is_stale(target):
+        raise DataError(
+            f"'{target.name}' is given once for each participant, so it is not the age at "
+            f"{counted(n_later, 'further scan')}. Give it for each session, even if it stays the "
+            "same, or choose its session with --session-label."
+        )
+    return [note("age_given_once", column=one.name) for one in predictors if is_stale(one)]
 
 
 def _refuse_ids_as_sites(data: AnalysisData) -> None:

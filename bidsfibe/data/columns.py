@@ -20,6 +20,11 @@ from bidsfibe.tables.column import Column, as_text
 PARTICIPANT = "participant_id"
 """In the index of the rows, this level tells which are one person's."""
 AGE_NAME = re.compile(r"(?<![A-Za-z])(age|AGE)(?![a-z]|[A-Z]{2})|Age(?![a-z])")
+AGE_AT_SCAN = re.compile(
+    r"((interview|scan|mri)[\W_]*)?age([\W_]*(at|in|scan|mri|visit|years?|yrs?|months|weeks|days))*",
+    re.IGNORECASE,
+)
+"""Unlike an age at onset or at baseline, it differs from visit to visit."""
 _SITE_SIZE = 5  # participants, on average
 
 

@@ -108,12 +108,13 @@ class Pipeline:
         """Tune the models again on the selected features, and fit them to all training rows."""
         chosen, data = training.only_features(selection.model_features), self.load()
         estimator, models = self.selector.fit_final(chosen, selection.within_model())
+        scale = data.task.output_scale(training.y, lambda: estimator.predict(chosen.X))
         offset = training.y_offset + data.task.output_offset(
-            training.y, lambda: estimator.predict(chosen.X)
+            training.y, lambda: scale * estimator.predict(chosen.X)
         )
         threshold = data.task.threshold(data.y[rows], self.selector.balance)
         model = FinalModel(
-            estimator, data.task.n_classes, offset, training.y_scale, threshold=threshold
+            estimator, data.task.n_classes, offset, scale * training.y_scale, threshold=threshold
         )
         if data.site is None:
             return model, models

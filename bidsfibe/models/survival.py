@@ -122,6 +122,27 @@ def expected_events(y: Floats, risk: Floats, until: float = np.inf) -> tuple[Flo
     return own * hazards, float(steps[time[sets.order[sets.events]] <= until].sum())
 
 
+def cumulative_incidence(y: Floats, risk: Floats, levels: Floats, until: float) -> Floats:
+    """Return the chance of the event at some levels of the risk, which is its log hazard.
+
+    The competing event gets a Cox model of its own, with that risk as the one predictor.
+    """
+    from scipy.optimize import minimize_scalar  # It is slow to import, and searches do not need it.
+
+    (time, _), (entry, competing) = times_and_events(y), entries_and_competing(y)
+    own = RiskSets.of(y)
+    other = RiskSets.of(with_entries(signed_times(time, competing), entry, competing))
+    slope = minimize_scalar(lambda slope: other.loss(slope * risk), bounds=(-3, 3)).x
+    times, hazards = np.unique(time), []
+    for sets, weight in ((own, 1.0), (other, slope)):
+        steps = 1 / sets.totals(np.exp(np.clip(weight * risk[sets.order], -50, 50)))
+        steps = np.bincount(times.searchsorted(time[sets.order[sets.events]]), steps, len(times))
+        hazards.append(np.outer(np.exp(np.clip(weight * levels, -50, 50)), steps[times <= until]))
+    either = hazards[0] + hazards[1]
+    free = np.exp(-np.cumulative_sum(either, axis=1, include_initial=True))
+    return np.sum(-np.diff(free) * hazards[0] / np.where(either > 0, either, 1), axis=1)
+
+
 def concordance(y: Floats, risk: Floats, weights: Floats) -> Floats:
     """Return Harrell's C under each row of `weights`, or NaN if no pair can be compared.
 

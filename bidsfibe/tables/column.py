@@ -34,6 +34,8 @@ class Column:
     unit: str | None = None
     positions: tuple[int, ...] = ()
     """Where it stands among the measures, if it is one of them."""
+    is_given_once: bool = False
+    """Whether a table's one row for a participant gave the value to scans of several sessions."""
 
     @cached_property
     def labels(self) -> pd.Categorical:

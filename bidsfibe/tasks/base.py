@@ -296,6 +296,10 @@ class Task(ABC):
         variance = max(np.mean(errors**2), 1e-12 * y.var())
         return errors / variance, np.full_like(outputs, 1 / variance)
 
+    def output_scale(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
+        """Return what to multiply a model's outputs by, before `output_offset` is added."""
+        return 1.0
+
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return what to add to a model's outputs, given a function that predicts its rows."""
         return 0.0

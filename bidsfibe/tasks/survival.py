@@ -15,6 +15,7 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.models.survival import (
     KaplanMeier,
     count_at_risk,
+    cumulative_incidence,
     entries_and_competing,
     expected_events,
     signed_times,
@@ -35,6 +36,7 @@ _NO_EVENT = re.compile(r"censor|^cens|cnsr|alive|living|^lost|withdr|surviv(ed|o
 _NO_COMPETING, _NO_ENTRY = "none", "0"
 _ROWS_TO_JUDGE = 20
 _LEAST_AT_RISK = 5
+_LEAST_SCALE = 0.01  # which keeps the ranking
 _MANY_TIES = 0.05  # of the rows, with their event at one time
 _RISK_GROUPS = ("Low risk", "Medium risk", "High risk")
 _CURVE_POINTS = 500
@@ -110,8 +112,8 @@ class Survival(Task):
         return replace(
             self,
             event=self.event if question.event is None else question.event,
-            event_value=[*map(str, question.positive_class)] or self.event_value,
-            competing=[*map(str, question.competing or self.competing)],
+            event_value=tuple(map(str, question.positive_class)) or self.event_value,
+            competing=tuple(map(str, question.competing or self.competing)),
             entry=self.entry if question.entry is None else question.entry,
         )
 
@@ -167,7 +169,8 @@ class Survival(Task):
                 f"Every event of '{event}' is at the last time, {last:g}. Predict classes."
             )
         if horizon is None:
-            horizon = min(_rounded_up(float(np.median(time[happened]))), last)
+            middle = np.median(time[happened]) or time[time > 0].min()
+            horizon = min(_rounded_up(float(middle)), last)
         if not first <= horizon <= last:
             raise UsageError(
                 f"--horizon {horizon:g} must lie between the first event, at {first:g}, and the "
@@ -232,6 +235,15 @@ class Survival(Task):
     def residuals(self, y: np.ndarray, outputs: Floats) -> tuple[Floats, Floats]:
         expected = expected_events(y, np.maximum(outputs[:, 0] - outputs.max(), -50))[0][:, None]
         return self.cases(y)[:, None] - expected, expected
+
+    def output_scale(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
+        """A competing event takes most from those at high risk, which flattens the chances."""
+        if not entries_and_competing(y)[1].any() or not np.ptp(risk := fitted()):
+            return 1.0
+        levels = np.quantile(risk, np.linspace(0.025, 0.975, 20))
+        chance = cumulative_incidence(y, risk, levels, self.horizon).clip(1e-6, 1 - 1e-6)
+        slope = np.linalg.lstsq(np.vander(levels, 2), np.log(-np.log1p(-chance)))[0][0]
+        return float(np.clip(slope, _LEAST_SCALE, 1))
 
     def output_offset(self, y: np.ndarray, fitted: Callable[[], Floats]) -> float:
         """Return the log baseline hazard at the horizon: half an event's, if none came by then.

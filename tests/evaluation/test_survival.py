@@ -236,3 +236,12 @@ def test_the_user_can_settle_each_doubt():
 def test_a_selector_fits_signed_times():
     selector = FVS(task="survival", **QUICK).fit(X, (DAYS + 1) * (2 * DIED - 1))
     assert selector.get_support()[:2].all()
+
+
+def test_chances_flatten_where_the_same_measure_predicts_the_competing_event():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 4))).add_prefix("x")
+    hazard = np.exp(X["x0"])
+    days, status = rng.exponential(1 / (2 * hazard)), rng.integers(1, 3, 600)
+    found = run(Bayes(), X, days, status, competing=2, horizon=0.5)
+    assert np.abs(found.predictions["probability_event"] + np.expm1(-hazard) / 2).mean() < 0.05

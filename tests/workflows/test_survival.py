@@ -85,3 +85,29 @@ def test_faults_name_their_cause(folder, caplog):
     assert apply(folder, "negative", table) != 0
     for message in ("predicts the event by 50", "--event needs one --target", "-12.5 for sub-1007"):
         assert message in caplog.text
+
+
+def test_a_model_carries_its_entry_and_competing_events_to_a_new_cohort(tmp_path):
+    def late(seed):
+        table, rng = cohort(seed), np.random.default_rng(seed)
+        start, status = rng.uniform(size=150) * (rng.random(150) < 0.5), table["status"]
+        status = status.mask(rng.random(150) < 0.2, "Other")
+        site = np.array([*"AB"] * 75)
+        return table.assign(start=start * table["days"], status=status, site=site)
+
+    design = ["--entry", "start", "--competing", "Other", "--permutations", "3"]
+    assert command(tmp_path, "main", late(0), *QUESTION, *SEARCH, *design) == 0
+    assert apply(tmp_path, "new", late(1)) == 0
+    found = predictions(tmp_path / "out/group/new/days/fibe")
+    assert found["entry"].tolist() == pytest.approx(late(1)["start"].tolist(), abs=1e-3)
+    assert found["competing"].tolist() == (late(1)["status"] == "Other").tolist()
+    assert "Aalen-Johansen" in (tmp_path / "out/group/new/report.html").read_text("utf-8")
+
+
+def test_an_age_given_once_is_not_the_age_at_every_visit(tmp_path, caplog):
+    visits = [cohort(0).assign(session_id="a"), (cohort(0).iloc[:, :9] + 1).assign(session_id="b")]
+    cohort(0)[[]].assign(age=np.linspace(20, 80, 150)).to_csv(tmp_path / "people.csv")
+    table, options = pd.concat(visits), ["--phenotype", str(tmp_path / "people.csv"), "--check"]
+    assert command(tmp_path, "all", table, *options, "--target", "age") != 0
+    assert "not the age at 150 further scans" in caplog.text
+    assert command(tmp_path, "one", table, *options, "--target", "age", "--session-label", "a") == 0

@@ -131,11 +131,14 @@ def look_up(
     sheet, column = holders[0][0].sheet, holders[0][1]
     spelled = sheet.names[column] if sheet.find(name) else name
     owners, cells, origins, notes = [], [], [], set()
+    is_given_once = True
     for table, column in holders:
         texts, pairs = table.sheet.text(column), table.pairs
         if _is_filled_once(table, spelled, texts):
             pairs = table.person_pairs
             notes.add(note("filled_at_one_event", name=spelled))
+        visits = {(row, scans[place].session) for place, row in pairs}
+        is_given_once &= len(visits) > len({row for row, _ in visits})
         owners += [place for place, _ in pairs]
         cells += [texts[row] for _, row in pairs]
         origins += [table.sheet.origin] * len(pairs)
@@ -147,6 +150,7 @@ def look_up(
     variable = read_variable(spelled, cells, where, sheet.decimal, declared, as_labels)
     variable = variable.take(_agreed_cells(variable, np.array(owners, np.intp), where, len(scans)))
     doubts = [doubt for table, _ in holders for doubt in table.doubts]
+    variable = replace(variable, is_given_once=is_given_once)
     return replace(variable, notes=(*variable.notes, *notes), doubts=(*doubts, *variable.doubts))
 
 
