@@ -136,8 +136,9 @@ def cumulative_incidence(y: Floats, risk: Floats, levels: Floats, until: float) 
     times, hazards = np.unique(time), []
     for sets, weight in ((own, 1.0), (other, slope)):
         steps = 1 / sets.totals(np.exp(np.clip(weight * risk[sets.order], -50, 50)))
-        steps = np.bincount(times.searchsorted(time[sets.order[sets.events]]), steps, len(times))
-        hazards.append(np.outer(np.exp(np.clip(weight * levels, -50, 50)), steps[times <= until]))
+        at = times.searchsorted(time[sets.order[sets.events]])
+        baseline = np.bincount(at, steps, len(times))[times <= until]
+        hazards.append(np.outer(np.exp(np.clip(weight * levels, -50, 50)), baseline))
     either = hazards[0] + hazards[1]
     free = np.exp(-np.cumulative_sum(either, axis=1, include_initial=True))
     return np.sum(-np.diff(free) * hazards[0] / np.where(either > 0, either, 1), axis=1)

@@ -273,6 +273,10 @@ class Task(ABC):
         """Return the groups by which a table of participants is split."""
         return None
 
+    def exposure(self, y: np.ndarray) -> Floats | None:
+        """Return a column that sets the outcome's spread by design, for shuffles to match."""
+        return None
+
     def exchangeable(self, y: np.ndarray, explained: Floats) -> np.ndarray:
         """Return the part of y that a shuffle moves, given the covariates' fit to `as_numbers`."""
         return y

@@ -209,6 +209,10 @@ class Survival(Task):
     def as_covariates(self, y: np.ndarray) -> Floats:
         return np.column_stack(times_and_events(y))
 
+    def exposure(self, y: np.ndarray) -> Floats | None:
+        entry = entries_and_competing(y)[0]
+        return entry[:, None] if entry.any() else None
+
     def observed_table(self, y: np.ndarray) -> pd.DataFrame:
         time, event = times_and_events(y)
         table = pd.DataFrame({"observed": time, "event": event.astype(int)})

@@ -145,7 +145,7 @@ def test_clinical_and_kept_variables(tmp_path):
 def test_a_participant_in_two_groups_joins_them(tmp_path):
     table = features(2 * N).assign(participant_id=np.repeat(studies.ids(), 2), session=[1, 2] * N)
     table["family"] = [0, 1, *np.repeat(range(1, N), 2)]
-    groups = question(tmp_path, [table], groups="family").groups
+    groups = question(tmp_path, [table], target="sex", groups="family").groups
     assert groups[:6].tolist() == [0, 0, 0, 0, 1, 1]
     assert groups.nunique() == N - 1
 

@@ -220,7 +220,7 @@ def test_sessions_get_their_own_values_and_stay_together(tmp_path):
 
 def test_shared_anatomy_is_counted_once(tmp_path):
     anatomy = features(names=["anatomy"])
-    found = question(tmp_path, [anatomy, two_sessions()])
+    found = question(tmp_path, [anatomy, two_sessions()], target="sex")
     assert found.X["anatomy"].notna().tolist() == [True, False] * N
     copied = pd.concat([anatomy.assign(session="1"), anatomy.assign(session="2")])
     found = question(tmp_path, [copied])

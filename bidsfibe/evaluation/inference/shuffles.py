@@ -63,6 +63,8 @@ class Shuffler:
         for groups in strata:
             is_matched[groups] = _are_matched(data.y[groups])
         strata = [part for groups in strata for part in _by_likeness(groups, data)]
+        if (exposure := data.task.exposure(data.y)) is not None:
+            strata = [part for one in strata for part in _halve(one, exposure, _MIN_STRATUM)]
         if has_covariates := bool(data.names(*NOT_IMAGING)):
             # The shuffles must retain what these columns say of the outcome, and of its spread.
             # Strata cannot match many columns at once, but can match that one summary.
