@@ -1,6 +1,6 @@
 """How often unused columns explain a finding away or pass for families, and what they cost.
 
-python -m benchmarks.explanations DATA [rates] [cost] [--draws 10] [--first-seed 0]
+python -m benchmarks.explanations DATA [rates] [scanners] [cost] [--draws 10] [--first-seed 0]
 """
 
 import argparse
@@ -26,6 +26,7 @@ from bidsfibe.tasks.target import encode_target
 from simulations import public_studies
 
 MOST_EXPLAINED, MOST_ADDED = 0.05, 0.2
+MOST_LEFT = 0.1  # The test given the column itself errs in one of twenty.
 PEOPLE = 150
 
 
@@ -59,15 +60,19 @@ def draw(folder, name, rng):
     return AnalysisData(pd.RangeIndex(len(y)), name, task, y, table, roles, site), own
 
 
+def null_of_finding(data, seed):
+    [places] = shared_places([data.ids])
+    statistics = shuffled_statistics(lambda: data, places, 999, seed).statistics
+    return statistics[1:] if share_as_high(statistics)[0] <= 0.05 else None
+
+
 def rates(folder, seeds):
     counts, culprits = Counter(), Counter()
     for task, name in enumerate(public_studies.ACCURACY_TASKS):
         for seed in seeds:
             rng = np.random.default_rng([seed, task])
             data, own = draw(folder, name, rng)
-            [places] = shared_places([data.ids])
-            statistics = shuffled_statistics(lambda one=data: one, places, 999, seed).statistics
-            if share_as_high(statistics)[0] > 0.05:
+            if (null := null_of_finding(data, seed)) is None:
                 continue
             counts["findings"] += 1
             kinds = {
@@ -77,7 +82,7 @@ def rates(folder, seeds):
             }
             for kind, columns in kinds.items():
                 beside = replace(data, unused=as_unused(columns))
-                found = examine_columns(lambda one=beside: one, statistics[1:], seed).explanations
+                found = examine_columns(lambda one=beside: one, null, seed).explanations
                 families = with_families_joined(beside, data.task.as_numbers(data.y)).notes
                 counts[f"explained away by {kind}"] += bool(found)
                 counts[f"families among {kind}"] += bool(families)
@@ -87,6 +92,25 @@ def rates(folder, seeds):
     print(dict(culprits))
     explained = [count for what, count in counts.items() if what.startswith("explained")]
     return max(explained) <= MOST_EXPLAINED * counts["findings"]
+
+
+def scanners(folder, seeds):
+    """A second scanner shifts the measures and has more patients, whose brains are usual."""
+    n_false = n_left = 0
+    for task, name in enumerate(("IXI age", "HCP age", "NIMH age")):
+        for seed in seeds:
+            rng = np.random.default_rng([seed, task])
+            data, _ = draw(folder, name, rng)
+            X, is_second = data.table.values, rng.random(len(data.y)) < 0.5
+            X = X + np.outer(is_second, np.nanstd(X, axis=0) * rng.normal(0, 0.7, X.shape[1]))
+            y, kind = encode_target(pd.Series(rng.random(len(X)) < 0.25 + 0.5 * is_second))
+            unused = as_unused(unrelated(rng, len(X), 100) | {"ward": is_second})
+            data = replace(data, table=encode_table(X), y=y, task=kind, site=None, unused=unused)
+            if (null := null_of_finding(data, seed)) is not None:
+                n_false += 1
+                n_left += not examine_columns(lambda one=data: one, null, seed).explanations
+    print(f"Of {n_false} findings that a scanner made, {n_left} are not explained away")
+    return n_left <= MOST_LEFT * n_false
 
 
 def cost(data):
@@ -115,11 +139,15 @@ def cost(data):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["rates", "cost"])
+    parser.add_argument("parts", nargs="*", default=["rates", "scanners", "cost"])
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     asked = parser.parse_args()
     seeds = range(asked.first_seed, asked.first_seed + asked.draws)
-    parts = {"rates": lambda: rates(asked.data, seeds), "cost": lambda: cost(asked.data)}
+    parts = {
+        "rates": lambda: rates(asked.data, seeds),
+        "scanners": lambda: scanners(asked.data, seeds),
+        "cost": lambda: cost(asked.data),
+    }
     met = [parts[part]() for part in asked.parts]
     sys.exit(not all(met))
