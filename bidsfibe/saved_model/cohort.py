@@ -16,8 +16,7 @@ from bidsfibe.data.columns import count_participants
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.inference.intervals import Scored, score
-from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
-from bidsfibe.evaluation.preprocessing.steps import Inputs
+from bidsfibe.evaluation.preprocessing.steps import MIN_SITE_ROWS, Inputs
 from bidsfibe.evaluation.summaries.brain_age import compare_gaps, gap_covariates
 from bidsfibe.evaluation.summaries.participants import participants
 from bidsfibe.evaluation.summaries.subgroups import score_sections

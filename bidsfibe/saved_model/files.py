@@ -13,9 +13,8 @@ from bidsfibe import __version__, files
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.errors import DataError, MissingInputError
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
 from bidsfibe.evaluation.preprocessing.sites import SiteReference
-from bidsfibe.evaluation.preprocessing.steps import Preprocessing
+from bidsfibe.evaluation.preprocessing.steps import Preprocessing, SiteEffects
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch

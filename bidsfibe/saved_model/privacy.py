@@ -10,8 +10,7 @@ import numpy as np
 from bidsfibe.arrays import Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
-from bidsfibe.evaluation.preprocessing.steps import Inputs
+from bidsfibe.evaluation.preprocessing.steps import MIN_SITE_ROWS, Inputs
 
 # Estimators that keep only weights or means, and those that only combine others.
 _AGGREGATING = (

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bidsfibe import FIBE, TrainedModel
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
+from bidsfibe.evaluation.preprocessing.steps import SiteEffects
 from tests.evaluation.helpers import evaluate
 
 LATER = np.arange(120) >= 60

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from bidsfibe import FIBE, FVS
 from bidsfibe.errors import DataError, UsageError
-from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
+from bidsfibe.evaluation.preprocessing.steps import SiteEffects
 from bidsfibe.models.recipes import RECIPES
 from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.scoring.kernels.final_model import FinalModel

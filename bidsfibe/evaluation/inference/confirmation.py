@@ -12,8 +12,12 @@ from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role
 from bidsfibe.evaluation.baselines import CLINICAL, DUMMY, Baseline, PairedScores, paired_with
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.preprocessing.least_squares import curves
-from bidsfibe.evaluation.preprocessing.site_effects import SiteEffects
-from bidsfibe.evaluation.preprocessing.steps import Inputs, evict_cached_fits, scanned_columns
+from bidsfibe.evaluation.preprocessing.steps import (
+    Inputs,
+    SiteEffects,
+    evict_cached_fits,
+    scanned_columns,
+)
 from bidsfibe.evaluation.summaries.candidates import describe_features
 from bidsfibe.notes import note
 from bidsfibe.parallel.plan import Plan

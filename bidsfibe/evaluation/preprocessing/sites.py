@@ -11,8 +11,12 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_intercept
-from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS, unmeasured_at_sites
-from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
+from bidsfibe.evaluation.preprocessing.steps import (
+    MIN_SITE_ROWS,
+    Inputs,
+    scanned_columns,
+    unmeasured_at_sites,
+)
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.notes import note
 from bidsfibe.selection.scaling import Scaling, observed_mean

@@ -12,7 +12,7 @@ from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
 from bidsfibe.evaluation.pipeline import Pipeline
 from bidsfibe.evaluation.preprocessing.least_squares import curves, residuals, with_intercept
-from bidsfibe.evaluation.preprocessing.site_effects import MIN_SITE_ROWS
+from bidsfibe.evaluation.preprocessing.steps import MIN_SITE_ROWS
 from bidsfibe.evaluation.splits import Split
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.results.records import Contrast
