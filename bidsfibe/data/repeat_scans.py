@@ -7,6 +7,7 @@ docs/cohorts.md gives the method and its error rates.
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -73,7 +74,7 @@ def join_families(
         name = list(columns)[likeness.argmax()]
         labels = columns.pop(name)
         known = np.flatnonzero(~np.isnan(labels))
-        links = [_links_within(groups), known[_links_within(labels[known].astype(np.int64))]]
+        links = [_links_within(groups), known[_links_within(pd.factorize(labels[known])[0])]]
         joined = _components(links, len(groups))
         if np.bincount(joined).max() <= _MAX_FAMILY_SHARE * len(groups):
             groups, names = joined, [*names, name]
@@ -81,8 +82,6 @@ def join_families(
 
 def _has_small_sets(labels: Floats) -> bool:
     known = labels[~np.isnan(labels)]
-    if (known != known.round()).any():
-        return False
     n_sets = len(np.unique(known))
     return _MIN_FAMILIES <= n_sets < len(known) <= _MAX_MEAN_FAMILY * n_sets
 

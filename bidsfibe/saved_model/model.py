@@ -37,6 +37,7 @@ from bidsfibe.saved_model.recognition import forget_namesake_sites, numeric_tabl
 from bidsfibe.saved_model.training_cohort import (
     Omissions,
     TrainingCohort,
+    cohort_shift,
     new_site_spread,
     numeric_columns,
     prediction_spread,
@@ -298,6 +299,8 @@ class TrainedModel:
             cautions.append(note("did_without", faults=omitted.described(), cost=omitted.cost()))
         if rescaled := self.training.rescaled(columns):
             cautions.append(note("rescaled_inputs", columns=rescaled))
+        if (shift := cohort_shift(steps, inputs)) > 1:
+            cautions.append(note("shifted_inputs", shift=shift))
         outliers = self.training.outliers(columns)
         outside = np.any([np.zeros(len(labels), dtype=bool), *outliers.values()], axis=0)
 
@@ -369,7 +372,7 @@ class TrainedModel:
         return [name for name in names for _ in self.levels.get(name) or (None,)]
 
     def _omissions(self, data: AnalysisData, inputs: Inputs) -> Omissions:
-        """Begin with the measures that the cohort lacks, or leaves blank throughout."""
+        """Begin with the measures that the cohort lacks, or leaves blank in most rows."""
         position = {name: at for at, name in enumerate(self.input_names[: inputs.X.shape[1]])}
         measures = {
             one.name: position[one.name]
@@ -377,13 +380,13 @@ class TrainedModel:
             if not is_clinical(one, self.levels)
         }
         is_telling = self.prediction_spread and len(inputs.X) >= _ROWS_TO_BE_BLANK
-        blank = [
-            name for name, at in measures.items() if is_telling and np.isnan(inputs.X[:, at]).all()
-        ]
+        is_blank = np.isnan(inputs.X).mean(axis=0) > 0.5
+        blank = [name for name, at in measures.items() if is_telling and is_blank[at]]
         absent = [name for name in measures if name not in data.features]
         omitted = Omissions(self.predictor, inputs, measures, self.prediction_spread)
         omitted.omit_or_refuse(
-            dict.fromkeys(blank, "has no value") | dict.fromkeys(absent, "is missing"),
+            dict.fromkeys(blank, "has no value in most scans")
+            | dict.fromkeys(absent, "is missing"),
             "Give it the same derivatives, tables and --atlas as the study that made the model.",
         )
         return omitted

@@ -14,7 +14,7 @@ from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.errors import DataError
 from bidsfibe.evaluation.pipeline import Predictor
-from bidsfibe.evaluation.preprocessing.steps import Inputs, scanned_columns
+from bidsfibe.evaluation.preprocessing.steps import Inputs, Preprocessing, scanned_columns
 from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.tasks.base import site_means
@@ -339,6 +339,14 @@ def prediction_spread(predictor: Predictor, inputs: Inputs) -> float:
     """Return the standard deviation of the outputs, without the sites' intercepts."""
     outputs = predictor.model.predict(predictor.preprocessing.apply(inputs)).outputs
     return float(np.sqrt(outputs.var(axis=0).mean()))
+
+
+def cohort_shift(steps: Preprocessing, inputs: Inputs) -> float:
+    """Return how many standard deviations a typical column's mean lies from that of training."""
+    if len(inputs.X) < _MIN_FOR_TAILS or not (varies := steps.scaling.gain > 0).any():
+        return 0.0
+    offsets = np.abs(steps.apply(inputs).mean(axis=0) - steps.scaling.level)
+    return float(np.median(offsets[varies] / (steps.scaling.spread * steps.scaling.gain)[varies]))
 
 
 def numeric_columns(table: EncodedTable) -> dict[str, Floats]:

@@ -144,6 +144,7 @@ def _unlike_the_rest(names: list[str], values: Floats) -> Bools:
         low, high = np.fmin.reduce(low[in_series]), np.fmax.reduce(high[in_series])
         for column in np.flatnonzero(~in_series):
             present = values[~np.isnan(values[:, column]), column]
+            unlike[column] |= len(np.unique(present)) == 2
             unlike[column] |= bool(present.size) and not low <= np.median(present) <= high
     return unlike
 

@@ -1,5 +1,6 @@
 """The two sources of `Columns`: a study that was read from files, and tables from Python."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -33,6 +34,7 @@ from bidsfibe.tables.cells import ID_NAME, fold, is_missing
 from bidsfibe.tables.column import Column, as_text
 
 _FEW_ROWS = 5  # may all lack a measure by chance
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _STRAY_SHARE = 0.1  # of words among numbers
 _MOST_CELLS = 2 * 10**7  # of unused columns, which take a few seconds to read
 
@@ -330,6 +332,9 @@ def as_unused(columns: dict[str, np.ndarray]) -> Unused:
         column = values[:, at]
         codes = distant_codes(set(column[~np.isnan(column)].tolist()))
         column[np.isin(column, list(codes))] = np.nan
+    # A flag is often left blank where it does not apply.
+    is_flag = np.fmin.reduce(values) == np.fmax.reduce(values)
+    values[:, is_flag] = ~np.isnan(values[:, is_flag])
     return Unused(names, values, np.array(is_text))
 
 
@@ -344,6 +349,9 @@ def _as_numbers(cells: np.ndarray) -> tuple[Floats, bool]:
     is_word = np.isnan(numbers)
     is_word[is_word] = [not is_missing(text) for text in distinct[is_word]]
     is_word[codes[pd.isna(cells)]] = False
+    if is_word.any() and all(map(_ISO_DATE.match, distinct[is_word])):
+        dates = pd.to_datetime(distinct, errors="coerce", format="ISO8601", utc=True)
+        return _as_numbers(dates.tz_localize(None).to_numpy()[codes])
     if is_text := is_word[codes].sum() > _STRAY_SHARE * (~np.isnan(numbers[codes])).sum():
         numbers = np.where(is_word | ~np.isnan(numbers), np.arange(len(distinct)), np.nan)
     return numbers[codes], bool(is_text)

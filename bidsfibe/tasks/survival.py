@@ -31,7 +31,7 @@ from bidsfibe.tasks.base import Estimator, HeldOut, LinearFit, Score, Task, prob
 
 MIN_EVENTS = 10
 _HAPPENED, _CENSORED = {"1", "true", "yes", "y"}, {"0", "false", "no", "n", "censored"}
-_NO_EVENT = re.compile(r"censor|^cens|cnsr|alive|living|^lost|withdr|surviv(ed|or)|free$")
+_NO_EVENT = re.compile(r"censor|^cens|cnsr|alive|living|^lost($|.?to)|withdr|surviv(ed|or)|free$")
 """Matches a value that ends a follow-up without any event, or a column that is 1 for one."""
 _NO_COMPETING, _NO_ENTRY = "none", "0"
 _ROWS_TO_JUDGE = 20
@@ -425,14 +425,15 @@ def _entry_times(entry: pd.Series, y: Floats) -> Floats:
     if not pd.api.types.is_numeric_dtype(entry):
         raise DataError(f"--entry: '{entry.name}' must be a number, in the units of the target.")
     entries, (time, event) = entry.to_numpy(float, na_value=np.nan), times_and_events(y)
-    if (wrong := (entries < 0) | (entries > time) | (event & (entries == time) & (time > 0))).any():
+    if (wrong := (entries < 0) | (entries > time)).any():
         first = np.atleast_1d(entry.index[wrong][0])[0]
         raise DataError(
-            f"--entry: '{entry.name}' must be 0 or more, and before the target's time, but is not "
+            f"--entry: '{entry.name}' must lie between 0 and the target's time, but does not "
             f"in {counted(wrong.sum(), 'row')} ({entries[wrong][0]:g} and {time[wrong][0]:g} for "
             f"{first}). Give both on one scale, or write n/a to leave such rows out."
         )
-    return entries
+    # If an event can come in the year of entry, everyone is at risk in that year.
+    return np.nextafter(entries, 0) if (event & (entries == time)).any() else entries
 
 
 def _encode_follow_up(time: pd.Series, known: Bools, happened: Bools) -> Floats:

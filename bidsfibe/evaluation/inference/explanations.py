@@ -24,6 +24,8 @@ from bidsfibe.selection.scaling import Scaling
 
 _OUTCOME_LEVEL = 0.01
 _FEATURES_FOLLOW = np.log(1000)  # Chance gives so high a Bayes factor at most once in as many.
+# A quantity that explains more of the outcome measures it, as a rating scale does its diagnosis.
+_SCALE_SHARE = 0.45
 _MOST_TESTED, _SHUFFLES = 5, 499
 _ROWS_PER_CATEGORY = 5
 _MOST_CODES, _ROWS_PER_CODE = 30, 10  # So few different numbers may be codes, as of sites.
@@ -49,7 +51,13 @@ def examine_columns(load: Loader, null: Floats, seed: int) -> OtherColumns:
     for at, column in usable.items():
         terms = _span(_apart_from(basis, _terms(*column)))
         fitted = terms @ (terms.T @ residual)
-        if _p_value(residual, fitted, terms.shape[1], basis.shape[1]) <= _OUTCOME_LEVEL:
+        is_scale = (
+            not _is_category(*column) and (fitted**2).sum() > _SCALE_SHARE * (residual**2).sum()
+        )
+        if (
+            not is_scale
+            and _p_value(residual, fitted, terms.shape[1], basis.shape[1]) <= _OUTCOME_LEVEL
+        ):
             suspects.append(_Suspect(at, terms, fitted))
     tested = _shortlist(data, basis, residual, suspects, null.max(), seed) if suspects else []
     found = [_given_column(data, at, seed) for at in tested]
