@@ -143,6 +143,11 @@ _STYLE = {"font.sans-serif": FONTS, "text.hinting": "no_hinting"}  # hinting is 
 
 
 def write_png(path: Path, drawing: Drawing) -> None:
+    with atomic(path) as scratch:
+        rendered(drawing).save(scratch, dpi=(PRINT_DPI, PRINT_DPI), compress_type=zlib.Z_RLE)
+
+
+def rendered(drawing: Drawing) -> Image.Image:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG still has the letter
         figure = Figure(figsize=(drawing.width, drawing.height), dpi=PRINT_DPI)
@@ -150,8 +155,7 @@ def write_png(path: Path, drawing: Drawing) -> None:
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
     pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
-    with atomic(path) as scratch:
-        pixels.convert("RGB").save(scratch, dpi=(PRINT_DPI, PRINT_DPI), compress_type=zlib.Z_RLE)
+    return pixels.convert("RGB")
 
 
 def _add_items(figure: Figure, drawing: Drawing, inches: Transform) -> None:

@@ -83,7 +83,7 @@ class Gallery:
     def add(self, plot: Plot, map_files: Sequence[MapFile] = ()) -> Picture:
         stem = f"{self.place}/{'unsupported_' if self.stamp else ''}{plot.name}"
         definitions: dict[str, str] = {}
-        views, whole = plot.views, self._arrange(plot)
+        views, whole = plot.views, self.arrange(plot)
         tiles = [
             Tile(inline_svg(v, v.label or plot.title, definitions), v.width, v.label) for v in views
         ]
@@ -103,7 +103,7 @@ class Gallery:
             plot._replace(views=[]), short_hash(stem), tiles, definitions, features, files
         )
 
-    def _arrange(self, plot: Plot) -> Drawing:
+    def arrange(self, plot: Plot) -> Drawing:
         """Return one drawing with the title, the key, and the views in centred rows."""
         width = max(FULL_WIDTH * bool(plot.scale), *(view.width for view in plot.views))
         rows: list[list[Drawing]] = [[]]

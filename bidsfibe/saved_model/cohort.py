@@ -111,7 +111,7 @@ def _diagnosis(
     task, held_out = data.task, scored.held_out
     is_value = task.measured_values(held_out.observed) is not None
     name, shifts, scale = "pearson_r" if is_value else task.statistic, [], None
-    if is_value or task.n_classes == 2:
+    if is_value or task.positive_class is not None:
         y, predicted = held_out.observed.astype(float), held_out.outputs[:, -1]
         site, n = _large_sites(held_out), len(np.unique(data.units[held_out.rows]))
         shifts = _shifts(y, predicted, site, n)

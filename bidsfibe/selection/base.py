@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -335,12 +336,36 @@ class AdaptedSelector(Selector):
         return np.unique(training.owners[estimator.get_support()]).tolist()
 
 
-def as_selector(selector: Any) -> Selector:
-    if isinstance(selector, Selector):
-        return selector
-    if isinstance(selector, type) or not hasattr(selector, "get_support"):
-        raise UsageError(
-            "The first argument must have the methods fit and get_support, as in "
-            "evaluate(FIBE(), X, y)."
-        )
-    return AdaptedSelector(estimator=selector)
+@dataclass(eq=False, repr=False)
+class PlainEstimator(Selector):
+    """Selects nothing: `model` is fitted to every feature."""
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return type(self.model[-1] if isinstance(self.model, Pipeline) else self.model).__name__
+
+    @property
+    def method(self) -> str:  # type: ignore[override]
+        return self.label.lower()
+
+    def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
+        [selection] = yield [partial(every_feature, source, models)]
+        return selection
+
+
+def every_feature(source: Source, models: list[Model]) -> Selection:
+    training = source()
+    return Selection(list(training.keep), models, inputs=list(range(training.n_features)))
+
+
+def as_selector(method: Any) -> Selector:
+    if isinstance(method, Selector):
+        return method
+    if not isinstance(method, type) and hasattr(method, "get_support"):
+        return AdaptedSelector(estimator=method)
+    if not isinstance(method, type) and hasattr(method, "predict"):
+        return PlainEstimator(model=method)
+    raise UsageError(
+        "The first argument must have the methods fit and get_support, or fit and predict, as in "
+        "evaluate(FIBE(), X, y)."
+    )

@@ -15,7 +15,7 @@ from bidsfibe.models.catalogue import POSTERIOR_MEAN, Model
 from bidsfibe.parallel.cache import shared
 from bidsfibe.parallel.plan import Plan
 from bidsfibe.scoring.kernels.estimators import fit_final
-from bidsfibe.selection.base import Selector
+from bidsfibe.selection.base import Selector, every_feature
 from bidsfibe.selection.curved import Bend, CurvedModel, Splines, Taming, Waves
 from bidsfibe.selection.posterior.claims import confirm_features
 from bidsfibe.selection.posterior.sampler import Effort, Posterior
@@ -125,7 +125,7 @@ class Bayes(Selector):
 
     def _select(self, source: Source, models: list[Model]) -> Plan[Selection]:
         """Confirm nothing here: shuffles need only predictions, and evaluation adds the rest."""
-        [selection] = yield [partial(_every_feature, source, models)]
+        [selection] = yield [partial(every_feature, source, models)]
         return selection
 
     def _fit_selection(self, training: Training, table: EncodedTable) -> Selection:
@@ -137,11 +137,6 @@ class Bayes(Selector):
         self.confirmed_, self.chains_agree_ = confirmed.table, confirmed.chains_agree
         kept = Selection(list(training.keep), self.models(task))
         return confirmed.added_to(kept, self.max_features)
-
-
-def _every_feature(source: Source, models: list[Model]) -> Selection:
-    training = source()
-    return Selection(list(training.keep), models, inputs=list(range(training.n_features)))
 
 
 def posterior_mean(

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 from bidsfibe.notes import note
 from bidsfibe.selection import METHODS
-from bidsfibe.selection.base import AdaptedSelector, Selector
+from bidsfibe.selection.base import AdaptedSelector, PlainEstimator, Selector
 from bidsfibe.selection.fvs import CHANCE_GAIN
 from bidsfibe.selection.posterior.claims import FALSE_SHARE, MAX_DOUBT
 from bidsfibe.tasks.base import Task
@@ -25,6 +25,9 @@ def describe_selector(selector: Selector, task: Task) -> Description:
     method, label = selector.method, selector.label
     if isinstance(selector, AdaptedSelector):
         return Description(label=label, paragraph=_text("adapted_selector_paragraph", label=label))
+    if isinstance(selector, PlainEstimator):
+        paragraph = _text("plain_estimator_paragraph", label=label)
+        return Description(label=label, paragraph=paragraph, suffices=False)
     if method not in METHODS:
         return Description(label=label, paragraph=_text("own_selector_paragraph", label=label))
     models, cv = selector.models(task), selector.cv

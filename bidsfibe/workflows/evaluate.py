@@ -1,6 +1,7 @@
 """The nested evaluation, from Python."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -16,7 +17,7 @@ from bidsfibe.evaluation.run import Analysis, run_analyses
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.saved_model.model import with_models
-from bidsfibe.selection.base import as_selector
+from bidsfibe.selection.base import Selector, as_selector
 from bidsfibe.settings import Question, as_tuple
 from bidsfibe.study.columns.codes import distant_codes, may_hold_codes, spell_codes
 from bidsfibe.study.sources import FrameColumns
@@ -62,9 +63,10 @@ def evaluate(
 
     Parameters
     ----------
-    selector : FIBE, FVS, Bayes, Boruta, or any object with `fit` and `get_support`
+    selector : FIBE, FVS, Bayes, Boruta, a scikit-learn selector or estimator, or a list of them
         Its `random_state` seeds everything. Another library's selector sees imputed, standardised
-        features, and ridge is fitted to those that it supports.
+        features, and ridge is fitted to those that it supports. An estimator or `Pipeline` is
+        fitted to all of them. A list shares its folds, and the result quotes `Bayes` or the first.
     X : array or DataFrame of shape (n_rows, n_features)
         Rows that share an index level named ``participant_id`` are one person's scans.
     y : array or Series
@@ -127,7 +129,8 @@ def evaluate(
     >>> result.verdict["outcome"], result.verdict["p_value"]
     ('predicts', 0.0001)
     """
-    selector, table = as_selector(selector), as_frame(X)
+    selectors, table = _sharing_one_question(selector), as_frame(X)
+    selector = selectors[0]
     if change_of != "outcome" and not change:
         raise UsageError("change_of needs change=(from, to).")
     if change and (isinstance(change, str) or len(change) != 2):
@@ -176,14 +179,31 @@ def evaluate(
         folds = check_cv(folds)
 
     n_jobs = selector.n_jobs if n_jobs is None else n_jobs
-    selector = selector.checked(data.task).set_params(n_jobs=None)
-    resampling = Resampling(
-        folds, repeats, holdout, permutations, published_protocol, selector.random_state
-    )
+    seed = selector.checked(data.task).random_state
+    selectors = [
+        one.set_params(n_jobs=None, random_state=seed).checked(data.task) for one in selectors
+    ]
+    resampling = Resampling(folds, repeats, holdout, permutations, published_protocol, seed)
     with Runner(n_jobs) as runner:
-        [finding] = run_analyses([Analysis(data, [selector])], resampling, runner)
-    results, [model] = with_models(finding)
-    return Evaluation(results, model, data.left_out)
+        [finding] = run_analyses([Analysis(data, selectors)], resampling, runner)
+    results, models = with_models(finding)
+    by_method = {model.method: model for model in models}
+    return Evaluation(results, by_method, data.left_out, results.lead.method)
+
+
+def _sharing_one_question(given: Any) -> list[Selector]:
+    """Return copies of the methods, each with what any of them says of the question."""
+    methods = [copy(as_selector(one)) for one in (given if isinstance(given, list) else [given])]
+    if len({one.method for one in methods}) < max(len(methods), 1):
+        raise UsageError("Give a list of methods of different kinds, such as [Bayes(), FIBE()].")
+    for name in ("keep", "task", "positive_class"):
+        values = (one.asked_task if name == "task" else getattr(one, name) for one in methods)
+        stated = [value for value in values if value is not None]
+        if any(not np.array_equal(value, stated[0]) for value in stated):
+            raise UsageError(f"The methods answer one question, so they must agree on `{name}`.")
+        for one in methods if stated and len(methods) > 1 else ():
+            one.set_params(**{name: stated[0]})
+    return methods
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """What `evaluate` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bidsfibe.results.store import Results, as_json
+from bidsfibe.results.store import MethodResults, Results, as_json
 from bidsfibe.saved_model.model import TrainedModel
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ class Evaluation:
         The same as typed records, with the notes and the baselines.
     model : TrainedModel
         The pipeline, fitted to all rows.
+    methods : dict
+        Each method's own Evaluation, by its name. All have the lead method's verdict.
 
     Examples
     --------
@@ -54,26 +56,39 @@ class Evaluation:
     """
 
     summary: Results
-    model: TrainedModel
+    _models: dict[str, TrainedModel]
     left_out: pd.Series
+    method: str
+
+    @property
+    def model(self) -> TrainedModel:
+        return self._models[self.method]
+
+    @property
+    def methods(self) -> dict[str, "Evaluation"]:
+        return {name: replace(self, method=name) for name in self._models}
+
+    @property
+    def _own(self) -> MethodResults:
+        return self.summary.method(self.method)
 
     @cached_property
     def results(self) -> dict[str, Any]:
         """The content of results.json. Its verdict also has the keys of the target's verdict."""
-        content = self.summary.method_json(self.summary.lead)
+        content = self.summary.method_json(self._own)
         return content | {"verdict": content["verdict"] | as_json(self.summary)["verdict"]}
 
     @property
     def predictions(self) -> pd.DataFrame:
-        return self.summary.lead.predictions
+        return self._own.predictions
 
     @property
     def candidates(self) -> pd.DataFrame:
-        return self.summary.lead.candidates
+        return self._own.candidates
 
     @property
     def selection(self) -> pd.DataFrame:
-        return self.summary.lead.selection
+        return self._own.selection
 
     @property
     def confirmed(self) -> pd.DataFrame:
@@ -95,7 +110,7 @@ class Evaluation:
         -------
         matplotlib Axes
         """
-        return _notebook().plot_predictions(self.summary, ax=ax)
+        return _notebook().plot_predictions(self.summary, self.method, ax)
 
     def plot_confirmed(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the effects of the confirmed features, with their intervals.
@@ -111,6 +126,20 @@ class Evaluation:
         """
         return _notebook().plot_confirmed(self.summary, ax=ax)
 
+    def plot_brain(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the report's first maps: where people differ, one below the other.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        return _notebook().plot_brain(self.summary, ax)
+
     def plot_permutation(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the real outcome's statistic among those of shuffled outcomes.
 
@@ -123,7 +152,7 @@ class Evaluation:
         -------
         matplotlib Axes
         """
-        return _notebook().plot_permutation(self.summary, ax=ax)
+        return _notebook().plot_permutation(self.summary, self.method, ax)
 
     def plot_selection(self, ax: "Axes | None" = None) -> "Axes":
         """Draw how often each feature was selected.
@@ -137,7 +166,7 @@ class Evaluation:
         -------
         matplotlib Axes
         """
-        return _notebook().plot_selection(self.summary, ax=ax)
+        return _notebook().plot_selection(self.summary, self.method, ax)
 
     def to_html(self, path: Path | str) -> Path:
         """Write the report that the command line writes.
@@ -154,7 +183,7 @@ class Evaluation:
         return _notebook().write_html(self.summary, Path(path))
 
     def _repr_html_(self) -> str:
-        return _notebook().summary_html(self.summary)
+        return _notebook().summary_html(self.summary, self.method)
 
     def __getattr__(self, key: str) -> Any:
         if "summary" not in vars(self) or key not in self.results:

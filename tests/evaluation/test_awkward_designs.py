@@ -47,7 +47,7 @@ def test_sites_of_one_class_are_said_to_have_no_auc(study):
     ill, site = y > 0, 2 * (y > 0) + np.arange(48) % 2
     verdict = evaluate(FIBE(cv=2), X, ill, site=site, folds="site").verdict
     assert not verdict["predicts"]
-    assert "one class only" in verdict["text"]
+    assert "cannot be told from the scanner" in verdict["text"]
     warnings = evaluate(FIBE(cv=2), X, ill, site=site % 3, folds="site").warnings
     assert any("one class only: 2 of 3" in warning for warning in warnings)
 

@@ -92,8 +92,13 @@ def test_scores_are_given_by_sex_and_site():
         FIBE(), old.filter(like="roi"), old["score"], confounds=old["sex"], site=old["site"]
     )
     assert [one["level"] for one in run.subgroups] == [*"FMABC"]
+    site, fold = old["site"], run.predictions["fold"]
+    guess = [
+        old["score"][(site == s) & (fold != k)].mean() for s, k in zip(site, fold, strict=True)
+    ]
+    within = run.predictions[["observed", "predicted"]].sub(guess, axis=0)
     for one in run.subgroups:
-        part = run.predictions[old[one["column"]] == one["level"]]
+        part = within[old[one["column"]] == one["level"]]
         low, high = one["intervals"]["r2"]
         assert one["n"] == len(part) and low < one["performance"]["r2"] < high
         assert one["performance"]["r2"] == pytest.approx(

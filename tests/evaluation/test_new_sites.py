@@ -36,7 +36,7 @@ def test_the_one_value_at_a_flat_site_is_not_blown_up():
     lesions = rng.normal(1500, 300, 120)
     age = lesions / 30 + rng.normal(0, 3, 120)
     lesions[1:60] = 0
-    run = evaluate(FIBE(), X.assign(lesions=lesions), age, site=LATER)
+    run = evaluate(FIBE(), X.assign(roi12=lesions), age, site=LATER)
     assert 40 < run.predictions["predicted"].iloc[0] < 60
     assert r2_score(age[LATER], run.predictions["predicted"][LATER]) > 0.7
 

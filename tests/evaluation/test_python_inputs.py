@@ -91,7 +91,7 @@ def test_any_selector_is_evaluated(selector):
 
 def test_a_new_site_is_announced():
     site = np.resize(["a", "b"], 60)
-    with pytest.warns(UserWarning, match="not harmonised: c"):
+    with pytest.warns(UserWarning, match="common intercept: c"):
         run(site=site).model.predict(X, site=np.resize(["a", "c"], 60))
 
 

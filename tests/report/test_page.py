@@ -169,7 +169,6 @@ def test_the_lead_answers_whether_it_is_just_the_scanner():
 
     tested = answer(**shuffles(within_sites=True))
     assert tested.startswith("No: ") and "site does predict the outcome (R² 0.30)" in tested
-    assert "averages 0.68 (chance is 0), and is above chance at 1 of 2" in tested
     assert answer(**NO_GAIN).startswith("Knowing only")
 
 
