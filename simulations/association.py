@@ -10,7 +10,7 @@ from bidsfibe.data.data import AnalysisData, Role, Sites
 from bidsfibe.data.encoding import encode_table
 from bidsfibe.evaluation.inference.association import share_as_high, shuffled_statistics
 from bidsfibe.evaluation.inference.shuffles import shared_places
-from bidsfibe.models.survival import signed_times
+from bidsfibe.models.survival import signed_times, with_entries
 from bidsfibe.tasks.survival import Survival
 from bidsfibe.tasks.target import encode_target
 from simulations import public_studies
@@ -24,7 +24,17 @@ REAL_NULLS = (
 
 
 def p_value(
-    X, y, seed, shuffles=199, *, confounds=None, clinical=(), site=None, groups=None, event=None
+    X,
+    y,
+    seed,
+    shuffles=199,
+    *,
+    confounds=None,
+    clinical=(),
+    site=None,
+    groups=None,
+    event=None,
+    entry=None,
 ):
     X, ids = np.asarray(X, dtype=float), pd.RangeIndex(len(y))
     others = [X[:, list(clinical)], *([] if confounds is None else [confounds])]
@@ -33,6 +43,8 @@ def p_value(
         np.arange(len(table.names)) < X.shape[1] - len(clinical), Role.IMAGING, Role.CONFOUND
     )
     y, task = encode_target(pd.Series(y)) if event is None else (signed_times(y, event), Survival())
+    if entry is not None:
+        y = with_entries(y, np.asarray(entry), np.zeros(len(y), dtype=bool))
     sites = None if site is None else Sites("site", [*map(str, np.unique(site))], site)
     data = AnalysisData(ids, "y", task, y, table, roles, sites, groups)
     [places] = shared_places([ids])

@@ -37,7 +37,9 @@ def table():
 
 def from_command(table, folder, target, options):
     table[MEASURES].to_csv(folder / "features.csv")
-    table.drop(columns=MEASURES).to_csv(folder / "people.csv")
+    # As in `from_python`, since an unused column could explain a finding away.
+    named = {target, *(name for value in options.values() for name in np.atleast_1d(value))}
+    table.filter(named).to_csv(folder / "people.csv")
     arguments = [folder, folder / "out", "group", "--target", target, "--method", "fibe"]
     arguments += ["--features-table", folder / "features.csv", "--phenotype", folder / "people.csv"]
     for name, value in ({"cv": 2, "folds": 3, "permutations": 2, "nprocs": 1} | options).items():

@@ -7,11 +7,13 @@ import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, PredefinedSplit
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from bidsfibe import FIBE, FVS, evaluate
+import bidsfibe
+from bidsfibe import FIBE, FVS, Bayes, evaluate
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.evaluation.preprocessing import steps as preprocessing
 
@@ -104,3 +106,33 @@ def test_preprocessing_is_fitted_once_for_each_training_set(monkeypatch):
     )
     evaluate(FVS(cv=2), X, y, permutations=2)
     assert widths.count(5) == 6
+
+
+def test_a_list_of_methods_with_a_pipeline_shares_its_folds():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 5))).add_prefix("x")
+    y, pipeline = rng.normal(2 * X["x0"]), make_pipeline(StandardScaler(), LinearRegression())
+    run = evaluate([pipeline, Bayes()], X, y)
+    own = run.methods["linearregression"]
+    assert run.method == "bayes" and own.predictions["fold"].equals(run.predictions["fold"])
+    folds = PredefinedSplit(own.predictions["fold"])
+    assert own.predictions["predicted"].to_numpy() == pytest.approx(
+        cross_val_predict(pipeline, X, y, cv=folds)
+    )
+    assert own.model.predict(X)["predicted"].to_numpy() == pytest.approx(
+        pipeline.fit(X, y).predict(X)
+    )
+    with pytest.raises(ValueError, match="must agree on `keep`"):
+        evaluate([Bayes(keep=["x1"]), FIBE(keep=["x2"])], X, y)
+
+
+def test_a_classifier_is_evaluated_and_reported(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 5))).add_prefix("x")
+    run = evaluate(LogisticRegression(), X, rng.normal(3 * X["x0"]) > 0)
+    assert run.verdict["outcome"] == "predicts"
+    assert "LogisticRegression was fitted" in run.to_html(tmp_path / "r.html").read_text()
+
+
+def test_the_package_lists_its_public_names():
+    assert {"evaluate", "Bayes", "TrainedModel"} <= set(dir(bidsfibe))

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 
 from bidsfibe import FIBE, FVS, Bayes, TrainedModel, evaluate
 from bidsfibe.errors import DataError, UsageError
+from simulations.association import p_value
 
 QUICK = {"cv": 3, "max_features": 3}
 
@@ -169,7 +170,11 @@ def test_late_entry_is_honoured(selector, tmp_path):
 
 
 def test_a_measure_that_only_ages_predicts_nothing_with_late_entry():
-    assert run(Bayes(), *late_study(effect=0), entry="age").verdict["p_value"] > 0.05
+    def study_p(seed):
+        X, end, ill = late_study(seed=seed, effect=0)
+        return p_value(X.drop(columns="age"), end, seed, event=ill > 0, entry=X["age"])
+
+    assert np.mean([study_p(seed) <= 0.05 for seed in range(200)]) < 0.1
 
 
 @pytest.mark.parametrize("selector", [Bayes(), FVS(**QUICK)])

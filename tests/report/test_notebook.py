@@ -27,7 +27,8 @@ def test_the_summary_has_the_verdict_scores_and_confirmed_features():
 def test_predictions_are_drawn_in_data_coordinates_on_the_given_axes(axes):
     assert notebook.plot_predictions(RESULTS, "fibe", axes) is axes
     [points] = [line for line in axes.lines if line.get_marker() == "o"]
-    np.testing.assert_allclose(points.get_xdata(), np.sort(RESULTS.lead.predictions["observed"]))
+    fives = np.sort(RESULTS.lead.predictions["observed"]).reshape(-1, 5)
+    np.testing.assert_allclose(points.get_xdata(), fives.mean(axis=1))
 
 
 def test_confirmed_effects_and_selection_frequencies(axes):

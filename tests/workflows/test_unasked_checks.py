@@ -32,9 +32,8 @@ def test_a_site_column_that_no_option_names_still_keeps_scanners_from_predicting
     ill = np.random.default_rng(1).random(120) < 0.15 + 0.7 * second
     table = table.assign(roi3=table["roi3"] + 3 * second, Site=second + 1, diagnosis=ill * 1)
     results = Results.load(run(tmp_path, table, "main", "--target", "diagnosis") / "diagnosis")
-    assert results.methods[0].score > 0.7
-    assert results.verdict.outcome == "inconclusive"
-    assert "Site alone predicts the target." in results.verdict.cautions
+    assert results.lead.score < 0.6 and not results.verdict.outcome.is_finding
+    assert results.lead.sites.site_alone.predicts
 
 
 def test_later_scans_of_the_training_people_are_not_scored_but_namesakes_are(tmp_path):
