@@ -16,6 +16,7 @@ from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.sites import SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Preprocessing, SiteEffects
 from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.saved_model.norms import Covariates, Norms
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.saved_model.training_cohort import InputRange, TrainingCohort
@@ -44,10 +45,12 @@ def write_model(folder: Path, fields: dict[str, Any]) -> None:
 
     card = dict(fields)
     predictor, reference, training = map(card.pop, ("predictor", "reference", "training"))
+    norms = card.pop("norms")
     parts = {
         "preprocessing": asdict(predictor.preprocessing),
         "model": vars(predictor.model) | {"estimator": _plain(predictor.model.estimator)},
         "reference": reference and asdict(reference),
+        "norms": norms and asdict(norms),
         "fingerprints": training.fingerprints and asdict(training.fingerprints),
         "sketch": training.sketch and asdict(training.sketch),
     }
@@ -140,8 +143,11 @@ def _training(card: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
     )
     if reference:
         reference = SiteReference(**reference | {"scaling": Scaling(**reference["scaling"])})
+    if norms := parts.get("norms"):
+        norms = Norms(**norms | {"covariates": Covariates(**norms["covariates"])})
     return {
         "training": training,
+        "norms": norms,
         "reference": reference,
         "change": msgspec.convert(card.get("change"), ChangeDesign | None),
         "gap_trend": msgspec.convert(card.get("gap_trend"), GapTrend | None),

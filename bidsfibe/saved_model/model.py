@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsfibe import files
-from bidsfibe.arrays import Bools, Ints
+from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.assemble import assemble, is_clinical
 from bidsfibe.data.change import ChangeDesign
 from bidsfibe.data.data import AnalysisData
@@ -32,6 +32,7 @@ from bidsfibe.notes import note
 from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.saved_model.coefficients import coefficient_table
 from bidsfibe.saved_model.files import read_model, write_model
+from bidsfibe.saved_model.norms import Norms
 from bidsfibe.saved_model.privacy import reveals_participants, without_small_sites
 from bidsfibe.saved_model.recognition import forget_namesake_sites, numeric_table, training_scans
 from bidsfibe.saved_model.training_cohort import (
@@ -67,6 +68,10 @@ class Application(NamedTuple):
     """As the model read them: adapted, and without what it omits."""
     rescaled: list[str]
     """The columns that look like those of training times a small factor."""
+    z: Floats | None
+    """By row and feature, NaN where there is no norm or no value. None without `norms`."""
+    z_cautions: list[str]
+    """For whom `z` could not allow for age, sex, head size or site."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +140,8 @@ class TrainedModel:
     """Its method's held-out scores, in the study that made it."""
     prediction_spread: float = 0.0
     """Against which the cost of doing without a feature is measured."""
+    norms: Norms | None = None
+    """None in older models, and without brain measures or 20 controls."""
 
     @classmethod
     def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
@@ -142,6 +149,7 @@ class TrainedModel:
         X, inputs = data.X.take(np.unique(data.X.owners[columns])), Inputs.of(data, rows, columns)
         site, held_out = data.site, run.trial.scored.held_out
         stored, sites = without_small_sites(predictor, data)
+        features = [replace(data.describe(name), name=str(name)) for name in X.names]
         return cls(
             predictor=stored,
             training=TrainingCohort.of(data, rows, columns),
@@ -151,7 +159,8 @@ class TrainedModel:
             method=results.method,
             predicts=results.verdict.predicts,
             classes=[*task.classes],
-            features=[replace(data.describe(name), name=str(name)) for name in X.names],
+            features=features,
+            norms=Norms.fit(data, features),
             levels={str(name): known for name, known in (X.levels | data.confounds.levels).items()},
             confounds=[str(name) for name in data.confounds.names],
             site=site.column if site else None,
@@ -289,6 +298,9 @@ class TrainedModel:
 
         steps = self.predictor.preprocessing
         cautions = forget_namesake_sites(steps, inputs, self.sites, self.site_sizes)
+        measured = pd.DataFrame(
+            {name: columns.get(name, np.nan) for name in names}, pd.RangeIndex(len(labels))
+        )
         adapted = [] if data.adapt is None else self._adapt(inputs, labels, data)
         omitted.omit_or_refuse(
             self.training.other_levels(columns),
@@ -321,8 +333,10 @@ class TrainedModel:
             rows = np.flatnonzero(data.adapt & ~np.isnan(data.y))
             made = made.plus(own_intercepts((data.y - made.predicted)[rows], labels[rows], labels))
         is_new_site = (codes < 0) & ~np.isin(labels, adapted)
+        measured[list(omitted.faults)] = np.nan
+        z = self.norms.score(data, measured, codes >= 0) if self.norms else (None, [])
         return Application(
-            made, outside, in_training, codes, is_new_site, cautions, inputs, rescaled
+            made, outside, in_training, codes, is_new_site, cautions, inputs, rescaled, *z
         )
 
     def prediction_table(self, applied: Application) -> pd.DataFrame:

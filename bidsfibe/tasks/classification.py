@@ -222,6 +222,11 @@ def find_class(name: Any, classes: Sequence[Any], labels: Mapping[str, str]) -> 
     return next(iter(exact or [one for one in classes if wanted in _keys(one, labels)]), None)
 
 
+def control_class(classes: Sequence[Any], labels: Mapping[str, str]) -> Any:
+    """Return the first class that is named like a control, or None."""
+    return next((one for one in classes if any(map(_CONTROL.search, _keys(one, labels)))), None)
+
+
 def _positive_class(sizes: pd.Series, asked: tuple[Any, ...], labels: Mapping[str, str]) -> Any:
     """Take the class asked for, else the one not named like a control, else the rarer."""
     classes = sizes.index.tolist()
