@@ -1,6 +1,7 @@
 """What a feature is: one measure of one region."""
 
 from dataclasses import dataclass
+from typing import Any
 
 NOT_APPLICABLE = "n/a"
 GLOBAL = "global"
@@ -14,6 +15,8 @@ HEAD_SIZE = "tiv"
 
 FeatureParts = tuple[str, str, str, str]
 """Atlas, hemisphere, region and measure."""
+Families = dict[str, frozenset[Any]]
+"""The names of the features in each kind of measure that is compared with the others."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,6 +64,7 @@ class Settings(Question):
     check: bool = False
 
     target: tuple[str, ...] = ()
+    compare: tuple[str, ...] = ()  # NAME=GLOB
 
     method: tuple[str, ...] = ("fibe", "fvs", "bayes")
     model: tuple[str, ...] = ()

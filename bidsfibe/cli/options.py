@@ -104,6 +104,9 @@ GROUPS = {
         Option("exclude", "GLOB", "Leave out the features that match."),
         Option("clinical", "COLUMN", "Phenotype columns that compete with the brain measures."),
         Option("keep", "COLUMN", "Columns that are always in the model."),
+        Option("compare", "NAME=GLOB",
+               "Families of features, to score alone and by what each adds. A name may repeat. "
+               "Default: grey matter and diffusion, or else the measures."),
     ),
     "Method": (
         Option("method", "METHOD", "Selection methods.", OneOf(tuple(METHODS))),

@@ -41,7 +41,7 @@ class Baseline:
 
     def run(self, cv: CrossValidation, like: Selector) -> Plan[Trial]:
         cv = cv.on(self.change)
-        return cv.run(_lead(like)) if self.is_lead else cv.without_selection(like)
+        return cv.run(lead_model(like)) if self.is_lead else cv.without_selection(like)
 
 
 class PairedScores(NamedTuple):
@@ -55,7 +55,7 @@ class PairedScores(NamedTuple):
         return self.model.gain_over(self.baseline)
 
 
-def _lead(like: Selector) -> Selector:
+def lead_model(like: Selector) -> Selector:
     return Bayes(balance=like.balance, random_state=like.random_state)
 
 
@@ -151,7 +151,7 @@ def add_to(
     data = cv.load()
     as_lead = all(model.is_covered_by_direct_test for made in selections for model in made.models)
     if as_lead:  # A straight line would leave the curve of age to any feature that follows it.
-        selector = _lead(selector)
+        selector = lead_model(selector)
         models = selector.models(data.task)
         selections = [Selection(made.model_features, models) for made in selections]
     both = yield from cv.refit_beside(baseline.change, selector, selections)

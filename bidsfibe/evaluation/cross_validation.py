@@ -37,6 +37,8 @@ class CrossValidation:
     seed: int
     bootstrap: bool = True
     """Without it, only the headline statistic is computed, which is all that a shuffle needs."""
+    statistic_only: bool = False
+    """Resample the headline statistic alone. The resamples are the same, so gains stay paired."""
 
     def pipeline(self, selector: Selector) -> Pipeline:
         return Pipeline(self.load, selector)
@@ -103,6 +105,7 @@ class CrossValidation:
         parts = list(zip(predictions, [len(split.test) for split in self.splits], strict=True))
         tested = [one.only(slice(n)) for one, n in parts]
         held_out = HeldOut.gather(data.task, data.y, [one.test for one in self.splits], tested)
+        held_out = replace(held_out, statistic_only=self.statistic_only)
         if data.site is not None:
             held_out = replace(held_out, site=data.site.codes[held_out.rows])
             if data.task.measured_values(data.y) is not None:

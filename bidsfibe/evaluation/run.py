@@ -26,7 +26,14 @@ from bidsfibe.evaluation.inference.association import (
     share_as_high,
     shuffled_statistics,
 )
-from bidsfibe.evaluation.inference.comparison import Entry, compare, method_entry, model_entries
+from bidsfibe.evaluation.inference.comparison import (
+    Entry,
+    compare,
+    compare_families,
+    method_entry,
+    model_entries,
+    score_by_size,
+)
 from bidsfibe.evaluation.inference.confirmation import (
     add_confirmation,
     run_confirmation,
@@ -41,6 +48,7 @@ from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.evaluation.summaries.brain_age import predict_others
 from bidsfibe.evaluation.summaries.candidates import describe_candidates
 from bidsfibe.evaluation.summaries.target import MethodRun, TargetRun, summarise
+from bidsfibe.features import Families
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.parallel.plan import Plan, each, named
 from bidsfibe.parallel.runner import Runner
@@ -56,6 +64,7 @@ class Analysis(NamedTuple):
     data: AnalysisData
     selectors: list[Selector]
     """One for each method, the same methods for every target of a run."""
+    families: Families
 
 
 class Finding(NamedTuple):
@@ -66,16 +75,16 @@ class Finding(NamedTuple):
 def run_analyses(
     analyses: list[Analysis], resampling: Resampling, runner: Runner, compare_models: bool = False
 ) -> list[Finding]:
-    places = shared_places([data.ids for data, _ in analyses])
-    n_shuffles, tests, plans = count_shuffles([data for data, _ in analyses]), [], []
-    for (data, selectors), own in zip(analyses, places, strict=True):
+    places = shared_places([one.data.ids for one in analyses])
+    n_shuffles, tests, plans = count_shuffles([one.data for one in analyses]), [], []
+    for (data, selectors, families), own in zip(analyses, places, strict=True):
         splits = resampling.splits(data)
         resampling.check_splits(data, splits)
         shared = runner.share(decide_harmonization(data, splits))
         cv = CrossValidation(shared.get, splits, resampling.seed)
         checked = [selector.checked(data.task) for selector in selectors]
         tests.append(partial(shuffled_statistics, cv.load, own, n_shuffles, resampling.seed))
-        plans.append(_run_target(cv, checked, resampling, compare_models))
+        plans.append(_run_target(cv, checked, families, resampling, compare_models))
     shuffled, runs = runner.run("Nested evaluation", [each(tests), each(plans)])
     reruns = _rerun_on_shuffles(runs, places, resampling, runner)
     summaries = list(map(summarise, runs, association_tests(shuffled), reruns))
@@ -145,7 +154,11 @@ def _score_confirmed(run: TargetRun) -> Plan[tuple[Confirmed, PairedScores]]:
 
 
 def _run_target(
-    cv: CrossValidation, selectors: list[Selector], resampling: Resampling, compare_models: bool
+    cv: CrossValidation,
+    selectors: list[Selector],
+    families: Families,
+    resampling: Resampling,
+    compare_models: bool,
 ) -> Plan[TargetRun]:
     data, (like, *_) = cv.load(), selectors
     confirms = any(one.confirms for one in selectors)
@@ -168,6 +181,7 @@ def _run_target(
             for selector, (trial, final) in zip(selectors, completed, strict=True)
         ),
         by_model=model_entries(cv, selectors, trials) if compare_models else None,
+        families=compare_families(cv, families, selectors, trials),
         gain=None if confirms else all_features_gain(cv, like, baselines),
     )
     methods = second.methods
@@ -188,6 +202,7 @@ def _run_target(
         first.site_alone,
         first.confirmation,
         compare(cv, entries, selected),
+        second.families,
     )
 
 
@@ -209,6 +224,7 @@ def _follow_up(
         else None,
         others=predict_others(cv, selector, trial),
         gains=_gains(cv, selector, trial, baselines),
+        by_size=score_by_size(cv, selector, trial),
     )
     return MethodRun(selector, trial, final, **vars(done))
 

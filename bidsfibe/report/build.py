@@ -109,6 +109,8 @@ def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) 
             maps["correlations"] = maker.correlations()
     figures.parts = {part: [one.save(gallery, True) for one in maps[part]] for part in maps}
     figures.parts["comparison"] = [gallery.add(study.comparison_chart(results))]
+    needed = (study.families_chart(results), study.size_chart(results))
+    figures.parts["needed"] = [gallery.add(one) for one in needed if one]
     if maps.get("correlations") == [] and (plot := selection.correlation_chart(results)):
         figures.parts["unplaced"] = [gallery.add(plot)]
     if len(results.confirmed):

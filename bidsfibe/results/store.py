@@ -29,6 +29,7 @@ FEATURE_COLUMNS = ["feature", "source", "atlas", "hemisphere", "region", "measur
 _BESIDE = {
     *("predictions", "candidates", "methods", "comparison", "confirmed", "targets"),
     *("task", "other_baselines"),
+    *("families", "by_size"),
 }
 """The fields that a record's own JSON file does not hold as they are."""
 _IN_METHOD_FILES = ("n_participants", "n_rows", "n_features", "exploratory", "design")
@@ -76,6 +77,8 @@ class MethodResults:
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     """Held out, indexed by the rows' ids. With --train-on, `scored` is 0 for the other rows."""
     candidates: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    by_size: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """Empty unless the method orders its list."""
 
     @property
     def score(self) -> float | None:
@@ -92,6 +95,8 @@ class MethodResults:
     def save_tables(self, folder: Path) -> None:
         files.write_tsv(folder / "selection.tsv", self.selection)
         files.write_tsv(folder / "candidates.tsv", self.candidates)
+        if len(self.by_size):
+            files.write_tsv(folder / "by_size.tsv", self.by_size)
         _write_predictions(folder, self.predictions)
 
     @classmethod
@@ -105,7 +110,14 @@ class MethodResults:
             _read_predictions(folder, task),
             _read_features(folder / "candidates.tsv"),
         )
-        return from_json(cls, added_later | saved, predictions=predictions, candidates=candidates)
+        by_size = _read_if_written(folder / "by_size.tsv", {"size": int})
+        return from_json(
+            cls,
+            added_later | saved,
+            predictions=predictions,
+            candidates=candidates,
+            by_size=by_size,
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -148,6 +160,8 @@ class Results:
     participants: ParticipantTable | None = None
     methods: list[MethodResults] = field(default_factory=list)
     comparison: records.Comparison = field(default_factory=records.Comparison)
+    families: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """Empty where all measures are of one kind."""
     confirmed: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     """`FEATURE_COLUMNS`, direction, certainty, effect, effect_low, effect_high, set, and r."""
 
@@ -205,6 +219,8 @@ class Results:
             method.save_tables(place)
             files.write_json(place / "results.json", self.method_json(method))
         files.write_json(folder / "comparison.json", as_json(self.comparison))
+        if len(self.families):
+            files.write_tsv(folder / "families.tsv", self.families)
         if len(self.confirmed.columns):
             files.write_tsv(folder / "confirmed.tsv", self.confirmed)
         summary = {
@@ -230,6 +246,7 @@ class Results:
                 MethodResults.load(*pair, task) for pair in zip(places, contents, strict=True)
             ],
             comparison=from_json(records.Comparison, _read_json(folder / "comparison.json")),
+            families=_read_if_written(folder / "families.tsv", {"family": str, "n_features": int}),
             confirmed=_read_features(confirmed) if confirmed.is_file() else pd.DataFrame(),
         )
         others = [one for one in _baselines_in(shared) if not results.baseline(one.name)]
@@ -404,6 +421,11 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _read_table(path: Path, text: Iterable[str]) -> pd.DataFrame:
     table = files.read_tsv(path)
     return table.astype(dict.fromkeys(table.columns.difference(list(text)), float))
+
+
+def _read_if_written(path: Path, types: dict[str, type]) -> pd.DataFrame:
+    """The columns without a type are floats."""
+    return _read_table(path, types).astype(types) if path.is_file() else pd.DataFrame()
 
 
 def _read_features(path: Path) -> pd.DataFrame:

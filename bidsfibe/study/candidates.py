@@ -1,22 +1,27 @@
-"""Which features may be chosen."""
+"""Which features may be chosen, and the families that they form."""
 
 import re
 import shlex
 from collections.abc import Sequence
 from fnmatch import translate
 from glob import escape
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bidsfibe.arrays import Bools
 from bidsfibe.atlases import lookup
 from bidsfibe.atlases.columns import CONSORTIA
-from bidsfibe.atlases.names import UNITS, resolve_atlas_name
+from bidsfibe.atlases.names import TRACTS, UNITS, resolve_atlas_name
+from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.regions import ANNOTS, known_atlases, without_resolution, without_rivals
 from bidsfibe.data.conditions import parse_conditions
+from bidsfibe.data.data import AnalysisData, Role
 from bidsfibe.errors import DataError, UsageError, did_you_mean
-from bidsfibe.features import DECLARED, GLOBAL, NOT_APPLICABLE, Feature
+from bidsfibe.features import DECLARED, GLOBAL, NOT_APPLICABLE, Families, Feature
 from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Question, Settings
@@ -31,6 +36,14 @@ _FAVOURITES = re.compile(
 )
 _WILDCARD = re.compile(r"[*?[]")
 _MOST_GLOBS = 8
+_DIFFUSION = re.compile(
+    r"(^|_)(g?fa|[marl]d|[mar]k|mo|l[123]|qa|iso|icvf|isovf|odi?|ndi|fw"
+    r"|dti|dki|msdki|gqi|noddi|mapmri|fullshell)(_|$)"
+)
+_GREY_MATTER = re.compile(r"thickness|area|volume|curv|fold|sulc|gyrification|^gm")
+_WHITE_MATTER_ATLASES = ("wmparc", "bianca", "jhu", "enigmadti")
+_MOST_FAMILIES = 3
+"""Unless the user names more. Each costs two cross-validations of the lead model."""
 
 
 class UnknownColumnsError(DataError):
@@ -136,6 +149,52 @@ def _matching(pattern: str, features: list[Feature]) -> Bools:
     if "*" in pattern and ending in UNITS:
         found &= [one.measure == NOT_APPLICABLE or ending in fold(one.measure) for one in features]
     return found
+
+
+def choose_families(data: AnalysisData, compare: Sequence[str]) -> Families:
+    """Group the imaging candidates as the NAME=GLOB entries say, or else by what they measure."""
+    features = {name: data.describe(name) for name in data.names(Role.IMAGING)}
+    if compare:
+        return _named_families(features, compare)
+    kinds = pd.Series(list(map(_modality, features.values())), dtype=object)
+    if not {"grey matter", "diffusion"} <= set(kinds):
+        kinds = pd.Series(list(map(_measure, features.values())), dtype=object)
+    largest = kinds.value_counts().index
+    if len(largest) > _MOST_FAMILIES:
+        kinds = kinds.where(kinds.isin(largest[: _MOST_FAMILIES - 1]), "other")
+    families = {kind: frozenset(compress(features, kinds == kind)) for kind in kinds.unique()}
+    return families if len(families) > 1 else {}
+
+
+def _modality(feature: Feature) -> str:
+    if feature.atlas == TRACTS or _DIFFUSION.search(feature.measure):
+        return "diffusion"
+    if _GREY_MATTER.search(feature.measure) and feature.atlas not in _WHITE_MATTER_ATLASES:
+        return "grey matter"
+    return _measure(feature)
+
+
+def _measure(feature: Feature) -> str:
+    return "other" if feature.measure == NOT_APPLICABLE else readable_measure(feature.measure)
+
+
+def _named_families(features: dict[Any, Feature], compare: Sequence[str]) -> Families:
+    families: Families = {}
+    for entry in compare:
+        name, _, pattern = (part.strip() for part in str(entry).partition("="))
+        if not name or not pattern:
+            raise UsageError(f"--compare takes NAME=GLOB, such as 'FA=*_fa', and not '{entry}'.")
+        found = frozenset(compress(features, _matching(pattern, list(features.values()))))
+        if not found:
+            hint = did_you_mean(pattern, map(str, list(features)[:5000]))
+            raise UsageError(f"--compare '{entry}' matches no imaging candidate.{hint}")
+        families[name] = families.get(name, frozenset()) | found
+        if len(families[name]) == len(features):
+            raise UsageError(
+                f"In --compare, '{name}' holds every imaging candidate, which leaves none to "
+                "compare it with. Narrow its pattern."
+            )
+    return families
 
 
 def _globs(features: list[Feature], wanted: Bools) -> list[str]:

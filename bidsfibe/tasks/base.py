@@ -384,6 +384,13 @@ class HeldOut:
     """For values: each prediction's site mean, from which R² and correlations are measured."""
     threshold: Floats | None = None
     """Of two classes: the probability above which each prediction is positive."""
+    statistic_only: bool = False
+    """Leave out the other scores, which take most of a bootstrap's time."""
+
+    @property
+    def wanted_scores(self) -> dict[str, Score]:
+        names = [self.task.statistic] if self.statistic_only else self.task.scores
+        return {name: self.task.scores[name] for name in names}
 
     @classmethod
     def gather(
@@ -426,7 +433,7 @@ class HeldOut:
 
     def scores(self, weights: Floats) -> Scores:
         """Score under each row of `weights`, which has one column a prediction."""
-        return {name: self._score(score, weights) for name, score in self.task.scores.items()}
+        return {name: self._score(score, weights) for name, score in self.wanted_scores.items()}
 
     def performance(self) -> dict[str, float]:
         scores = self.scores(np.ones((1, len(self.rows))))
@@ -451,7 +458,7 @@ class HeldOut:
         )
         return {
             name: self._score_outputs(score, certain if score.of_labels else outputs, None)
-            for name, score in self.task.scores.items()
+            for name, score in self.wanted_scores.items()
         }
 
     def _predicted_from(self, outputs: Floats) -> np.ndarray:

@@ -12,7 +12,7 @@ from bidsfibe.errors import DataError, UsageError
 from bidsfibe.notes import note
 from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
-from bidsfibe.study.candidates import DEFAULT_TARGETS
+from bidsfibe.study.candidates import DEFAULT_TARGETS, choose_families
 from bidsfibe.study.columns.declarations import raise_doubts
 from bidsfibe.study.review import find_doubts, stop_on_doubts
 from bidsfibe.study.sources import StudyColumns
@@ -44,6 +44,8 @@ def assemble_targets(study: Study, settings: Settings) -> tuple[list[AnalysisDat
     if not targets:
         targets, notes = _default_targets(source, settings)
     check_positive_class(settings.positive_class, [(one.task, one.class_labels) for one in targets])
+    for one in targets:  # so that --check refuses a wrong pattern too
+        choose_families(one, settings.compare)
     return targets, [*study.notes, *source.notes, *notes]
 
 

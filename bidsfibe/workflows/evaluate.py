@@ -1,6 +1,6 @@
 """The nested evaluation, from Python."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -19,6 +19,7 @@ from bidsfibe.parallel.runner import Runner
 from bidsfibe.saved_model.model import with_models
 from bidsfibe.selection.base import Selector, as_selector
 from bidsfibe.settings import Question, as_tuple
+from bidsfibe.study.candidates import choose_families
 from bidsfibe.study.columns.codes import distant_codes, may_hold_codes, spell_codes
 from bidsfibe.study.sources import FrameColumns
 from bidsfibe.tasks.target import check_positive_class
@@ -39,6 +40,7 @@ def evaluate(
     confounds: Any = None,
     clinical: Sequence[Any] = (),
     include: Sequence[str] = (),
+    compare: Mapping[str, str | Sequence[str]] | Sequence[str] = (),
     where: Any = None,
     train_on: Any = None,
     contrast: Any = None,
@@ -90,6 +92,8 @@ def evaluate(
         The columns of X that no scanner measured. The verdict says whether imaging adds to them.
     include : list of str, optional
         Patterns for the candidates. They can admit a column that names no known region.
+    compare : dict or list of str, optional
+        Families of features, as ``{"FA": "*_fa"}`` or ``["FA=*_fa"]``, for `.families`.
     where : str, list of str or boolean array, optional
         Keep the rows that meet conditions such as ``"age >= 18"``. A condition can name a column
         of X, a level of its index, or any other argument that has a name.
@@ -184,8 +188,11 @@ def evaluate(
         one.set_params(n_jobs=None, random_state=seed).checked(data.task) for one in selectors
     ]
     resampling = Resampling(folds, repeats, holdout, permutations, published_protocol, seed)
+    if isinstance(compare, Mapping):
+        compare = [f"{name}={one}" for name, globs in compare.items() for one in as_tuple(globs)]
+    families = choose_families(data, as_tuple(compare))
     with Runner(n_jobs) as runner:
-        [finding] = run_analyses([Analysis(data, selectors)], resampling, runner)
+        [finding] = run_analyses([Analysis(data, selectors, families)], resampling, runner)
     results, models = with_models(finding)
     by_method = {model.method: model for model in models}
     return Evaluation(results, by_method, data.left_out, results.lead.method)

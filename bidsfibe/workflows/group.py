@@ -24,6 +24,7 @@ from bidsfibe.saved_model.model import TrainedModel, with_models
 from bidsfibe.selection import METHODS
 from bidsfibe.selection.base import Selector
 from bidsfibe.settings import Settings
+from bidsfibe.study.candidates import choose_families
 from bidsfibe.study.joining.measures import COVARIATE
 from bidsfibe.study.load import load_study
 from bidsfibe.study.study import Study
@@ -52,9 +53,12 @@ def run_group(settings: Settings, runner: Runner) -> list[str]:
         targets, notes = assemble_targets(study, settings)
         for one in notes:
             logger.info("%s", one)
-        analyses = [Analysis(data, _selectors(data, settings)) for data in targets]
+        analyses = [
+            Analysis(data, _selectors(data, settings), choose_families(data, settings.compare))
+            for data in targets
+        ]
         for analysis in analyses:
-            _introduce(*analysis)
+            _introduce(analysis.data, analysis.selectors)
         resampling = Resampling(**{f.name: getattr(settings, f.name) for f in fields(Resampling)})
         with open_analysis(settings, runner, joblib.hash(targets, "sha1"), study.inputs):
             save_columns(folder, study, settings)

@@ -30,6 +30,10 @@ class Evaluation:
         Held-out predictions, with the index of X.
     selection, candidates : DataFrame
         The selected features in order, and all candidates.
+    families : DataFrame
+        Each kind of measure's score alone, and what it adds; empty if there is one kind.
+    by_size : DataFrame
+        The held-out score of the first features of FIBE's or FVS's list.
     left_out : Series
         The reason for each row that was left out.
     dropped : dict
@@ -93,6 +97,14 @@ class Evaluation:
     @property
     def confirmed(self) -> pd.DataFrame:
         return self.summary.confirmed
+
+    @property
+    def families(self) -> pd.DataFrame:
+        return self.summary.families
+
+    @property
+    def by_size(self) -> pd.DataFrame:
+        return self._own.by_size
 
     @property
     def dropped(self) -> dict[str, str]:

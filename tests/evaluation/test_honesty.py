@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import GroupKFold, KFold
 
 from bidsfibe import FIBE, FVS, Bayes, Boruta
+from bidsfibe.evaluation.cross_validation import CrossValidation
 from tests.evaluation.helpers import evaluate
 
 
@@ -54,6 +55,30 @@ def test_a_test_fold_cannot_touch_its_own_selection_or_predictions(selector, cla
     same, changed = (run.predictions.drop(columns="observed") for run in (before, after))
     pd.testing.assert_frame_equal(same.loc[rows[1::2]], changed.loc[rows[1::2]], check_exact=True)
     assert not same.drop(rows).equals(changed.drop(rows))
+
+
+@pytest.mark.parametrize("selector", [FIBE(), FVS(model="ridge")], ids=lambda one: one.method)
+def test_a_test_fold_cannot_touch_what_families_and_short_lists_predict(selector, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 8))).add_prefix("x")
+    y = X[["x0", "x1", "x2", "x5"]] @ [1.2, 1.1, 1, 1] + 0.3 * rng.normal(size=80)
+    first_folds, score = [], CrossValidation._score
+
+    def record(cv, predictions):
+        if cv.statistic_only:
+            first_folds.append(predictions[0].outputs[: len(cv.splits[0].test)])
+        return score(cv, predictions)
+
+    monkeypatch.setattr(CrossValidation, "_score", record)
+    design = {"compare": {"a": "x[0-3]"}, "folds": KFold(2)}
+    run = evaluate(selector, X, y, **design)
+    before, first_folds = first_folds, []
+    # On all rows, x7 would now come first.
+    y[:40] = 10 * X["x7"][:40]
+    assert evaluate(selector, X, y, **design).selected[0] == "x7"
+    assert len(before) == 3 + len(run.by_size) - 1 >= 6
+    for same in before:
+        assert any(np.array_equal(same, changed) for changed in first_folds)
 
 
 def test_a_test_folds_head_sizes_cannot_touch_what_its_training_rows_confirm():

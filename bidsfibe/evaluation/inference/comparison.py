@@ -1,18 +1,30 @@
-"""Models and methods side by side, on the same folds."""
+"""Models, methods, families of measures and lengths of a list side by side, on the same folds."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
+from bidsfibe.data.data import AnalysisData, Role
+from bidsfibe.evaluation.baselines import lead_model
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
-from bidsfibe.evaluation.inference.intervals import corrected_t_test, q_values
+from bidsfibe.evaluation.inference.intervals import Scored, corrected_t_test, q_values
+from bidsfibe.features import Families
 from bidsfibe.models.catalogue import Model, resolve_models
 from bidsfibe.parallel.plan import Plan
-from bidsfibe.results.records import ComparedPipeline, Comparison, PairedTest
+from bidsfibe.results.records import ComparedPipeline, Comparison, Interval, PairedTest
 from bidsfibe.selection.base import Selector
+from bidsfibe.selection.search import Selection
+
+_FAMILY_COLUMNS = [
+    *("family", "n_features", "alone", "alone_low", "alone_high"),
+    *("adds", "adds_low", "adds_high"),
+]
+_SIZES = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
 
 
 class Entry(NamedTuple):
@@ -95,3 +107,55 @@ def compare(
         ],
         shared=dict(sorted(shared.items(), key=lambda item: -len(item[1]))),
     )
+
+
+def compare_families(
+    cv: CrossValidation, families: Families, selectors: list[Selector], trials: list[Trial]
+) -> Plan[pd.DataFrame]:
+    """Score the lead model on each family alone, and on all the imaging features but those."""
+    cv, everything = replace(cv, statistic_only=True), frozenset(cv.load().names(Role.IMAGING))
+    lead, scored = lead_model(selectors[0]), {}
+    for selector, trial in zip(selectors, trials, strict=True):
+        if selector.confirms:
+            lead, scored = selector, {everything: trial.scored}
+    needed = (one for own in families.values() for one in (everything, own, everything - own))
+    # Of two families, one alone is the other left out.
+    subsets = [one for one in dict.fromkeys(needed) if one not in scored]
+    done = yield [cv.on(partial(_without, everything - one)).run(lead) for one in subsets]
+    scored |= {one: trial.scored for one, trial in zip(subsets, done, strict=True)}
+    rows = []
+    for name, own in families.items():
+        gain = scored[everything].gain_over(scored[everything - own])
+        rows.append([name, len(own), *_estimate(scored[own]), gain.value, *_ends(gain.interval)])
+    return pd.DataFrame(rows, columns=_FAMILY_COLUMNS)
+
+
+def _without(names: frozenset[Any], data: AnalysisData) -> AnalysisData:
+    dropped = (data.roles == Role.IMAGING) & [name in names for name in data.table.names]
+    return replace(data, roles=np.where(dropped, Role.UNUSED, data.roles))
+
+
+def score_by_size(cv: CrossValidation, selector: Selector, trial: Trial) -> Plan[pd.DataFrame]:
+    """Score the first features of each training set's own list. Only a search orders them."""
+    cv, keep = replace(cv, statistic_only=True), cv.load().keep
+    searches = [made for made in trial.selections if made.histories]
+    longest = max((len(set(made.selected) - set(keep)) for made in searches), default=0)
+    sizes = [size for size in _SIZES if size < longest]
+    done = yield [cv.refit(selector, [_first(k, made, keep) for made in searches]) for k in sizes]
+    rows = [[size, *_estimate(one.scored)] for size, one in zip(sizes, done, strict=True)]
+    if longest:
+        rows.append([longest, *_estimate(trial.scored)])
+    return pd.DataFrame(rows, columns=["size", "score", "low", "high"])
+
+
+def _first(size: int, selection: Selection, keep: tuple[int, ...]) -> Selection:
+    chosen = [feature for feature in selection.selected if feature not in keep]
+    return Selection([*chosen[:size], *keep], selection.models)
+
+
+def _estimate(scored: Scored) -> list[float]:
+    return [scored.statistic, *_ends(scored.intervals()[scored.held_out.task.statistic])]
+
+
+def _ends(interval: Interval) -> list[float]:
+    return interval or [np.nan, np.nan]

@@ -146,7 +146,7 @@ def _learning(
     costs = np.nan_to_num(scores[:, 0] - scores[:, 1:].mean(axis=1))
     return {
         name: max(float(-cost if METRICS[score.metric].is_loss else cost), 0.0)
-        for (name, score), cost in zip(held_out.task.scores.items(), costs, strict=True)
+        for (name, score), cost in zip(held_out.wanted_scores.items(), costs, strict=True)
     }
 
 

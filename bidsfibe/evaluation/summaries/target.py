@@ -46,6 +46,7 @@ class MethodRun:
     published_protocol: records.PublishedScores | None
     others: HeldOut | None
     """The predictions of the rows outside --train-on."""
+    by_size: pd.DataFrame
 
     @property
     def tested_statistic(self) -> float:
@@ -65,6 +66,7 @@ class TargetRun:
     site_alone: records.SiteAlone | None
     confirmation: ConfirmationRun | None
     comparison: records.Comparison
+    families: pd.DataFrame
 
     @property
     def lead(self) -> MethodRun:
@@ -117,6 +119,7 @@ def summarise(
             )
         ],
         comparison=as_saved(run.comparison),
+        families=run.families,
     )
     return as_saved(results)
 
@@ -169,6 +172,7 @@ def _method_results(
         n_inputs=len(final.model_features),
         gap_trend=trend,
         predictions=predictions,
+        by_size=method.by_size,
         candidates=_with_chance_frequency(method.described.candidates, rerun, len(run.cv.splits)),
     )
 

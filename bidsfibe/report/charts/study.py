@@ -1,11 +1,13 @@
 """Charts that compare methods, sites, shuffles or targets."""
 
 from collections.abc import Callable
+from itertools import cycle
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
+from bidsfibe.notes import note
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.charts.base import (
@@ -14,6 +16,7 @@ from bidsfibe.report.charts.base import (
     ChartRow,
     Curve,
     Label,
+    Points,
     RowChart,
     XYChart,
     around,
@@ -37,6 +40,8 @@ from bidsfibe.report.wording import feature_rows, short_outcome
 from bidsfibe.results.store import MethodResults, Results
 
 _MAX_SITES = 60
+_ENOUGH = 0.95
+"""Of the lead method's score above chance."""
 
 
 def comparison_chart(results: Results) -> Plot:
@@ -50,6 +55,66 @@ def comparison_chart(results: Results) -> Plot:
     drawing = RowChart(rows, f"Held-out {task.statistic_label}", task.chance).drawing()
     caption = "Scores on the same folds, with 95% intervals. The vertical line is chance."
     return Plot("comparison", "Methods and models", [drawing], caption)
+
+
+def families_chart(results: Results) -> Plot | None:
+    if results.families.empty:
+        return None
+    rows = []
+    for one in results.families.itertuples():
+        name = wording.shorten(str(one.family), 18)
+        for part, colour, start in (("alone", MUTED, results.task.chance), ("adds", ACCENT, 0)):
+            value, *ends = (getattr(one, part + end) - start for end in ("", "_low", "_high"))
+            interval = ends if np.isfinite(ends).all() else None
+            rows.append(ChartRow(f"{name} {part}", value, interval, colour))
+    drawing = RowChart(rows, f"Gain in held-out {results.task.statistic_label}", 0).drawing()
+    caption = "Alone, over chance; and added to all other measures. With 95% intervals."
+    if set(results.design.clinical) - set(results.design.confounds):
+        caption += " Every model has the clinical columns."
+    return Plot("families", "Which measures matter", [drawing], caption)
+
+
+def size_chart(results: Results) -> Plot | None:
+    """Only a finding has a score for a short list to reach."""
+    colours = dict(zip(results.methods, cycle(SERIES)))
+    methods, lead = [one for one in results.methods if len(one.by_size)], results.lead.score
+    if not (methods and results.verdict.outcome.is_finding and lead and lead > results.task.chance):
+        return None
+    tables = pd.concat([one.by_size for one in methods])
+    sizes = np.unique(tables["size"])
+    chart = XYChart(
+        "How few suffice",
+        " ".join(_how_few(results, one, lead) for one in methods if one.selected),
+        ChartAxis("First features of the list", (-0.4, len(sizes) - 0.6), list(map(str, sizes))),
+        ChartAxis(
+            f"Held-out {results.task.statistic_label}",
+            around(tables[["score", "low", "high"]], lead),
+        ),
+        [Curve([-1, len(sizes)], [lead, lead], MUTED, 0.8, dashed=True)],
+        {one.description.label: colours[one] for one in methods} | {"Lead model": MUTED},
+    )
+    for one in methods:
+        table, colour = one.by_size, colours[one]
+        x, score = np.searchsorted(sizes, table["size"]), table["score"]
+        band = Band(x, table["low"].fillna(score), table["high"].fillna(score), colour, 0.12)
+        chart.items.extend([band, Curve(x, score, colour), Points(x, score, colour)])
+    return chart.as_plot("by_size")
+
+
+def _how_few(results: Results, method: MethodResults, lead: float) -> str:
+    table, chance = method.by_size, results.task.chance
+    length = len(set(method.selected) - set(results.design.covariates))
+    shares = (table["score"] - chance) / (lead - chance)
+    enough = table["size"][(shares >= _ENOUGH) & (table["size"] < length)]
+    return note(
+        "how_few",
+        label=method.description.label,
+        length=length,
+        size=enough.iloc[0] if len(enough) else None,
+        share=_ENOUGH if len(enough) else np.clip(np.nan_to_num(shares.iloc[-1]), 0, 1),
+        is_lead=method is results.lead,
+        chance=chance,
+    )
 
 
 def site_chart(results: Results, method: MethodResults) -> Plot:
