@@ -11,12 +11,12 @@ import pandas as pd
 
 from bidsfibe.arrays import Bools
 from bidsfibe.data import checks, columns, rows
-from bidsfibe.data.change import ChangeDesign, Visits
+from bidsfibe.data.change import FOLLOW_UP, ChangeDesign, Visits, follow_up
 from bidsfibe.data.columns import Columns, as_labels, as_table, read_predictors
-from bidsfibe.data.conditions import conditions_met
+from bidsfibe.data.conditions import blank_cells, conditions_met
 from bidsfibe.data.data import AnalysisData, Role, Sites
 from bidsfibe.data.encoding import EncodedTable, Levels, encode_labels, encode_table
-from bidsfibe.errors import DataError, UsageError
+from bidsfibe.errors import DataError
 from bidsfibe.features import CLINICAL, GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
@@ -90,7 +90,9 @@ def assemble(
             totals = visits.features(change, totals) if like else totals.iloc[:, :0]
             where = pd.concat([where, visits.later_conditions(where, site)], axis=1)
         if change.is_difference and not like:
-            visits.refuse_conditions_on_earlier(pd.concat([where, train_on], axis=1))
+            adapt_on = conditions_met(source, question.adapt_on, "--adapt-on")
+            visits.refuse_conditions_on_earlier(pd.concat([where, train_on, adapt_on], axis=1))
+            _refuse_earlier_in_roles(visits, predictors, labels)
             imaging, predictors, copies = _without_earlier(visits, imaging, predictors)
             dropped |= dict.fromkeys(copies, note("earlier_copy", session=visits.first))
             task = task or asked_task(Question(task="regression"))
@@ -98,13 +100,15 @@ def assemble(
             predictors = _with_earlier(predictors, visits, change.earlier)
     elif change and not question.adapt_on:
         observed = None  # The outcome is still to come.
+    predictors[Role.CONFOUND] += follow_up(change, visits, ids, is_new=like is not None)
 
     reader = likely_task(observed) if observed and not task else task
     outcomes = _outcomes(reader, {"--target": observed} | extra, ids)
     target_label = source.column_labels([str(target)]).get(str(target), str(target))
     words = visits.outcome_words(change, target_label) if visits and change else ""
     tables = {role: as_table(own, ids) for role, own in predictors.items()}
-    gaps = rows.unmet(where)
+    blanks = blank_cells(source, question.where, "--where")
+    gaps = rows.unmet(where, blanks)
     wanted = visits.is_first if visits else np.ones(len(ids), dtype=bool)
     if like:
         gaps |= rows.gaps_in_new_cohort(imaging, tables[Role.CONFOUND], site, groups)
@@ -127,6 +131,14 @@ def assemble(
     contrast = labels.get("contrast")
     demographics = columns.demographics(source)
     used = [str(target), *table.names, *(one.name for one in (*named, *extra.values()))]
+    notes = _notes([observed, *named, *extra.values()], visits, change)
+    if empty := [name for name, marks in blanks.items() if marks[wanted].any()]:
+        notes.append(note("blank_cells", columns=empty))
+    if not like:
+        compared = [visits.earlier if visits else observed, *extra.values(), contrast]
+        notes += rows.unlike_those_kept(
+            source, [*filter(None, compared)], kept, wanted, question.where
+        )
     data = AnalysisData(
         ids=ids[kept],
         target=str(target),
@@ -151,7 +163,7 @@ def assemble(
         features=_descriptions(source, imaging, predictors, like),
         left_out=left_out,
         dropped=dropped,
-        notes=[*_notes([observed, *named, *extra.values()], visits, change), *remarks],
+        notes=[*notes, *remarks],
     )
     if like and groups is None:
         data = checks.with_families_joined(data, np.empty((len(kept), 0)))
@@ -216,7 +228,7 @@ def _predictors(
         Role.CONFOUND: question.confounds,
     }
     if like:
-        needed = [*question.clinical, *like.confounds]
+        needed = [*question.clinical, *(name for name in like.confounds if name != FOLLOW_UP)]
         earlier_name = like.change.earlier if like.change and earlier else None
         if absent := [name for name in needed if name != earlier_name and not source.has(name)]:
             raise DataError(
@@ -373,17 +385,21 @@ def _with_earlier(predictors: Predictors, visits: Visits, name: str) -> Predicto
     }
 
 
+def _refuse_earlier_in_roles(
+    visits: Visits, predictors: Predictors, labels: dict[str, Column]
+) -> None:
+    named = {_OPTIONS[role]: predictors[role] for role in (Role.KEPT, Role.CONFOUND)}
+    options = {"site": "--site", "group": "--groups", "contrast": "--contrast"}
+    visits.refuse_copies_of_earlier(named | {options[role]: [one] for role, one in labels.items()})
+
+
 def _without_earlier(
     visits: Visits, imaging: pd.DataFrame, predictors: Predictors
 ) -> tuple[pd.DataFrame, Predictors, list[Any]]:
     """Drop the candidates that are copies of the target's earlier value, and list them."""
     assert visits.earlier
-    kept, clinical = (as_table(predictors[role], visits.ids) for role in (Role.KEPT, Role.CLINICAL))
-    copies = visits.copies_of_earlier(pd.concat([imaging, kept, clinical], axis=1))
-    if names := [str(name) for name in copies if name in kept]:
-        raise UsageError(
-            f"--keep: {quoted(names)} repeats '{visits.earlier.name}'. Name that column instead."
-        )
+    clinical = as_table(predictors[Role.CLINICAL], visits.ids)
+    copies = visits.copies_of_earlier(pd.concat([imaging, clinical], axis=1))
     others = [one for one in predictors[Role.CLINICAL] if one.name not in copies]
     return (
         imaging.drop(columns=copies, errors="ignore"),
@@ -453,4 +469,8 @@ def _notes(
         notes.append(
             note("changed_features", first=visits.first, last=visits.last, per_year=change.per_year)
         )
+    if visits and change and change.usual_years is not None:
+        notes.append(note("unequal_follow_up", years=change.usual_years))
+    if visits and visits.years is None:
+        notes.append(note("unknown_follow_up"))
     return list(dict.fromkeys(notes))

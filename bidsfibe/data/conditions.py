@@ -20,6 +20,7 @@ _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!="}
 _CONDITION = re.compile(
     r"(.+?)\s*(<=|>=|==|!=|[<>=≤≥≠]|(?<=\s)(?:not\s+)?in(?=\s))\s*(.+)", re.IGNORECASE
 )
+_OR_BLANK = re.compile(r"\s+or\s+blank$", re.IGNORECASE)
 _FEW_PEOPLE = 5
 _QUOTES = "\"'`“”‘’ "  # noqa: RUF001
 
@@ -29,19 +30,21 @@ class Condition:
     column: str
     relation: str
     values: tuple[str, ...]
+    or_blank: bool = False
 
     @property
     def text(self) -> str:
-        return f"{self.column} {self.relation} {','.join(self.values)}"
+        text = f"{self.column} {self.relation} {','.join(self.values)}"
+        return f"{text} or blank" if self.or_blank else text
 
     def holds(self, table: pd.DataFrame) -> Bools:
-        """Mark the rows that meet it. A row without a value meets no condition."""
+        """Mark the rows that meet it. A row without a value does so only by `or_blank`."""
         column = table[self.column]
         if self.relation in _ORDERINGS:
             met = _ORDERINGS[self.relation](self._numbers(column), self._number(self.values[0]))
         else:
             met = self._matches(column) ^ (self.relation in ("!=", "not in"))
-        return np.asarray(met & column.notna().to_numpy())
+        return np.where(column.isna(), self.or_blank, met)
 
     def _matches(self, column: pd.Series) -> Bools:
         labels = as_text(column)
@@ -87,14 +90,16 @@ def parse_conditions(texts: str | Iterable[str]) -> list[Condition]:
 
 
 def _parse(text: str) -> Condition:
-    if not (found := _CONDITION.fullmatch(text.strip())):
+    rest, or_blank = _OR_BLANK.subn("", text.strip())
+    if not (found := _CONDITION.fullmatch(rest)):
         raise UsageError(
             f"'{text}' is not a condition. Write a column, then one of ==, !=, <, <=, >, >=, in "
             'or not in, then a value, all in quotes: "age >= 18" or "site in A,B".'
         )
     relation = " ".join(_SPELLINGS.get(found[2], found[2]).lower().split())
     values = found[3].strip("()[] ").split(",") if relation.endswith("in") else [found[3]]
-    return Condition(found[1].strip(_QUOTES), relation, tuple(v.strip(_QUOTES) for v in values))
+    values = [value.strip(_QUOTES) for value in values]
+    return Condition(found[1].strip(_QUOTES), relation, tuple(values), bool(or_blank))
 
 
 def _is_measure(column: pd.Series) -> bool:
@@ -114,6 +119,12 @@ def conditions_met(source: Columns, texts: Iterable[str], option: str) -> pd.Dat
         text = f"a condition on {condition.column}" if is_private else condition.text
         met[text] = met.get(text, True) & marks
     return pd.DataFrame(met, source.ids, dtype=bool)
+
+
+def blank_cells(source: Columns, texts: Iterable[str], option: str) -> dict[str, Bools]:
+    """Mark, by column, the rows that fail a condition only for want of a value."""
+    names = (one.column for one in parse_conditions(texts) if not one.or_blank)
+    return {name: np.asarray(source.require(name, option).labels.isna()) for name in names}
 
 
 def _may_name_somebody(condition: Condition, table: pd.DataFrame) -> bool:

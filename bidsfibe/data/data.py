@@ -108,6 +108,13 @@ class AnalysisData:
     def n_participants(self) -> int:
         return count_participants(self.ids)
 
+    @property
+    def n_participants_found(self) -> int:
+        """Count everybody, whether analysed, only predicted or left out."""
+        others = [self.others.ids] if self.others else []
+        gone = [self.left_out.index] if len(self.left_out) else []
+        return count_participants(self.ids.append([*others, *gone]))
+
     def __getstate__(self) -> dict[str, Any]:
         # Cached views of the table would pickle as copies.
         return {one.name: getattr(self, one.name) for one in fields(self)}

@@ -150,6 +150,8 @@ class Results:
     """What ridge on all imaging features adds to the clinical columns, where there are any."""
     left_out: dict[str, int]
     """Rows by the reason for leaving them out, in the order that the reasons were applied."""
+    n_participants_found: int | None = None
+    """With those who were left out."""
     dropped: dict[str, str]
     missing: dict[str, float]
     notes: list[str]

@@ -327,7 +327,8 @@ def _cautions(results: Results, verdict: Verdict) -> list[str]:
         and _all_features_predict(results),
         "confounds_leak": any(leaks),
     }
-    return [note(kind) for kind, holds in applies.items() if holds]
+    found: list[str] = [note(kind) for kind, holds in applies.items() if holds]
+    return found + results.statements.get("left_out", [])
 
 
 def _warnings(results: Results, method: MethodResults) -> list[str]:

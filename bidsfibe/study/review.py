@@ -1,5 +1,6 @@
 """Before anything is fitted, collect every doubt about the columns that a run uses."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -16,13 +17,15 @@ from bidsfibe.study.columns.declarations import Doubt, raise_doubts
 from bidsfibe.study.columns.variable import Variable
 from bidsfibe.study.study import Study
 
+_AGE = re.compile(r"(?<![a-z])age(?![a-z])", re.IGNORECASE)
 _MOST_LEVELS = 40
+_LEVELS_PER_BEND = 7  # fewer cannot tell a curve from categories
 _MOST_ROWS = _MOST_COLUMNS = 2000  # that are tested
 
 
 def stop_on_doubts(study: Study, settings: Settings, extra: Iterable[str] = ()) -> None:
     """Stop once, with all the doubts. `extra` names used columns that `settings` does not."""
-    raise_doubts(find_doubts(study, settings, extra))
+    raise_doubts(find_doubts(study, settings, extra), study.column_names())
 
 
 def find_doubts(study: Study, settings: Settings, extra: Iterable[str] = ()) -> list[Doubt]:
@@ -63,7 +66,12 @@ def _read(study: Study, names: Iterable[str], as_labels: bool = False) -> list[V
 
 def _numbered_categories(variable: Variable, values: Floats, candidates: Ints) -> Iterator[Doubt]:
     """Doubt a few whole numbers that the measures follow, but not in their order."""
-    if variable.categorical or variable.declared.type or variable.unit:
+    if (
+        variable.categorical
+        or variable.declared.type
+        or variable.unit
+        or _AGE.search(variable.name)
+    ):
         return
     assert variable.numbers is not None
     rows = np.flatnonzero(~np.isnan(variable.numbers))
@@ -86,7 +94,7 @@ def _numbered_categories(variable: Variable, values: Floats, candidates: Ints) -
 
 
 def _departs_from_trend(codes: Floats, values: Floats) -> bool:
-    """Test each measure's ranks for lack of fit to a trend in the codes (one-way analysis)."""
+    """Test each measure's ranks for lack of fit to a smooth curve in the codes."""
     from scipy.special import fdtrc
 
     levels, level_of, sizes = np.unique(codes, return_inverse=True, return_counts=True)
@@ -99,8 +107,10 @@ def _departs_from_trend(codes: Floats, values: Floats) -> bool:
     sums = np.eye(len(levels))[level_of].T @ centred
     order = pd.Series(codes).rank().to_numpy() - (len(codes) + 1) / 2
     between = (sums**2 / sizes[:, None]).sum(axis=0)
-    trend = (order @ centred) ** 2 / (order @ order)
-    free, residual = len(levels) - 2, len(codes) - len(levels)
+    degree = 1 + len(levels) // _LEVELS_PER_BEND
+    curves = np.linalg.qr(np.vander(order / len(codes), degree + 1))[0]
+    trend = ((curves.T @ centred) ** 2).sum(axis=0)
+    free, residual = len(levels) - 1 - degree, len(codes) - len(levels)
     noise = np.maximum(1 - between, 1e-12) / residual
     p_values = fdtrc(free, residual, np.maximum(between - trend, 0) / free / noise)
     is_large = between - trend - free * noise > trend.max() / 3

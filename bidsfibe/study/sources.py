@@ -13,7 +13,7 @@ import pandas as pd
 
 from bidsfibe.arrays import Floats
 from bidsfibe.atlases.columns import describe_columns, in_current_names, with_volume_unit
-from bidsfibe.data.change import at_session
+from bidsfibe.data.change import at_session, later_waves, wave_column
 from bidsfibe.data.columns import PARTICIPANT, Measures, Unused
 from bidsfibe.data.encoding import checked_frame
 from bidsfibe.errors import DataError, UsageError, did_you_mean
@@ -72,6 +72,16 @@ class StudyColumns(_FeatureFinder):
             chosen, held_back, self.notes = choose_candidates(features, settings)
         for at in (at for name in targets for at in study.columns_of(name)):
             chosen[at], held_back[features[at].name] = False, note("has_role", role="target")
+        self._change = settings.change
+        waves = [name for name in targets if self._waves(name)]
+        self._has_waves = bool(waves)
+        later = {
+            one
+            for name in waves
+            for one in later_waves(self.study.column_names(), name, self._change)
+        }
+        for at in (at for at, one in enumerate(features) if one.name in later):
+            chosen[at], held_back[features[at].name] = False, note("other_wave")
         self.measures = Measures(
             study.measures.values,
             [one.name for one in features],
@@ -136,15 +146,20 @@ class StudyColumns(_FeatureFinder):
         return [*self.study.variable_names(), *self.measures.names]
 
     def has(self, name: str) -> bool:
-        return self.study.read(name) is not None
+        return self.study.read(name) is not None or bool(self._waves(name))
 
     def find(self, name: str, as_labels: bool = False) -> Column | None:
+        if waves := self._waves(name):
+            found = self.find(waves[0], as_labels)
+            return found and replace(found, name=name)
         found = self.study.find(name, as_labels)
         return found and self._placed(found)
 
     def require(self, name: str, option: str) -> Column:
         if name in self.study.ids:
             return column_of(self.study.ids[name])
+        if waves := self._waves(name):
+            return replace(self.require(waves[0], option), name=name)
         return self._placed(self.study.require(name, option))
 
     def column_labels(self, names: Iterable[Any]) -> dict[str, str]:
@@ -166,6 +181,8 @@ class StudyColumns(_FeatureFinder):
         return {name: label for name, label in labels.items() if label}
 
     def sessions(self, asked: Sequence[str]) -> list[str]:
+        if self._has_waves:
+            return list(asked)
         tables = [*chain(*self.study.phenotypes), *self.study.beside_features]
         scans = [*self.study.measures.scans, *(scan for one in tables for scan in one.row_scans)]
         present = {same_session(one.session): one.session for one in scans if one}
@@ -178,6 +195,13 @@ class StudyColumns(_FeatureFinder):
         return [present[same_session(session)] for session in asked]
 
     def at_sessions(self, name: str, people: pd.Index, sessions: list[str]) -> Column | None:
+        if waves := self._waves(name):
+            columns = [self.require(one, "--change") for one in waves]
+            both = (
+                one.as_predictor().set_axis(self.ids).groupby(level=0).first().reindex(people)
+                for one in columns
+            )
+            return replace(column_of(pd.concat(both)), name=name, unit=columns[0].unit)
         scans = [Scan(who, session) for session in sessions for who in people]
         for rank in (*self.study.phenotypes, self.study.beside_features):
             tables = [join_rows(one, scans, ()) for one in rank if not one.fault and one.find(name)]
@@ -185,8 +209,30 @@ class StudyColumns(_FeatureFinder):
                 return found
         return None
 
+    def _waves(self, name: str) -> list[str]:
+        return _wave_columns(self.study, name, self._change)
+
     def _placed(self, column: Column) -> Column:
         return replace(column, positions=tuple(self.study.columns_of(column.name)))
+
+
+def target_name(study: Study, settings: Settings, name: str) -> str:
+    """Spell a target as its table does. With --change, it may have a column for each session."""
+    if _wave_columns(study, name, settings.change):
+        return name
+    if settings.change and study.read(name) is None and not study.unreadable:
+        first, last = (f"{name}_{one}" for one in settings.change)
+        raise UsageError(
+            f"--change needs a column '{name}' with a row for each session, or the two columns "
+            f"'{first}' and '{last}'.{did_you_mean(name, study.variable_names())}"
+        )
+    return study.require(name, "--target").name
+
+
+def _wave_columns(study: Study, name: str, sessions: Sequence[str]) -> list[str]:
+    """Return a variable's column for each session, if it has those and none of its own."""
+    found = [wave_column(study.column_names(), name, one) for one in sessions]
+    return [*filter(None, found)] if found and all(found) and study.read(name) is None else []
 
 
 @dataclass(eq=False)

@@ -124,6 +124,11 @@ class Study:
         hint = did_you_mean(name, [*features, *self.variable_names()])
         raise UsageError(f"{option}: no table has a column '{name}'.{hint}")
 
+    def column_names(self) -> list[str]:
+        """List every column that a glob in --columns could match."""
+        beside = (name for table in self.beside_features for name in table.sheet.names)
+        return [*self.variable_names(), *beside, *(one.name for one in self.measures.features)]
+
     def variable_names(self) -> list[str]:
         """List the columns that are likely outcomes or covariates."""
         names = (name for rank in self.phenotypes for table in rank for name in table.sheet.names)

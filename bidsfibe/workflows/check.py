@@ -15,7 +15,7 @@ from bidsfibe.settings import Settings
 from bidsfibe.study.candidates import DEFAULT_TARGETS, choose_families
 from bidsfibe.study.columns.declarations import raise_doubts
 from bidsfibe.study.review import find_doubts, stop_on_doubts
-from bidsfibe.study.sources import StudyColumns
+from bidsfibe.study.sources import StudyColumns, target_name
 from bidsfibe.study.study import Study, list_columns
 from bidsfibe.tasks.target import check_positive_class
 from bidsfibe.workflows.resume import rename_aside
@@ -38,7 +38,8 @@ def assemble_targets(study: Study, settings: Settings) -> tuple[list[AnalysisDat
     stop_on_doubts(study, settings)
     if settings.event and len(settings.target) != 1:
         raise UsageError("--event needs one --target: the time to the event or the last visit.")
-    names = list(dict.fromkeys(study.require(name, "--target").name for name in settings.target))
+    spelled = (target_name(study, settings, name) for name in settings.target)
+    names = list(dict.fromkeys(spelled))
     source = StudyColumns(study, settings, names)
     targets, notes = [assemble(source, name, settings) for name in names], list[str]()
     if not targets:
@@ -79,7 +80,7 @@ def check_study(folder: Path, study: Study, settings: Settings) -> None:
     """Print the columns by role, write columns.tsv, and refuse whatever a run would refuse."""
     doubts = find_doubts(study, settings)
     try:
-        raise_doubts(doubts)
+        raise_doubts(doubts, study.column_names())
         has_target = settings.target or any(map(study.find, DEFAULT_TARGETS))
         targets, notes = list[AnalysisData](), list(study.notes)
         if has_target and not settings.apply:

@@ -166,7 +166,7 @@ def test_a_measure_of_a_scores_level_does_not_predict_its_change(followed):
 
 
 def test_change_needs_no_later_scan_and_never_reads_one(followed, tmp_path):
-    X, people = followed
+    X, people = followed[0], followed[1].drop(columns="age")
     first = X.query("session_id == 'ses-1'")
     saved = command(tmp_path, first, people, "memory", "--change", "1", "2")
     assert "predict the change in memory from ses-1 to ses-2" in saved.verdict.text

@@ -31,7 +31,11 @@ def test_design_choices_are_told():
         search={"model_ranking": [RankedModel("lasso", 0.4), RankedModel("ridge", 0.5)]},
         **shuffles(199, of_residuals=True),
     )
-    about = {"left_out": {"age < 18": 3, "no outcome": 2}, "missing": {"a": 0.1}}
+    about = {
+        "n_participants_found": 45,
+        "left_out": {"age < 18": 3, "no outcome": 2},
+        "missing": {"a": 0.1},
+    }
     about["notes"] = ["In IQ, -9999 was a code for missing. For missing ones, give --x.", "Odd."]
     about["statements"] = {"missing": ["In IQ, -9999 was a code for missing."]}
     about["dropped_counts"] = {"constant": 2}

@@ -139,6 +139,9 @@ def test_a_model_of_change_is_scored_on_change(given_earlier, tmp_path):
     assert results["performance"]["r2"] > 0.9 and not results["left_out"]
 
     results, ahead = saved(command(tmp_path / "baseline", X[::2], people[::2], *model))
+    # Who has not come back yet is predicted for the usual follow-up.
+    usual = people.assign(age=np.resize([60, followed(0)[1]["age"][1::2].median()], 160))
+    _, table = saved(command(tmp_path / "usual", X, usual, *model, "--change", "bl", "m12"))
     assert ahead["predicted"].tolist() == pytest.approx(table["predicted"].tolist())
     assert results["n_scored"] == 0 and "--change FROM TO" in results["warnings"][0]
 

@@ -41,11 +41,20 @@ def test_a_measure_near_0_may_cross_it_in_two_rows():
     assert doubted(-5, 1.5, 2.5, 3.5, is_measure=True) == "-5"
 
 
-def test_a_score_is_wide_or_has_a_floor_and_a_change_is_neither():
-    peak = [3] * 5
-    assert doubted(-1, *range(12), *peak) == ""
-    assert doubted(-1, *range(13), *peak) == "-1"
-    assert doubted(-1, *range(12), *peak, 0, 0, 0) == "-1"
+def test_a_change_thins_out_across_0_and_a_score_does_not():
+    change = [*range(10), *[3] * 5]
+    assert doubted(-1, *change) == ""
+    assert doubted(-1, *change, 0, 0, 0) == "-1"
+    assert doubted(-1, -1, -1, *change) == "-1"
+    assert doubted(-4, *change) == "-4"
+    assert doubted(-6, -5, -4, -1, *[*range(2, 24)] * 9) == ""
+    assert doubted(-7, -3, -1, *[*range(2, 24)] * 9) == "-7;-3;-1"
+
+
+def test_a_usual_code_just_beyond_the_others_must_pile_up():
+    ages = [*range(60, 85)] * 8
+    assert doubted(*ages, *[88] * 3) == ""
+    assert doubted(*ages, *[88] * 17) == "88"
 
 
 @pytest.mark.parametrize(

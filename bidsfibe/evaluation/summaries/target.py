@@ -101,6 +101,7 @@ def summarise(
         other_baselines=hidden,
         all_features_gain=run.all_features_gain,
         left_out=data.left_out.value_counts(sort=False).to_dict(),
+        n_participants_found=data.n_participants_found,
         dropped={str(name): reason for name, reason in data.dropped.items()},
         missing={str(name): share for name, share in missing.items() if share},
         notes=data.notes,

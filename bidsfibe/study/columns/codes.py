@@ -33,7 +33,8 @@ _REPEATED = 3  # rows with one value
 _DISTANT = 3  # times the range of the other values
 _CLEAR_GAP = 2  # times the usual step between neighbouring values
 _VALUES_PER_CODE = 5  # distinct values, without which a column shows no scale
-_SCORE_POINTS_PER_CODE = 12
+_NEAR = 3  # distinct values, or usual steps between them
+_PILE = 2  # times the rows of any value nearby
 _MOST_MISSING = 0.25  # of the rows
 _LESION_ZEROS = 0.1  # of the rows
 _LESION_RATIO = 2  # of the 90th percentile to the 10th
@@ -51,7 +52,25 @@ class _Tail(NamedTuple):
     """From the inside outwards."""
     others: Floats
     """In the same order, so that the last is next to the tail."""
-    n_rows: int
+    counts: dict[float, int]
+    """The rows of each of the column's values."""
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.counts[value] for value in self.values)
+
+    @property
+    def piles_up(self) -> bool:
+        """Whether one of its values is far commoner than those next to the tail."""
+        nearby = max(self.counts[value] for value in self.others[-_NEAR:])
+        return max(self.counts[value] for value in self.values) > _PILE * nearby
+
+    @property
+    def follows_a_fall(self) -> bool:
+        """Whether the other values already grow rare towards the tail."""
+        rows = [self.counts[value] for value in self.others]
+        density = np.histogram(np.abs(self.others - self.edge), min(10, len(rows)), weights=rows)[0]
+        return bool(density[0] <= density.max() / 2)
 
     @property
     def edge(self) -> float:
@@ -165,32 +184,29 @@ def _are_codes(
     inner: Floats, outer: list[float], counts: dict[float, int], is_measure: bool
 ) -> bool:
     """Judge the values beyond `inner`. Both are in order, from the inside outwards."""
-    tail = _Tail(outer, inner, n_rows=sum(counts[code] for code in outer))
+    tail = _Tail(outer, inner, counts)
     if _SMALL_NEGATIVE.issuperset(outer) and inner.min() >= 0:
-        return _are_negative_codes(tail, counts, is_measure)
+        return _are_negative_codes(tail, is_measure)
     if not _CODE_LIKE.issuperset(outer):
         return _are_repeated_outliers(tail, sum(counts.values()))
     return _are_codes_in_measure(tail) if is_measure else _are_codes_in_variable(tail)
 
 
-def _are_negative_codes(tail: _Tail, counts: dict[float, int], is_measure: bool) -> bool:
+def _are_negative_codes(tail: _Tail, is_measure: bool) -> bool:
     """Judge -1 to -9 in a column that has no other negative value."""
     # A column that starts above 0 needs less of a gap, since it also skips 0.
     has_gap = tail.gap > (tail.step if tail.edge > 0 else _CLEAR_GAP * tail.step)
     if is_measure:
         # A measure that comes close to 0 may cross it in a row or two.
         return has_gap and (tail.n_rows >= _REPEATED or tail.edge > tail.step)
-    return has_gap or _is_score(tail, counts)
+    return (has_gap or tail.has_scale) and not _thins_out(tail)
 
 
-def _is_score(tail: _Tail, counts: dict[float, int]) -> bool:
-    """Tell a score, which cannot be negative, from a change, whose small negatives are true.
-
-    A score spans a wide range, or many rows have its lowest value.
-    """
-    is_wide = tail.spread >= _SCORE_POINTS_PER_CODE * len(tail.values)
-    has_floor = counts[tail.edge] > max(counts.values()) / 2
-    return tail.has_scale and (is_wide or has_floor)
+def _thins_out(tail: _Tail) -> bool:
+    """Tell a change, which grows rare across 0, from a score, which stops there or above."""
+    widest = np.abs(np.diff([tail.edge, *tail.values])).max()
+    is_joined = widest <= max(_NEAR * tail.step, tail.spread / 10)
+    return is_joined and not tail.piles_up and (len(tail.values) >= _NEAR or tail.follows_a_fall)
 
 
 def _are_repeated_outliers(tail: _Tail, n_rows: int) -> bool:
@@ -208,9 +224,11 @@ def _are_codes_in_measure(tail: _Tail) -> bool:
 
 
 def _are_codes_in_variable(tail: _Tail) -> bool:
-    """In an outcome or covariate, a usual code must repeat, or lie half the range away."""
-    is_repeated = tail.n_rows >= _REPEATED and len(tail.values) == 1
-    return tail.gap > _CLEAR_GAP * tail.step and (is_repeated or tail.gap > tail.spread / 2)
+    """In an outcome or covariate, the more often a usual code occurs, the closer it may lie."""
+    least_gap = tail.spread / 2
+    if tail.n_rows >= _REPEATED and len(tail.values) == 1:
+        least_gap = 0 if tail.piles_up else tail.spread / 5
+    return tail.gap > max(_CLEAR_GAP * tail.step, least_gap)
 
 
 def _is_never_zero(feature: Feature) -> bool:

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from fnmatch import translate
@@ -12,7 +13,7 @@ from typing import Any
 from bidsfibe.errors import DataError, MissingInputError, UsageError, did_you_mean
 from bidsfibe.features import NOT_APPLICABLE, Feature
 from bidsfibe.files import from_cell, read_json
-from bidsfibe.phrases import counted
+from bidsfibe.phrases import counted, quoted
 from bidsfibe.settings import Settings
 from bidsfibe.study.consortia.columns import usual_codes
 from bidsfibe.tables.cells import SEPARATOR, Sheet, fold, is_missing, means_no_answer, unit_spelling
@@ -29,6 +30,7 @@ _CHOICES = {
     "role": ("id", "session", "family", "feature", "covariate", "ignore"),
     "type": ("number", "category"),
 }
+_FEW_COLUMNS = 3
 FORMAT_VERSION = 1
 _OUR_KEY = "bidsfibe"  # in the sidecar of a saved study table
 
@@ -249,8 +251,11 @@ class UnsettledError(DataError):
     """A column that the run uses can be read in two ways."""
 
 
-def raise_doubts(doubts: Iterable[Doubt]) -> None:
-    """Stop with all the doubts, if there are any, and a --columns file that settles them."""
+def raise_doubts(doubts: Iterable[Doubt], columns: Collection[str] = ()) -> None:
+    """Stop with all the doubts, if there are any, and a --columns file that settles them.
+
+    Given all the study's `columns`, a glob stands for many that are settled alike.
+    """
     if not (doubts := list(dict.fromkeys(doubts))):
         return
     rows: dict[str, dict[str, str]] = {}
@@ -261,13 +266,44 @@ def raise_doubts(doubts: Iterable[Doubt]) -> None:
         row[doubt.field] = ";".join(dict.fromkeys([*earlier, *doubt.proposal.split(";")]))
     fields = [field for field in HEADER if any(field in row for row in rows.values())]
     lines = [["column", *fields]]
-    lines += [[name, *(row.get(f, NOT_APPLICABLE) for f in fields)] for name, row in rows.items()]
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, row in rows.items():
+        alike.setdefault(tuple(row.get(f, NOT_APPLICABLE) for f in fields), []).append(name)
+    lines += [[one, *cells] for cells, names in alike.items() for one in _globbed(names, columns)]
     raise UnsettledError(
         f"{counted(len(rows), 'column')} can be read in two ways, which would change the result.\n"
-        + "".join(f"- {doubt.question}\n" for doubt in doubts)
+        + "".join(f"- {question}\n" for question in _questions(doubts))
         + "Save these lines as a file, correct any that is wrong, and add --columns FILE:\n\n"
         + "\n".join("\t".join(map(_quoted_if_needed, line)) for line in lines)
     )
+
+
+def _questions(doubts: list[Doubt]) -> Iterator[str]:
+    """Ask once about the many columns that have one cause."""
+    by_answer: dict[tuple[str, str], list[Doubt]] = {}
+    for doubt in doubts:
+        by_answer.setdefault((doubt.field, doubt.proposal), []).append(doubt)
+    for first, *others in by_answer.values():
+        if len(others) < _FEW_COLUMNS:
+            yield from (one.question for one in (first, *others))
+        else:
+            names = quoted([one.column for one in others], _FEW_COLUMNS)
+            yield f"{first.question} The same goes for {names}."
+
+
+def _globbed(names: list[str], columns: Collection[str]) -> list[str]:
+    """Replace names by globs on their first or last word, where those match no other column."""
+    if len(names) <= _FEW_COLUMNS or not columns:
+        return names
+    others = set(map(fold, columns)).difference(map(fold, names))
+    globs: list[str] = []
+    for word, shape in ((r"^[^\W\d_]+[_. -]?", "{}*"), (r"[_. -][^\W\d_]+$", "*{}")):
+        words = Counter(found[0] for name in names if (found := re.search(word, name)))
+        for glob in (shape.format(one) for one, count in words.items() if count > _FEW_COLUMNS):
+            if not any(map((pattern := _glob(glob)).match, others)):
+                globs.append(glob)
+                names = [name for name in names if not pattern.match(fold(name))]
+    return [*globs, *names]
 
 
 def _quoted_if_needed(cell: str) -> str:

@@ -1,15 +1,26 @@
 """Find a table's columns of participant ids and sessions."""
 
+import logging
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from bidsfibe.atlases.columns import describe_column
 from bidsfibe.errors import DataError, UsageError
+from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.phrases import quoted
 from bidsfibe.study.columns.declarations import Declarations, Doubt
-from bidsfibe.study.joining.ids import Scan, loose_key, one_spelling, parse_scan, squeezed
+from bidsfibe.study.joining.ids import (
+    Scan,
+    loose_key,
+    one_spelling,
+    parse_scan,
+    same_session,
+    squeezed,
+)
 from bidsfibe.tables.cells import ID_NAME, PERSON_NAME, SEPARATOR, Sheet
 from bidsfibe.tables.layout import without_summaries
+
+logger = logging.getLogger(__name__)
 
 # In order of preference. ADNI's VISCODE2 is its VISCODE, made the same in all its phases.
 _SESSION_NAMES = (
@@ -40,11 +51,53 @@ def read_scans(sheet: Sheet, id_column: int, session: int | None) -> list[Scan |
     return one_spelling(map(parse_scan, ids, sheet.text(session)))
 
 
-def session_column(sheet: Sheet, declarations: Declarations) -> int | None:
-    columns = declarations.with_role("session", sheet)
-    for pattern in _SESSION_NAMES:
-        columns = columns or named_like(pattern, sheet, declarations, (None,))
-    return next(iter(columns), None)
+def session_column(
+    sheet: Sheet,
+    declarations: Declarations,
+    id_column: int | None = None,
+    scans: Sequence[Scan] = (),
+) -> int | None:
+    """Find the sessions. A likely name must also part somebody's rows, or agree with `scans`."""
+    standard, likely = (named_like(one, sheet, declarations, (None,)) for one in _SESSION_NAMES)
+    if certain := declarations.with_role("session", sheet) or standard:
+        return certain[0]
+    if not likely:
+        return None
+    if id_column is None:
+        id_column = (declarations.with_role("id", sheet) or [_person_column(sheet, declarations)])[
+            0
+        ]
+    rows = {}
+    for column in likely:
+        found = filter(None, read_scans(sheet, id_column, column))
+        rows[column] = {scan for scan in found if scan.session != NOT_APPLICABLE}
+    repeats = {c: len(found) - len({who for who, _ in found}) for c, found in rows.items()}
+    if any(repeats.values()):
+        return max(likely, key=repeats.__getitem__)
+    return next((c for c in likely if _are_sessions(sheet, c, rows[c], scans)), None)
+
+
+def _are_sessions(sheet: Sheet, column: int, rows: set[Scan], scans: Sequence[Scan]) -> bool:
+    """Judge a column with one value a person, which could be a trait such as social status."""
+    labels = {scan.session for scan in rows}
+    if len(labels) < 2 or any(text.startswith("ses-") for text in sheet.text(column)):
+        return True
+    scanned = {(loose_key(who), same_session(at)) for who, at in scans if at != NOT_APPLICABLE}
+    people = {who for who, _ in scanned}
+    theirs = [(loose_key(who), same_session(at)) for who, at in rows if loose_key(who) in people]
+    if not theirs:  # Nothing to compare with, and only this name has a second meaning.
+        return sheet.names[column].lower() != "ses"
+    # Words such as m12 that some scans share are visits, whereas any two scales share 1 and 2.
+    if any(one in scanned and not one[1].isdecimal() for one in theirs):
+        return True
+    if not (agrees := _mostly([one in scanned for one in theirs])):
+        logger.warning(
+            "In %s, '%s' has one value a participant, and not that of their scans, so it is taken "
+            "for no session. If it is one, name it with --session-column.",
+            sheet.origin,
+            sheet.names[column],
+        )
+    return agrees
 
 
 def named_like(

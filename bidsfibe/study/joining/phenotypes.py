@@ -72,7 +72,7 @@ def join(
     participants = dict.fromkeys(scan.participant for scan in scans)
     try:
         id_column = id_columns.matching_id_column(sheet, declarations, participants)
-        session = id_columns.session_column(sheet, declarations)
+        session = id_columns.session_column(sheet, declarations, id_column, scans)
         theirs = id_columns.read_scans(sheet, id_column, session)
         doubts = id_columns.rival_ids(sheet, id_column, declarations, loose_key)
         table = Phenotypes(sheet, declarations, id_column, session, theirs, doubts)
