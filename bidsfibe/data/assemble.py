@@ -11,7 +11,7 @@ import pandas as pd
 
 from bidsfibe.arrays import Bools
 from bidsfibe.data import checks, columns, rows
-from bidsfibe.data.change import FOLLOW_UP, ChangeDesign, Visits, follow_up
+from bidsfibe.data.change import ChangeDesign, Visits, follow_up, given_confounds
 from bidsfibe.data.columns import Columns, as_labels, as_table, read_predictors
 from bidsfibe.data.conditions import blank_cells, conditions_met
 from bidsfibe.data.data import AnalysisData, Role, Sites
@@ -228,7 +228,7 @@ def _predictors(
         Role.CONFOUND: question.confounds,
     }
     if like:
-        needed = [*question.clinical, *(name for name in like.confounds if name != FOLLOW_UP)]
+        needed = [*question.clinical, *given_confounds(like.confounds)]
         earlier_name = like.change.earlier if like.change and earlier else None
         if absent := [name for name in needed if name != earlier_name and not source.has(name)]:
             raise DataError(

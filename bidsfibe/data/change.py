@@ -253,6 +253,11 @@ def later_waves(names: list[str], target: str, sessions: Iterable[str]) -> set[s
     return found
 
 
+def given_confounds(names: Iterable[str]) -> list[str]:
+    """List a model's confounds that are columns. The follow-up comes from the sessions."""
+    return [name for name in names if name != FOLLOW_UP]
+
+
 def follow_up(
     design: ChangeDesign | None, visits: Visits | None, ids: pd.Index, is_new: bool
 ) -> list[Column]:

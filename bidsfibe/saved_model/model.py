@@ -11,7 +11,7 @@ import pandas as pd
 from bidsfibe import files
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.assemble import assemble, is_clinical
-from bidsfibe.data.change import FOLLOW_UP, ChangeDesign
+from bidsfibe.data.change import ChangeDesign, given_confounds
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.data.encoding import (
     Levels,
@@ -193,11 +193,6 @@ class TrainedModel:
         names = [*(prints.columns if prints else ()), *(sketch.columns if sketch else ())]
         return list(dict.fromkeys(names))
 
-    @property
-    def _given_confounds(self) -> list[str]:
-        """The follow-up of a model of change is no column, but comes from the sessions."""
-        return [name for name in self.confounds if name != FOLLOW_UP]
-
     def question(self, asked: Question) -> Question:
         """Add the model's own columns to what is asked of a new cohort."""
         others = [name for name in asked.confounds if fold(name) not in map(fold, self.confounds)]
@@ -206,7 +201,7 @@ class TrainedModel:
             asked,
             keep=(),
             clinical=tuple(clinical),
-            confounds=(*self._given_confounds, *others),
+            confounds=(*given_confounds(self.confounds), *others),
             site=self.site if asked.site is None else asked.site,
             change_of=self.change.change_of if self.change else asked.change_of,
         )
@@ -254,9 +249,9 @@ class TrainedModel:
             :, ~table.columns.duplicated() | table.columns.isin([one.name for one in self.features])
         ]
         known = aligned_confounds(confounds, X)
-        if absent := [name for name in self._given_confounds if name not in known]:
+        if absent := [name for name in given_confounds(self.confounds) if name not in known]:
             raise DataError(f"The model needs these confounds: {', '.join(absent)}.")
-        given = {"--confounds": [known[name] for name in self._given_confounds]}
+        given = {"--confounds": [known[name] for name in given_confounds(self.confounds)]}
         question, target = self.question(Question()), None
         if site is not None:
             given["--site"] = [aligned_column(site, X, "site").rename("site")]

@@ -33,7 +33,6 @@ def cohort(
         features=wanted,
         levels=levels,
         confounds=list(confounds),
-        _given_confounds=list(confounds),
         sites=levels.get(site, []),
         site=site,
         change=None,

@@ -180,6 +180,22 @@ def test_change_needs_no_later_scan_and_never_reads_one(followed, tmp_path):
         assert run.performance == pytest.approx(saved.methods[0].performance)
 
 
+def test_who_came_back_later_does_not_predict_decline(followed):
+    X, people = followed
+    years = np.resize([0, 1], len(X)) * (X["roi0"] + 4)
+    memory = people["rate"].sample(frac=1, random_state=0).to_numpy() - 1.5 * years
+    run = evaluate(
+        QUICK, X.assign(age=60 + years + people["rate"]), memory.rename("memory"), change=(1, 2)
+    )
+    assert not run.verdict["predicts"]
+    assert np.isfinite(run.model.predict(X.xs("ses-1", level=1))).all()
+
+
+def test_the_methods_count_scans_and_people_apart(followed, tmp_path):
+    command(tmp_path, *followed, "score", "--where", "session_id == ses-1")
+    assert "300 scans of 150 participants" in (tmp_path / "out/group/main/methods.md").read_text()
+
+
 def test_features_become_change_per_year(followed, tmp_path):
     saved = command(tmp_path, *followed, "rate", "--change", "1", "2", "--change-of", "features")
     assert saved.methods[0].score > 0.9

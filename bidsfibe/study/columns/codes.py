@@ -69,6 +69,8 @@ class _Tail(NamedTuple):
     def follows_a_fall(self) -> bool:
         """Whether the other values already grow rare towards the tail."""
         rows = [self.counts[value] for value in self.others]
+        if self.n_rows < rows[-1] < max(rows[-_NEAR:]):
+            return True
         density = np.histogram(np.abs(self.others - self.edge), min(10, len(rows)), weights=rows)[0]
         return bool(density[0] <= density.max() / 2)
 
