@@ -188,7 +188,7 @@ def test_who_came_back_later_does_not_predict_decline(followed):
         QUICK, X.assign(age=60 + years + people["rate"]), memory.rename("memory"), change=(1, 2)
     )
     assert not run.verdict["predicts"]
-    assert np.isfinite(run.model.predict(X.xs("ses-1", level=1))).all()
+    assert np.isfinite(run.model.predict(X.xs("ses-1", level=1))["predicted"]).all()
 
 
 def test_the_methods_count_scans_and_people_apart(followed, tmp_path):
