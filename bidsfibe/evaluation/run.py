@@ -46,7 +46,7 @@ from bidsfibe.evaluation.inference.shuffles import Places, Shuffler, shared_plac
 from bidsfibe.evaluation.preprocessing.sites import decide_harmonization
 from bidsfibe.evaluation.splits import AUTO, Resampling
 from bidsfibe.evaluation.summaries.brain_age import predict_others
-from bidsfibe.evaluation.summaries.candidates import describe_candidates
+from bidsfibe.evaluation.summaries.candidates import describe_candidates, describe_effects
 from bidsfibe.evaluation.summaries.target import MethodRun, TargetRun, summarise
 from bidsfibe.features import Families
 from bidsfibe.models.catalogue import resolve_models
@@ -77,6 +77,7 @@ def run_analyses(
 ) -> list[Finding]:
     places = shared_places([one.data.ids for one in analyses])
     n_shuffles, tests, plans = count_shuffles([one.data for one in analyses]), [], []
+    tables = []
     for (data, selectors, families), own in zip(analyses, places, strict=True):
         splits = resampling.splits(data)
         resampling.check_splits(data, splits)
@@ -84,10 +85,14 @@ def run_analyses(
         cv = CrossValidation(shared.get, splits, resampling.seed)
         checked = [selector.checked(data.task) for selector in selectors]
         tests.append(partial(shuffled_statistics, cv.load, own, n_shuffles, resampling.seed))
+        tables.append(partial(describe_effects, cv.load, own, n_shuffles, resampling.seed))
         plans.append(_run_target(cv, checked, families, resampling, compare_models))
-    shuffled, runs = runner.run("Nested evaluation", [each(tests), each(plans)])
+    shuffled, effects, runs = runner.run(
+        "Nested evaluation", [each(tests), each(tables), each(plans)]
+    )
     reruns = _rerun_on_shuffles(runs, places, resampling, runner)
     summaries = list(map(summarise, runs, association_tests(shuffled), reruns))
+    summaries = [replace(one, effects=table) for one, table in zip(summaries, effects, strict=True)]
     judged = _judge_beside_other_columns(summaries, runs, shuffled, runner)
 
     # Nothing is confirmed without a finding.

@@ -89,12 +89,13 @@ class RiskSets(NamedTuple):
         """Sum for each row, in `order`, the steps of the events at which it was at risk."""
 
         def beyond(ends: Ints, amounts: Floats, size: int) -> Floats:
-            return np.cumsum(np.bincount(ends, amounts, size + 1)[:0:-1], dtype=float)[::-1]
+            last = np.cumulative_sum(amounts[..., ::-1], axis=-1, include_initial=True)
+            return last[..., len(ends) - np.bincount(ends, minlength=size)[:size].cumsum()]
 
         n = len(self.order)
         sums = beyond(self.start, steps * (1 - self.share), n)
         sums += beyond(self.stop, steps * self.share, n)
-        sums[self.late] -= beyond(self.waiting, steps, len(self.late))
+        sums[..., self.late] -= beyond(self.waiting, steps, len(self.late))
         return np.maximum(sums, 0)
 
     def loss(self, risk: Floats) -> Floats:

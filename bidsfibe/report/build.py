@@ -13,7 +13,7 @@ from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plot
 from bidsfibe.report.gallery import FIGURES, Gallery, Picture, update_index
 from bidsfibe.report.maps.draw import MapMaker
 from bidsfibe.report.methods import checklist, describe_methods
-from bidsfibe.report.summary import gaps_of, is_spread_thinly
+from bidsfibe.report.summary import differing, gaps_of
 from bidsfibe.report.templating import MANY_TARGETS, render
 from bidsfibe.report.viewer import InteractiveView, documents, interactive_views
 from bidsfibe.results.store import MethodResults, Results, StudyResults
@@ -102,17 +102,15 @@ def report_page(study: StudyResults, figures: dict[tuple[str, str], Figures], na
 def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) -> Figures:
     """Draw the first maps, and what is common to the target's methods."""
     maker, figures = MapMaker(results, settings), Figures()
-    maps = {}
+    maps = {"differences": maker.differences()}
     if results.verdict.outcome.is_finding:
         maps["confirmed"] = maker.confirmed()
-        if is_spread_thinly(results):
-            maps["correlations"] = maker.correlations()
     figures.parts = {part: [one.save(gallery, True) for one in maps[part]] for part in maps}
     figures.parts["comparison"] = [gallery.add(study.comparison_chart(results))]
     needed = (study.families_chart(results), study.size_chart(results))
     figures.parts["needed"] = [gallery.add(one) for one in needed if one]
-    if maps.get("correlations") == [] and (plot := selection.correlation_chart(results)):
-        figures.parts["unplaced"] = [gallery.add(plot)]
+    if len(differing(results)) and not maps["differences"]:
+        figures.parts["unplaced"] = [gallery.add(selection.difference_chart(results))]
     if len(results.confirmed):
         figures.parts["effects"] = [gallery.add(selection.confirmed_chart(results))]
     if gallery.report_folder and (first := next((part for part in maps if maps[part]), None)):

@@ -10,6 +10,8 @@ from bidsfibe.report import wording
 from bidsfibe.report.drawing import Drawing, Outline, Shape, ShapeLayer
 
 UNMARKED, LOWER, HIGHER, UNSIGNED = "#f1f2f4", "#1257a6", "#c22f14", "#522494"
+GIVEN_OTHERS = ("Negative, given the others", "Positive, given the others")
+"""The signs of a confirmed effect, which do not say whether the region is lower or higher."""
 KEY_WIDTH = 3.2
 _STEPS = 32
 # From faint to strong. Blue and orange-red stay apart in every common colour blindness.
@@ -20,10 +22,9 @@ _RAMPS = {
     "muted": ["#d3d6da", "#a9aeb5", "#7d848d"],
 }
 _COLOURS = {
-    (name, fades): list(map(to_hex, ramp(np.linspace(0, 1, _STEPS + 1))))
+    name: list(map(to_hex, ramp(np.linspace(0, 1, _STEPS + 1))))
     for name, colours in _RAMPS.items()
-    for fades in (False, True)
-    for ramp in [LinearSegmentedColormap.from_list(name, [UNMARKED] * fades + colours)]
+    for ramp in [LinearSegmentedColormap.from_list(name, colours)]
 }
 
 
@@ -42,13 +43,11 @@ class ColourScale:
     spell: Callable[[float], str] = wording.number
     muted: bool = False
     """Grey, for selections that do not predict."""
-    fades: bool = False
-    """Whether 0 has no colour, as suits maps in which every region has a value."""
 
     def colour(self, value: float, signed: bool = True) -> str:
         ramp = ("lower" if value < 0 else "higher") if signed and self.directions else "unsigned"
         step = round(_STEPS * min(abs(value) / self.limit, 1))
-        return _COLOURS["muted" if self.muted else ramp, self.fades][step]
+        return _COLOURS["muted" if self.muted else ramp][step]
 
     @property
     def ramps(self) -> list[tuple[str, list[str]]]:

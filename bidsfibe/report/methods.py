@@ -59,7 +59,6 @@ def describe_methods(study: StudyResults) -> MethodsText:
         return description.paragraph or fill(text["undescribed"], label=description.label)
 
     by_target = partial(_by_target, study, cite=cite, describe=describe)
-    has_correlations = any(one.lead.candidates["q"].notna().any() for one in study.targets)
     paragraphs = [
         fill(text["data"], study=study, cite=cite, candidates=_candidates_by_atlas(study)),
         by_target(text["exclusions"]),
@@ -67,7 +66,7 @@ def describe_methods(study: StudyResults) -> MethodsText:
         *(by_target(text["method"], name=one.method) for one in study.targets[0].methods),
         fill(text["chosen_models"], chosen=_chosen_models(study)),
         *(by_target(text[part]) for part in ("gap", "baselines", "test", "confirmation")),
-        fill(text["features"], study=study, cite=cite, has_correlations=has_correlations),
+        fill(text["features"], study=study, cite=cite),
     ]
     return MethodsText(list(filter(None, paragraphs)), sorted(references))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
@@ -11,6 +12,7 @@ from bidsfibe.phrases import listed
 from bidsfibe.report import wording
 from bidsfibe.results.records import Contrast, Interval, ParticipantTable, ScoreSet
 from bidsfibe.results.store import MethodResults, Results
+from bidsfibe.results.verdict import LEVEL
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
 
@@ -75,10 +77,27 @@ def is_spread_thinly(results: Results) -> bool:
     return results.confirmed.empty or (share is not None and share < 0.5)
 
 
-def n_regional_measures(results: Results) -> int:
-    table = results.lead.candidates
+def differing(results: Results) -> pd.DataFrame:
+    """Return the effects to colour, strongest first. `signed` is 0 where there is no effect."""
+    if results.effects.empty or results.verdict.explained_by:
+        return pd.DataFrame(columns=["feature", "atlas", "region", "measure", "signed"])
+    table = results.effects[results.effects["q"] <= LEVEL]
+    signed = np.log(table["effect"]) if results.task.family == "survival" else table["effect"]
+    return table.assign(signed=signed).sort_values("signed", key=abs, ascending=False)
+
+
+def own_directions(results: Results) -> dict[str, float]:
+    """Return the sign of each feature that is clearly lower or higher, taken alone."""
+    if results.effects.empty:
+        table = results.lead.candidates.dropna(subset="direction")
+        return dict(zip(table["feature"].astype(str), table["direction"], strict=True))
+    table = differing(results)
+    return dict(zip(table["feature"].astype(str), np.sign(table["signed"]), strict=True))
+
+
+def n_regional_measures(table: pd.DataFrame) -> int:
     regional = (table["region"] != NOT_APPLICABLE) & ~table["atlas"].isin([GLOBAL, NOT_APPLICABLE])
-    return len(table.loc[regional & table["r"].notna(), ["atlas", "measure"]].drop_duplicates())
+    return len(table.loc[regional, ["atlas", "measure"]].drop_duplicates())
 
 
 def also_selected_by(results: Results, method: MethodResults, feature: str) -> str:

@@ -20,7 +20,7 @@ MANY_TARGETS = 4
 """From this many, the first screen is a table with an overview, and not a card for each."""
 MAX_ROWS = 200
 """Longer lists end with a pointer to the file that has them whole."""
-MOST_CORRELATION_MAPS = 6
+MOST_EFFECT_MAPS = 6
 
 
 def render(template: str, pictures: list[Picture], **content: object) -> str:
@@ -100,6 +100,6 @@ def _environment(html: bool) -> Environment:
             "short_hash": short_hash,
             "MANY_TARGETS": MANY_TARGETS,
             "MAX_ROWS": MAX_ROWS,
-            "MOST_CORRELATION_MAPS": MOST_CORRELATION_MAPS,
+            "MOST_EFFECT_MAPS": MOST_EFFECT_MAPS,
         }
     return environment

@@ -48,7 +48,7 @@ def interactive_views(picture: Picture, brain_map: BrainMap) -> list[Interactive
     if isinstance(layout, Cortex):
         for side in ("left", "right"):
             if (values := layout.vertex_values(panel, side[0].upper())).any():
-                first, *rest = _surface_document(side, bool(scale.directions), scale.fades)
+                first, *rest = _surface_document(side, bool(scale.directions))
                 data = _as_gifti(values / scale.limit)
                 pieces[side] = [*first.partition("<script "), *(p for r in rest for p in (data, r))]
     elif panel.marks and isinstance(layout, Subcortex | Slices):
@@ -69,13 +69,13 @@ def documents(views: list[InteractiveView]) -> dict[str, object]:
 
 
 @cache
-def _surface_document(side: str, signed: bool, fades: bool) -> list[str]:
+def _surface_document(side: str, signed: bool) -> list[str]:
     """Return nilearn's view of a hemisphere, cut where the values go: nothing else differs."""
     from nilearn import datasets, plotting, surface
 
     mesh = surface.load_surf_mesh(datasets.fetch_surf_fsaverage()[f"pial_{side}"])
     values = np.linspace(-1, 1, mesh.n_vertices, dtype=np.float32)
-    look = _look(ColourScale("", 1, ("", "") if signed else None, fades=fades))
+    look = _look(ColourScale("", 1, ("", "") if signed else None))
     view = plotting.view_surf(mesh, values, threshold=_THRESHOLD, vmax=1, engine="niivue", **look)
     pieces = view.get_standalone().split(_as_gifti(values))
     if len(pieces) == 1:

@@ -28,7 +28,7 @@ FORMAT_VERSION = 1
 FEATURE_COLUMNS = ["feature", "source", "atlas", "hemisphere", "region", "measure", "unit"]
 _BESIDE = {
     *("predictions", "candidates", "methods", "comparison", "confirmed", "targets"),
-    *("task", "other_baselines"),
+    *("task", "effects", "other_baselines"),
     *("families", "by_size"),
 }
 """The fields that a record's own JSON file does not hold as they are."""
@@ -166,6 +166,8 @@ class Results:
     """Empty where all measures are of one kind."""
     confirmed: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     """`FEATURE_COLUMNS`, direction, certainty, effect, effect_low, effect_high, set, and r."""
+    effects: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """Each imaging feature taken alone. Results of earlier releases have none."""
 
     @property
     def lead(self) -> MethodResults:
@@ -225,6 +227,8 @@ class Results:
             files.write_tsv(folder / "families.tsv", self.families)
         if len(self.confirmed.columns):
             files.write_tsv(folder / "confirmed.tsv", self.confirmed)
+        if len(self.effects.columns):
+            files.write_tsv(folder / "effects.tsv", self.effects)
         summary = {
             key: value for key, value in as_json(self).items() if key not in _IN_METHOD_FILES
         }
@@ -239,6 +243,7 @@ class Results:
         places = [folder / files.path_part(name) for name in saved["methods"]]
         contents = [_read_json(place / "results.json") for place in places]
         shared, confirmed = contents[0], folder / "confirmed.tsv"
+        effects = folder / "effects.tsv"
         task = stored_task(shared["task"], shared["classes"], {})
         results = from_json(
             cls,
@@ -250,6 +255,7 @@ class Results:
             comparison=from_json(records.Comparison, _read_json(folder / "comparison.json")),
             families=_read_if_written(folder / "families.tsv", {"family": str, "n_features": int}),
             confirmed=_read_features(confirmed) if confirmed.is_file() else pd.DataFrame(),
+            effects=_read_features(effects) if effects.is_file() else pd.DataFrame(),
         )
         others = [one for one in _baselines_in(shared) if not results.baseline(one.name)]
         if has_summary:

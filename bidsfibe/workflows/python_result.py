@@ -36,6 +36,8 @@ class Evaluation:
         The held-out score of the first features of FIBE's or FVS's list.
     left_out : Series
         The reason for each row that was left out.
+    effects : DataFrame
+        Each imaging feature's own adjusted effect, as in effects.tsv.
     dropped : dict
         The reason for each column that was no candidate.
     results : dict
@@ -105,6 +107,10 @@ class Evaluation:
     @property
     def by_size(self) -> pd.DataFrame:
         return self._own.by_size
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        return self.summary.effects
 
     @property
     def dropped(self) -> dict[str, str]:

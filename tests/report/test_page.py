@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ from bidsfibe.report.build import write_report
 from bidsfibe.report.templating import answers
 from bidsfibe.results import records
 from bidsfibe.results import records as journal
-from bidsfibe.results.store import StudyResults
+from bidsfibe.results.store import FEATURE_COLUMNS, StudyResults
 from bidsfibe.settings import Settings
 from bidsfibe.tasks.base import Estimate
 from bidsfibe.tasks.classification import DecisionCurve, DiagnosticAccuracy
@@ -101,14 +102,13 @@ def test_users_text_stays_text(full):
     assert r"\<script\>alert(1)\</script\> \$\\bad{\$" in full.with_name("methods.md").read_text()
 
 
-def test_the_first_maps_colour_confirmed_regions_only_by_effect(full):
+def test_the_confirmed_maps_colour_confirmed_regions_only_by_effect(full):
     [folder] = full.parent.glob("figures/script*")
     left, right = (nib.load(path).agg_data() for path in sorted(folder.glob("confirmed_*.gii")))
     assert set(left) == {0, np.float32(-0.4)} and not right.any()
     first = words(full.read_text().split("How well it predicts")[0])
     assert "cuneus" not in first and "reach R² 0.64: 90% of" in first
     assert re.findall(r"(\w+), \w+ On its own it goes the other way", first) == ["thalamus"]
-    assert not list(folder.glob("correlation_*"))
 
 
 def test_published_protocol_is_optimistic_and_never_the_headline(full):
@@ -119,12 +119,34 @@ def test_published_protocol_is_optimistic_and_never_the_headline(full):
 
 
 @pytest.mark.parametrize(("confirmed", "share"), [({}, None), ({INSULA: -0.1}, 0.2)])
-def test_a_thinly_spread_signal_shows_each_regions_correlation(tmp_path, confirmed, share):
+def test_a_thinly_spread_signal_is_called_so(tmp_path, confirmed, share):
     method = method_results({INSULA: -0.3}, others={CUNEUS: 0})
     html = page_of(target_results(method, confirmed=confirmed, share=share), tmp_path)
-    assert "spread thinly" in words(html).partition("own correlation")[2]
     assert "spread thinly" in words(html.partition('<section id="target-1"')[0])
-    assert "Right cuneus, thickness: r = 0.01" in html
+
+
+def with_effects(results, effect, q):
+    table = results.lead.candidates[FEATURE_COLUMNS].assign(effect=effect, q=q)
+    ends = {"effect_low": table["effect"] - 0.1, "effect_high": table["effect"] + 0.1}
+    return replace(results, effects=table.assign(**ends))
+
+
+def test_own_effects_come_first_and_no_lower_region_is_called_higher(tmp_path):
+    method = method_results({INSULA: -0.3}, others={CUNEUS: 0})
+    results = with_effects(target_results(method, confirmed={INSULA: 0.2}), -0.3, [0.05, 0.06])
+    first, _, confirmed = page_of(results, tmp_path).partition("<h3>Confirmed regions")
+    assert "insula, thickness: partial r" in first and "cuneus, thickness: partial r" not in first
+    assert "Lower with higher age" in first.partition("Where people differ")[0]
+    confirmed = confirmed.partition("How well it predicts")[0]
+    assert "Positive, given the others" in confirmed and "Higher" not in confirmed
+
+
+def test_a_finding_that_was_explained_away_colours_no_region(tmp_path):
+    explained = records.OtherColumns(1, [records.Explanation("scanner", 0.5, "site", False)])
+    results = target_results(method_results({INSULA: -0.3}), other_columns=explained)
+    page = report(tmp_path, with_effects(results, -0.3, 0.001))
+    assert "Where people differ" not in page.read_text()
+    assert all(path.name.startswith("unsupported") for path in tmp_path.rglob("*.gii"))
 
 
 def test_a_model_that_predicts_keeps_its_maps_when_all_features_do_better(tmp_path):
@@ -198,9 +220,10 @@ def test_classes_are_named_by_their_labels(tmp_path):
     assert "Lower in DX = 1" in page_of(target_results(method, **about), tmp_path)
 
 
-def test_without_an_atlas_correlations_are_a_chart(tmp_path):
-    html = page_of(target_results(method_results({Feature("v1"): -0.3}), confirmed={}), tmp_path)
-    assert ">v1</text>" in html.partition("Own correlations")[2].partition("</figure>")[0]
+def test_without_an_atlas_effects_are_a_chart(tmp_path):
+    results = target_results(method_results({Feature("v1"): -0.3}), confirmed={})
+    html = page_of(with_effects(results, -0.3, 0.01), tmp_path)
+    assert ">v1</text>" in html.partition("Largest effects")[2].partition("</figure>")[0]
 
 
 def test_what_journals_ask_for_is_shown_and_described(tmp_path):

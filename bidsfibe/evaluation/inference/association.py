@@ -177,10 +177,8 @@ def shuffled_statistics(load: Loader, places: Places, n_shuffles: int, seed: int
         terms = (evidence.statistics(column[donors]) for column in outcomes)
         return sum(terms, np.zeros(len(donors)))
 
-    size = int(np.clip(10**7 // places.total, 1, 250))
-    batches = (shuffler.donors(seed, batch, size) for batch in range(-(-n_shuffles // size)))
-    found = [statistics(np.arange(len(data.y))[None]), *map(statistics, batches)]
-    return Shuffled(np.concatenate(found)[: 1 + n_shuffles], shuffler.scheme)
+    found = list(map(statistics, shuffler.batches(seed, n_shuffles)))
+    return Shuffled(np.concatenate(found), shuffler.scheme)
 
 
 def association_tests(targets: list[Shuffled]) -> list[PermutationTest]:

@@ -1,5 +1,6 @@
 """Shuffle the target so that only its link to the features is broken."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -116,6 +117,13 @@ class Shuffler:
             within = permutations(np.arange(len(self.rows)), self.cells)
             donors = np.take_along_axis(within, donors, axis=1)
         return self.rows[donors.take(np.argsort(self.rows), axis=1)]
+
+    def batches(self, seed: int, n_shuffles: int) -> Iterator[Ints]:
+        """Yield the donors of the real outcome, and then those of its shuffles."""
+        yield np.arange(len(self.rows))[None]
+        size = int(np.clip(10**7 // self.places.total, 1, 250))
+        for batch, start in enumerate(range(0, n_shuffles, size)):
+            yield self.donors(seed, batch, size)[: n_shuffles - start]
 
     def shuffled(self, seed: int, index: int) -> np.ndarray:
         return self.fixed + self.moving[self.donors(seed, index, 1)[0]]

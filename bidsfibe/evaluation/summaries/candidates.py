@@ -1,25 +1,36 @@
-"""Each feature's weight, its link to the target, and how steadily it is chosen."""
+"""Each feature's weight, its own effect, and how steadily it is chosen."""
 
 from collections import Counter
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
+from scipy.linalg import orth
 
-from bidsfibe.arrays import Bools, Floats, row_blocks, take_columns
-from bidsfibe.data.data import AnalysisData, Loader
+from bidsfibe.arrays import Bools, Floats, Ints, row_blocks, take_columns
+from bidsfibe.data.data import AnalysisData, Loader, Role
+from bidsfibe.evaluation.inference.association import Singles
 from bidsfibe.evaluation.inference.intervals import q_values
-from bidsfibe.evaluation.preprocessing.least_squares import least_squares, with_intercept
+from bidsfibe.evaluation.inference.shuffles import Places, Shuffler, covariate_design
+from bidsfibe.evaluation.preprocessing.least_squares import least_squares, residuals, with_intercept
 from bidsfibe.evaluation.preprocessing.steps import prepare
+from bidsfibe.features import HEAD_SIZE, Feature
+from bidsfibe.models.survival import RiskSets
 from bidsfibe.results.store import FEATURE_COLUMNS
 from bidsfibe.results.verdict import LEVEL
-from bidsfibe.selection.scaling import observed_mean
+from bidsfibe.selection.scaling import Scaling, observed_mean
 from bidsfibe.selection.search import Selection
 
 _STAND_IN_CORRELATION = 0.5
 _COLUMNS_AT_ONCE = 64
+_ESTIMATES = ["effect", "effect_low", "effect_high", "p"]
+_NO_SPREAD = 1e-5  # of a feature's own: the covariates leave only rounding error
+_TIE = 1e-5
+_NEWTON_STEPS, _LONGEST_STEP, _CONVERGED = 40, 0.5, 1e-3
+_COX_PENALTY = 0.01  # keeps finite the hazard of a site without events
 
 
 class Described(NamedTuple):
@@ -75,6 +86,45 @@ def describe_features(data: AnalysisData, names: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(described, columns=FEATURE_COLUMNS).assign(feature=names)
 
 
+def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -> pd.DataFrame:
+    """Return effects.tsv: each imaging feature alone, given the direct test's covariates."""
+    data = load()
+    imaging, task = data.columns(Role.IMAGING), data.task
+    imaging = imaging.take(np.flatnonzero(~imaging.categorical))
+    outcomes = task.as_numbers(data.y)
+    estimates = np.full((len(_ESTIMATES), outcomes.shape[1], len(imaging.names)), np.nan)
+    observed, highest = np.zeros(estimates.shape[1:]), np.zeros(1 + n_shuffles)
+    shuffler = Shuffler.of(data, places)
+    for columns, basis in _designs(data, imaging.names):
+        directions = np.zeros((len(data.y), len(columns)), np.float32, order="F")
+        cox = _Cox(data, basis) if task.family == "survival" else None
+        for block in row_blocks(directions.T, _COLUMNS_AT_ONCE):
+            X = _adjusted(imaging.values[:, columns[block]], basis)
+            directions[:, block] = _at_unit_length(np.nan_to_num(X))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                for at, y in enumerate(outcomes.T):
+                    found = cox.effects(X) if cox else _linear_effects(data, X, y, basis)
+                    estimates[:, at, columns[block]] = found
+        for at, y in enumerate(residuals(basis, outcomes).T):
+            batches = shuffler.batches(seed, n_shuffles)
+            sizes = (_correlation_sizes(y[donors], basis, directions) for donors in batches)
+            observed[at, columns] = own = next(sizes)[0]
+            maxima = np.concatenate([[own.max()], *(batch.max(axis=1) for batch in sizes)])
+            highest = np.maximum(highest, maxima)
+
+    features = describe_features(data, imaging.names)
+    by_class = [features.assign(**{"class": str(name)}) for name in task.number_names]
+    table = pd.concat(by_class or [features], ignore_index=True)
+    table[_ESTIMATES] = estimates.reshape(len(_ESTIMATES), -1).T
+    p = table["p"].to_numpy()
+    n_lower = np.sort(highest).searchsorted(observed.ravel() - _TIE)
+    table = table.assign(q=q_values(p), p_fwer=np.maximum(1 - n_lower / len(highest), p))
+    for code, name in enumerate(task.classes):
+        means = pd.DataFrame(imaging.values[data.y == code]).mean().to_numpy()
+        table[f"mean_{name}"] = np.tile(means, outcomes.shape[1])
+    return table
+
+
 def nogueira_index(chosen: Bools) -> float:
     """Stability of subsets, one a row (Nogueira et al. 2018): 1 if identical, near 0 if random."""
     if len(chosen) < 2 or not chosen.any() or chosen.all():
@@ -99,6 +149,145 @@ def _associations(data: AnalysisData, X: Floats, confounds: Floats) -> tuple[Flo
         r = observed_mean(X * y) / np.sqrt(spread * observed_mean(y**2))
         r = np.where(spread > 1e-20, np.clip(r, -1, 1), np.nan)
         return r, 2 * stats.t.sf(np.abs(r) * np.sqrt(freedom / (1 - r**2)), freedom)
+
+
+def _designs(data: AnalysisData, names: list[Any]) -> Iterator[tuple[Ints, Floats]]:
+    """Yield features, with orthonormal columns that span what they are adjusted for."""
+    design = covariate_design(data)
+    scaled = np.zeros(len(names), dtype=bool)
+    if data.head_size is not None:
+        scaled[:] = [_grows_with_head(data.describe(name)) for name in names]
+        head = data.head_size[:, None]
+        if scaled.any():
+            with_head = np.column_stack([design, Scaling.fit(head).apply(head)])
+            yield np.flatnonzero(scaled), orth(with_head, rcond=1e-8)
+    if not scaled.all():
+        yield np.flatnonzero(~scaled), orth(design, rcond=1e-8)
+
+
+def _grows_with_head(feature: Feature) -> bool:
+    measure = feature.measure.lower()
+    return ("volume" in measure or "area" in measure) and feature.region != HEAD_SIZE
+
+
+def _adjusted(X: Floats, basis: Floats) -> Floats:
+    """Return residuals in each feature's standard deviations, and NaN if none are left."""
+    X = X.astype(float)
+    X = residuals(basis, np.where(np.isnan(X), np.nan, Scaling.fit(X).apply(X)))
+    return np.where(observed_mean(X**2) > _NO_SPREAD**2, X, np.nan)
+
+
+def _at_unit_length(columns: Floats) -> Floats:
+    lengths = np.linalg.norm(columns, axis=0)
+    return columns / np.where(lengths > _NO_SPREAD, lengths, np.inf)
+
+
+def _correlation_sizes(outcomes: Floats, basis: Floats, directions: Singles) -> Singles:
+    """Return the size of each feature's partial correlation with each row of `outcomes`."""
+    left = _at_unit_length((outcomes - outcomes @ basis @ basis.T).T)
+    products = left.T.astype(np.float32) @ directions
+    return np.abs(products, out=products)
+
+
+def _group_sums(groups: Ints, values: Floats) -> Floats:
+    members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    return np.asarray(members @ values)
+
+
+def _clustered(groups: Ints, scores: Floats, seen: Bools) -> tuple[Floats, Floats]:
+    """Return the variance of each column's sum among related rows, and its degrees of freedom."""
+    freedom = (_group_sums(groups, seen.astype(float)) > 0).sum(axis=0) - 1.0
+    return (_group_sums(groups, scores) ** 2).sum(axis=0) * (freedom + 1) / freedom, freedom
+
+
+def _linear_effects(data: AnalysisData, X: Floats, y: Floats, basis: Floats) -> Floats:
+    """Regress adjusted features on y: Cohen's d for a class, and else the partial correlation."""
+    seen = ~np.isnan(X)
+    X, Y = np.nan_to_num(X), np.nan_to_num(_adjusted(np.where(seen, y[:, None], np.nan), basis))
+    n, squares = seen.sum(axis=0), (Y**2).sum(axis=0)
+    slope = (X * Y).sum(axis=0) / squares
+    errors, freedom = X - slope * Y, n - basis.shape[1] - 1.0
+    spread = np.sqrt((errors**2).sum(axis=0) / freedom)
+    error, t_freedom = spread / np.sqrt(squares), freedom
+    if data.groups is not None:
+        variance, t_freedom = _clustered(data.groups, errors * Y, seen)
+        error = np.sqrt(variance * (n - 1) / freedom) / squares
+    # asinh(slope / unit) has a steady variance. For a correlation, it is Fisher's z.
+    unit = spread * np.sqrt(freedom / squares) * (np.sqrt(2) if data.task.classes else 1)
+    reach = np.arcsinh(stats.t.isf(LEVEL / 2, t_freedom) * error / unit)
+    ends = np.arcsinh(slope / unit) + np.outer([0, -1, 1], reach)
+    if data.task.classes:
+        share = y @ seen / n
+        effects = np.sinh(ends) * unit / spread / np.sqrt(share * (1 - share))
+    else:
+        effects = np.tanh(ends)
+    return np.vstack([effects, 2 * stats.t.sf(np.abs(slope / error), t_freedom)])
+
+
+class _Cox:
+    """A Cox model for each feature beside the covariates. Arrays have a line for each model.
+
+    All models step by the covariates' curvature in the model without features, which spares a
+    matrix for each.
+    """
+
+    def __init__(self, data: AnalysisData, basis: Floats) -> None:
+        self.sets = RiskSets.of(data.y)
+        order = self.sets.order
+        self.groups = None if data.groups is None else data.groups[order]
+        self.Z = (basis - basis.mean(axis=0))[order].T * np.sqrt(len(order))
+        self.slopes = np.zeros(len(self.Z))
+        seen, penalty = np.ones((1, len(order)), dtype=bool), _COX_PENALTY * np.eye(len(self.Z))
+        for _ in range(_NEWTON_STEPS):
+            martingale, self.curved, _ = self._derivatives(self.slopes @ self.Z, self.Z, seen)
+            self.inverse = np.linalg.inv(self.curved @ self.Z.T + penalty)
+            step = self.inverse @ (self.Z @ martingale[0] - _COX_PENALTY * self.slopes)
+            self.slopes += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
+            if np.abs(step).max() < _CONVERGED:
+                break
+
+    def effects(self, X: Floats) -> Floats:
+        """Return hazard ratios with their intervals and p-values, or NaN where none is finite."""
+        X = np.ascontiguousarray(X[self.sets.order].T)
+        seen, X = ~np.isnan(X), np.nan_to_num(X)
+        # Apart from the covariates, a feature's slope can take steps of its own.
+        X -= X @ self.curved.T @ self.inverse @ self.Z
+        slope, others = np.zeros(len(X)), np.tile(self.slopes, (len(X), 1))
+        error, freedom = np.full(len(X), np.nan), np.full(len(X), np.inf)
+        at = np.flatnonzero(seen.any(axis=1))
+        for _ in range(_NEWTON_STEPS):
+            x, risk = X[at], slope[at, None] * X[at] + others[at] @ self.Z
+            martingale, curved, scores = self._derivatives(risk, x, seen[at])
+            shared = curved @ self.Z.T
+            moves = (martingale @ self.Z.T - _COX_PENALTY * others[at]) @ self.inverse
+            information = (curved * x).sum(axis=1) - (shared @ self.inverse * shared).sum(axis=1)
+            step = ((martingale * x).sum(axis=1) - (shared * moves).sum(axis=1)) / information
+            step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+            slope[at] += step
+            others[at] += moves - step[:, None] * shared @ self.inverse
+            variance = information
+            if self.groups is not None:
+                variance, freedom[at] = _clustered(self.groups, scores.T, seen[at].T)
+            done = np.abs(step) < _CONVERGED
+            error[at[done]] = (np.sqrt(variance) / information)[done]
+            if not len(at := at[~done]):
+                break
+        ends = slope + np.outer([0, -1, 1], stats.t.isf(LEVEL / 2, freedom) * error)
+        p = 2 * stats.t.sf(np.abs(slope / error), freedom)
+        return np.vstack([np.exp(ends.clip(-50, 50)), p])
+
+    def _derivatives(self, risk: Floats, x: Floats, seen: Bools) -> tuple[Floats, Floats, Floats]:
+        """Return martingale residuals, the risks' Hessian times x, and x's score residuals."""
+        sets, x = self.sets, x - x.min(axis=1, keepdims=True)  # Risk sets sum positive values.
+        hazards, happened = np.exp(risk.clip(-30, 30)) * seen, seen[:, sets.events]
+        steps = happened / np.maximum(sets.totals(hazards), 1e-100)
+        means = sets.totals(hazards * x) * steps
+        martingale = -hazards * sets.spread(steps)
+        curved = -martingale * x - hazards * sets.spread(means * steps)
+        scores = -curved
+        martingale[:, sets.events] += happened
+        scores[:, sets.events] += happened * x[:, sets.events] - means
+        return martingale, curved, scores
 
 
 def _stand_ins(X: Floats, feature: int, chosen: Bools) -> list[int]:

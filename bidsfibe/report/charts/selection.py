@@ -18,6 +18,8 @@ from bidsfibe.report.charts.base import (
 from bidsfibe.report.colours import HIGHER, LOWER, UNSIGNED
 from bidsfibe.report.drawing import ACCENT, FAINT, MUTED, SERIES
 from bidsfibe.report.gallery import Plot
+from bidsfibe.report.summary import differing
+from bidsfibe.report.templating import directions, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.records import Search
 from bidsfibe.results.store import MethodResults, Results
@@ -36,7 +38,7 @@ def confirmed_rows(results: Results) -> RowChart:
         for row in feature_rows(results.confirmed, results)
     ]
     rows.sort(key=lambda row: -abs(row.value or 0))
-    return RowChart(rows[:_MOST_EFFECTS], "Standardised effect, with 95% interval", reference=0)
+    return RowChart(rows[:_MOST_EFFECTS], "Effect given the others, with 95% interval", reference=0)
 
 
 def confirmed_chart(results: Results) -> Plot:
@@ -47,22 +49,17 @@ def confirmed_chart(results: Results) -> Plot:
     return Plot("confirmed_effects", "Confirmed effects", [drawing], caption)
 
 
-def correlation_chart(results: Results) -> Plot | None:
-    """Return the strongest features' own correlations, for features that no map can show."""
-    table = results.lead.candidates.dropna(subset="r")
-    strongest = table.loc[table["r"].abs().nlargest(_MOST_EFFECTS).index]
-    rows = [
-        ChartRow(row.label, row.r, colour=LOWER if row.r < 0 else HIGHER)
-        for row in feature_rows(strongest, results)
-    ]
-    if not rows:
-        return None
-    caption = (
-        f"The {len(rows)} strongest of {len(table):,}. There are no maps, since no feature is a "
-        "region of a known atlas; --atlas or --columns can give them their places."
-    )
-    drawing = RowChart(rows, "Own correlation, r", reference=0, bars=True).drawing()
-    return Plot("correlations", "Own correlations", [drawing], caption)
+def difference_chart(results: Results) -> Plot:
+    """Return the largest own effects, for features that no map can show."""
+    rows, is_signed = [], bool(directions(results))
+    for row in feature_rows(differing(results).head(_MOST_EFFECTS), results):
+        colour = (LOWER if row.signed < 0 else HIGHER) if is_signed else UNSIGNED
+        rows.append(ChartRow(row.label, row.effect, (row.effect_low, row.effect_high), colour))
+    words = task_words(results.task)
+    quantity = f"{wording.capital(words.effect)}, with 95% interval"
+    drawing = RowChart(rows, quantity, reference=words.no_effect).drawing()
+    caption = "No feature here is a known region; --atlas or --columns can place them on a map."
+    return Plot("effects", "Largest effects", [drawing], caption)
 
 
 def frequency_rows(results: Results, method: MethodResults) -> RowChart:

@@ -21,7 +21,7 @@ from bidsfibe.report.charts.base import (
     XYChart,
     around,
 )
-from bidsfibe.report.colours import UNMARKED, ColourScale, signed_value
+from bidsfibe.report.colours import GIVEN_OTHERS, UNMARKED, ColourScale, signed_value
 from bidsfibe.report.drawing import (
     ACCENT,
     FAINT,
@@ -198,7 +198,8 @@ def _overview(
     rows = sorted(cells.values(), key=lambda row: (-len(row), -sum(c.size for c in row.values())))
     shown = [cell for row in rows[:_MOST_ROWS] for cell in row.values()]
     quantity = "standardised effect" if column == "effect" else "share of all weights"
-    scale = ColourScale(quantity, max(cell.size for cell in shown) or 1.0, _DIRECTIONS, spell)
+    meanings = GIVEN_OTHERS if column == "effect" else _DIRECTIONS
+    scale = ColourScale(quantity, max(cell.size for cell in shown) or 1.0, meanings, spell)
 
     caption = "The features that most targets share, then the strongest."
     if any(table.empty for table in tables):

@@ -1,4 +1,4 @@
-"""The sets of maps: confirmed effects, regions' own correlations, and a search's selection."""
+"""The sets of maps: regions' own effects, the confirmed ones, and a search's selection."""
 
 import math
 from collections.abc import Iterator
@@ -21,13 +21,14 @@ from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.files import path_part
 from bidsfibe.phrases import counted
 from bidsfibe.report import wording
-from bidsfibe.report.colours import ColourScale, signed_value
+from bidsfibe.report.colours import GIVEN_OTHERS, ColourScale, signed_value
 from bidsfibe.report.gallery import Gallery, Picture, Plot
 from bidsfibe.report.maps.panel import MapLayout, Mark, Panel, RegionBars
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.report.maps.tracts import Profiles, Tracts
 from bidsfibe.report.maps.volumes import Slices
-from bidsfibe.report.templating import MOST_CORRELATION_MAPS, directions
+from bidsfibe.report.summary import differing
+from bidsfibe.report.templating import MOST_EFFECT_MAPS, directions, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import MethodResults, Results
 from bidsfibe.settings import Settings
@@ -74,17 +75,20 @@ class MapMaker:
             )
             for row in self._regions(self.results.confirmed)
         ]
-        scale = ColourScale("standardised effect", _largest(marks), self._directions)
+        meanings = GIVEN_OTHERS if self._directions else None
+        scale = ColourScale("standardised effect", _largest(marks), meanings)
         return self._by_measure("confirmed", _grouped(marks), scale, "confirmed")
 
-    def correlations(self) -> list[BrainMap]:
-        marks = [
-            Mark(row.described, row.r or 1e-9, f"{row.label}: r = {wording.number(row.r)}")
-            for row in self._regions(self.results.lead.candidates.dropna(subset="r"))
-        ]
-        groups = dict(islice(_grouped(marks).items(), MOST_CORRELATION_MAPS))
-        scale = ColourScale("own correlation, r", _largest(marks), self._directions, fades=True)
-        return self._by_measure("correlation", groups, scale, "")
+    def differences(self) -> list[BrainMap]:
+        words, marks = task_words(self.results.task), []
+        # Of several classes, the one that differs most colours a region.
+        for row in self._regions(differing(self.results).drop_duplicates("feature")):
+            direction = math.copysign(1, row.signed) if self._directions else math.nan
+            hover = f"{row.label}: {words.effect} {wording.number(row.effect)}"
+            marks.append(_mark(row, abs(row.signed), direction, hover))
+        groups = dict(islice(_grouped(marks).items(), MOST_EFFECT_MAPS))
+        scale = ColourScale(words.signed_effect, _largest(marks), self._directions)
+        return self._by_measure("effect", groups, scale, "at q ≤ 0.05")
 
     def weights(self, method: MethodResults) -> list[BrainMap]:
         marks = [
