@@ -36,10 +36,14 @@ _AS_WELL = 0.85  # of the training ranking's lead over chance
 
 
 def cohort_results(
-    model: TrainedModel, data: AnalysisData, folder: Path | None, seed: int
+    model: TrainedModel,
+    data: AnalysisData,
+    folder: Path | None,
+    seed: int,
+    applied: Application | None = None,
 ) -> CohortResults:
     """`folder` is where the model lies."""
-    applied = model.apply(data, folder)
+    applied = applied or model.apply(data, folder)
     table, task = _predictions(model, data, applied), data.task
     is_new = ~table.filter(["in_training", "adapted_on"]).to_numpy().any(axis=1)
     rows = np.flatnonzero(is_new & ~np.isnan(data.y))

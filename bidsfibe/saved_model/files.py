@@ -16,6 +16,7 @@ from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.sites import SiteReference
 from bidsfibe.evaluation.preprocessing.steps import Preprocessing, SiteEffects
 from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.saved_model.explanations import CalibrationBin, TrainingGroup
 from bidsfibe.saved_model.norms import Covariates, Norms
 from bidsfibe.saved_model.privacy import check_trees, holds_rows
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
@@ -151,6 +152,8 @@ def _training(card: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
         "reference": reference,
         "change": msgspec.convert(card.get("change"), ChangeDesign | None),
         "gap_trend": msgspec.convert(card.get("gap_trend"), GapTrend | None),
+        "groups": msgspec.convert(card.get("groups", []), list[TrainingGroup]),
+        "calibration": msgspec.convert(card.get("calibration", []), list[CalibrationBin]),
         "scores": msgspec.convert(card.get("scores", {}), dict[str, Estimate]),
     }
 

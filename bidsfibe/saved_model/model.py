@@ -30,7 +30,13 @@ from bidsfibe.evaluation.summaries.target import MethodRun
 from bidsfibe.features import Feature
 from bidsfibe.notes import note
 from bidsfibe.results.store import MethodResults, Results
-from bidsfibe.saved_model.coefficients import coefficient_table
+from bidsfibe.saved_model.explanations import (
+    CalibrationBin,
+    Explanation,
+    TrainingGroup,
+    coefficient_table,
+    contributions,
+)
 from bidsfibe.saved_model.files import read_model, write_model
 from bidsfibe.saved_model.norms import Norms
 from bidsfibe.saved_model.privacy import reveals_participants, without_small_sites
@@ -142,6 +148,9 @@ class TrainedModel:
     """Against which the cost of doing without a feature is measured."""
     norms: Norms | None = None
     """None in older models, and without brain measures or 20 controls."""
+    groups: list[TrainingGroup] = field(default_factory=list)
+    calibration: list[CalibrationBin] = field(default_factory=list)
+    """With `groups`, what one person's prediction is compared with."""
 
     @classmethod
     def of(cls, data: AnalysisData, results: MethodResults, run: MethodRun) -> Self:
@@ -172,6 +181,8 @@ class TrainedModel:
                 for name, value in results.performance.items()
             },
             prediction_spread=prediction_spread(predictor, inputs),
+            groups=TrainingGroup.all_of(held_out),
+            calibration=CalibrationBin.all_of(results.calibration),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=predictor.model.threshold,
@@ -223,8 +234,9 @@ class TrainedModel:
 
         Parameters
         ----------
-        X : DataFrame or array
-            The model's features, by name. Other columns may be present.
+        X : DataFrame, array or Series
+            The model's features, by name. Other columns may be present. A Series is one person,
+            and may hold the confounds too.
         confounds : DataFrame, Series or array, optional
             Needed if training had confounds.
         site : Series or array, optional
@@ -239,6 +251,61 @@ class TrainedModel:
             With the index of X: `predicted`, and `lower` and `upper` or the probabilities.
             A row that lacks a confound, its site or all features has no prediction.
         """
+        index, data, applied = self._apply_to_table(X, confounds, site, adapt_on)
+        predicted = self.prediction_table(applied).set_axis(data.ids)
+        return predicted.reindex(range(len(index))).set_axis(index)
+
+    def explain(
+        self, X: Any, confounds: Any = None, site: Any = None, *, adapt_on: Any = None
+    ) -> pd.DataFrame:
+        """Say what drove each row's prediction, and how unusual each of its measures is.
+
+        Parameters
+        ----------
+        X, confounds, site, adapt_on
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            As explanations.tsv, with the index of X: `feature`, `value`, `z` and `contribution`.
+            A row's contributions sum to its prediction, or log odds, less one constant.
+        """
+        index, data, applied = self._apply_to_table(X, confounds, site, adapt_on)
+        if self.norms is None:
+            warnings.warn(note("no_norms"), stacklevel=2)
+        return self.explanation(data, applied).table(index[data.ids])
+
+    def explanation(self, data: AnalysisData, applied: Application) -> Explanation:
+        names = [feature.name for feature in self.features]
+        table, made = data.X.named(names), applied.predictions
+        starts = np.searchsorted(table.owners, np.arange(len(names)))
+        values = pd.DataFrame(table.values[:, starts], columns=names)
+        for name in self.levels.keys() & names:
+            marks = table.values[:, table.owners == names.index(name)] == 1
+            level = pd.Series(np.array(self.levels[name], dtype=object)[marks.argmax(axis=1)])
+            values[name] = level.where(marks.any(axis=1))
+        shares, site = contributions(self.predictor, applied.inputs, made)
+        return Explanation(
+            values,
+            np.full(values.shape, np.nan) if applied.z is None else applied.z,
+            np.add.reduceat(shares, starts, axis=1),
+            site,
+            np.array(self.classes, dtype=object)[made.predicted] if len(self.classes) > 2 else None,
+        )
+
+    def _apply_to_table(
+        self, X: Any, confounds: Any, site: Any, adapt_on: Any
+    ) -> tuple[pd.Index, AnalysisData, Application]:
+        """Return the index of X too. The ids of the data are positions in it."""
+        if isinstance(X, pd.Series) and X.index.isin(self.input_names).any():
+            X = _one_row(X, X.name)
+            if isinstance(confounds, dict | pd.Series):
+                is_row = pd.Series(confounds).index.isin(self.confounds).any()
+                confounds = _one_row(confounds, X.index[0]) if is_row else confounds
+            elif confounds is None:
+                confounds = X.filter(self.confounds)
+            site = [site] if np.isscalar(site) else site
         table = as_frame(X)
         if self.change and self.change.change_of != "outcome" and table.index.nlevels > 1:
             raise DataError(
@@ -270,9 +337,8 @@ class TrainedModel:
                 note("not_predicted", n=len(data.left_out), reasons=data.left_out.unique())
             )
         for caution in cautions:
-            warnings.warn(caution, stacklevel=2)
-        predicted = self.prediction_table(applied).set_axis(data.ids)
-        return predicted.reindex(source.ids).set_axis(table.index)
+            warnings.warn(caution, stacklevel=3)
+        return table.index, replace(data, ids=pd.Index(source.ids.get_indexer(data.ids))), applied
 
     def apply(self, data: AnalysisData, folder: Path | None = None) -> Application:
         """Check and predict a cohort that is assembled like the model, which lies in `folder`."""
@@ -437,6 +503,10 @@ class TrainedModel:
             inputs.X[here] -= self.reference.shift(controls, outcomes)
             inputs.site[here] = -1
         return adapted
+
+
+def _one_row(values: Any, name: Any) -> pd.DataFrame:
+    return pd.Series(values).to_frame(0 if name is None else name).T.infer_objects()
 
 
 def with_models(finding: Finding) -> tuple[Results, list[TrainedModel]]:

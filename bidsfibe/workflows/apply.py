@@ -29,6 +29,7 @@ from bidsfibe.workflows.check import save_columns
 
 logger = logging.getLogger(__name__)
 
+_MOST_PAGES = 20
 # Any other option is refused, unless its value agrees with the model. The task judges its own.
 _HONOURED = {
     *("bids_dir", "output_dir", "level", "participant_label", "session_label", "derivatives"),
@@ -68,7 +69,9 @@ def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, Analysis
 def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
     assert settings.apply is not None
     model, data = new_cohort(study, settings)
-    results = cohort_results(model, data, settings.apply, settings.seed)
+    applied = model.apply(data, settings.apply)
+    results = cohort_results(model, data, settings.apply, settings.seed, applied)
+    explanation = model.explanation(data, applied)
 
     model_files = sorted(path for path in settings.apply.iterdir() if path.is_file())
     content = resume.digest([model.target, results.predictions.to_csv()])
@@ -77,10 +80,18 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
         files.write_tsv(folder / "left_out.tsv", left_out_table(data.left_out))
         place = folder / target_folder(model.target) / files.path_part(model.method)
         results.save(place)
+        table = explanation.table(data.ids)
+        ids = ["participant_id", "session_id"][: data.ids.nlevels]
+        files.write_tsv(place / "explanations.tsv", table.reset_index(names=ids))
         _announce(results, place / "predictions.tsv")
+        if model.norms is None:
+            logger.warning("%s", note("no_norms"))
 
-        from bidsfibe.report.applied import write_applied_report
+        from bidsfibe.report.applied import PersonalPages, write_applied_report
 
+        if settings.participant_label or data.n_participants <= _MOST_PAGES:
+            PersonalPages(model, results, applied, explanation, settings).write(place / "people")
+            logger.info("Each person's page is in %s", place / "people")
         logger.info("The report is %s", write_applied_report(folder, place))
 
 
