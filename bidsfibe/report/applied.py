@@ -15,7 +15,7 @@ from bidsfibe.notes import note
 from bidsfibe.report import wording
 from bidsfibe.report.charts.base import ChartRow, RowChart
 from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots, without_ids
-from bidsfibe.report.colours import HIGHER, LOWER, ColourScale
+from bidsfibe.report.colours import ColourScale
 from bidsfibe.report.drawing import MUTED
 from bidsfibe.report.gallery import FIGURES, Gallery, Picture, Plot, update_index
 from bidsfibe.report.maps.draw import BrainMap, _find_layout, _grouped, _placed
@@ -87,7 +87,8 @@ class PersonalPages:
     def write(self, folder: Path) -> None:
         people = self.results.predictions.index.get_level_values(0)
         content = {"model": self.model, "result": self.results, "names": self._names}
-        content |= {"cautions": self.applied.cautions, "note": note, "UNUSUAL": _UNUSUAL}
+        cautions = [*self.applied.cautions, *self.applied.z_cautions]
+        content |= {"cautions": cautions, "note": note, "UNUSUAL": _UNUSUAL}
         for person in people.unique():
             scans = [self._scan(int(row)) for row in np.flatnonzero(people == person)]
             pictures = [one for scan in scans for one in (scan.against, *scan.drove, *scan.maps)]
@@ -189,7 +190,7 @@ class PersonalPages:
 
 def _drivers_plot(drivers: pd.DataFrame) -> Plot:
     rows = [
-        ChartRow(label, amount, colour=HIGHER if amount > 0 else LOWER)
+        ChartRow(label, amount)
         for label, amount in zip(drivers["label"], drivers["contribution"], strict=True)
     ]
     chart = RowChart(rows, "Contribution to the prediction", reference=0, bars=True)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.encoding import Levels
@@ -125,10 +126,20 @@ class CalibrationBin:
     upper: float
 
     @classmethod
-    def all_of(cls, calibration: dict[str, Any]) -> list[Self]:
-        bins = pd.DataFrame({name: calibration.get(name, []) for name in cls.__annotations__})
-        bins = bins.dropna().astype(float).astype({"n": int})
-        return [cls(*row) for row in bins.itertuples(index=False) if row.n >= _LEAST_AVERAGED]
+    def all_of(cls, calibration: dict[str, Any], n_rows: int) -> list[Self]:
+        """Bins of classes come without intervals, and count each repeat of the `n_rows` rows."""
+        if "n" not in calibration:
+            return []
+        bins = pd.DataFrame({name: calibration.get(name) for name in cls.__annotations__})
+        bins = bins.astype(float)
+        bins["n"] = (bins["n"] * n_rows / bins["n"].sum()).round().astype(int)
+        if "lower" not in calibration:  # Jeffreys' interval
+            hits = bins["observed"] * bins["n"]
+            low, high = stats.beta.interval(0.95, hits + 0.5, bins["n"] - hits + 0.5)
+            bins["lower"] = np.minimum(low, bins["observed"])
+            bins["upper"] = np.maximum(high, bins["observed"])
+        rows = bins.dropna().itertuples(index=False)
+        return [cls(*row) for row in rows if row.n >= _LEAST_AVERAGED]
 
 
 @dataclass(frozen=True, eq=False)

@@ -182,7 +182,7 @@ class TrainedModel:
             },
             prediction_spread=prediction_spread(predictor, inputs),
             groups=TrainingGroup.all_of(held_out),
-            calibration=CalibrationBin.all_of(results.calibration),
+            calibration=CalibrationBin.all_of(results.calibration, held_out.n_rows),
             margin=task.prediction_margin(held_out),
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=predictor.model.threshold,
@@ -272,9 +272,12 @@ class TrainedModel:
             A row's contributions sum to its prediction, or log odds, less one constant.
         """
         index, data, applied = self._apply_to_table(X, confounds, site, adapt_on)
-        if self.norms is None:
-            warnings.warn(note("no_norms"), stacklevel=2)
+        for caution in self.z_cautions(applied):
+            warnings.warn(caution, stacklevel=2)
         return self.explanation(data, applied).table(index[data.ids])
+
+    def z_cautions(self, applied: Application) -> list[str]:
+        return applied.z_cautions if self.norms else [note("no_norms")]
 
     def explanation(self, data: AnalysisData, applied: Application) -> Explanation:
         names = [feature.name for feature in self.features]

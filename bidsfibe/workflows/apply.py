@@ -84,8 +84,8 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
         ids = ["participant_id", "session_id"][: data.ids.nlevels]
         files.write_tsv(place / "explanations.tsv", table.reset_index(names=ids))
         _announce(results, place / "predictions.tsv")
-        if model.norms is None:
-            logger.warning("%s", note("no_norms"))
+        for caution in model.z_cautions(applied):
+            logger.warning("%s", caution)
 
         from bidsfibe.report.applied import PersonalPages, write_applied_report
 
