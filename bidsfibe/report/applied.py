@@ -30,7 +30,7 @@ from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.settings import Settings
 
 _DRIVERS, _MOST_MAPS = 10, 6
-_UNUSUAL, _DEEPEST_COLOUR = 1.96, 4.0
+_COLOURED, _UNUSUAL, _DEEPEST_COLOUR = 1.0, 1.96, 4.0  # sizes of z
 
 
 def write_applied_report(folder: Path, place: Path) -> Path:
@@ -145,7 +145,7 @@ class PersonalPages:
             unusual=list(features.loc[z[z > _UNUSUAL].nlargest(_DRIVERS).index].itertuples()),
             against=gallery.add(self._against(value, column, predicted)),
             drove=[gallery.add(_drivers_plot(drivers))] if len(drivers) else [],
-            maps=self._maps(features["z"].dropna(), gallery),
+            maps=self._maps(features["z"][features["z"].abs() > _COLOURED], gallery),
         )
 
     def _shown(self, outputs: np.ndarray | list[float], column: int) -> float:
@@ -178,13 +178,13 @@ class PersonalPages:
             if features[at].atlas in self._layouts and features[at].region != NOT_APPLICABLE
         ]
         directions = ("Lower than expected", "Higher than expected")
-        scale = ColourScale("z-score", _DEEPEST_COLOUR, directions, fades=True)
+        scale = ColourScale("z-score", _DEEPEST_COLOUR, directions)
         maps: list[BrainMap] = []
         for (atlas, measure), own in list(_grouped(marks).items())[:_MOST_MAPS]:
             title = "regions" if measure == NOT_APPLICABLE else readable_measure(measure)
             name, panel = path_part(f"{atlas}_{measure}"), Panel(own[::-1], scale)
-            layout = self._layouts[atlas]
-            maps += _placed(BrainMap(name, wording.capital(title), atlas, "", panel, layout))
+            layout, detail = self._layouts[atlas], f"coloured beyond ±{_COLOURED:g}"
+            maps += _placed(BrainMap(name, wording.capital(title), atlas, detail, panel, layout))
         return [one.save(gallery, with_values=False) for one in maps]
 
 

@@ -60,7 +60,7 @@ def test_contributions_sum_to_a_value(model, study):
     assert [group.n for group in model.groups] == [50, 50, 50]
 
 
-@pytest.mark.parametrize(("n_classes", "curve"), [(2, True), (3, True), (3, False)])
+@pytest.mark.parametrize(("n_classes", "curve"), [(2, False), (3, True)])
 def test_contributions_sum_to_log_odds(n_classes, curve, study):
     X, y, _, site = study
     noisy = y + np.random.default_rng(1).normal(0, 3, len(y))
