@@ -157,7 +157,7 @@ class Explanation:
     def table(self, ids: pd.Index) -> pd.DataFrame:
         """Return a row for each scan and feature. A huge table sums the lesser features."""
         kept = np.ones(self.z.shape, dtype=bool)
-        if kept.size > _MOST_ROWS and kept.shape[1] > 2 * _LEADING:
+        if kept.size > _MOST_ROWS and self.z.shape[1] > 2 * _LEADING:
             kept = _leading(self.contributions) | _leading(self.z)
         rows, columns = np.nonzero(kept)
         cells = {
