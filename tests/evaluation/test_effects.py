@@ -72,6 +72,7 @@ def test_effects_agree_with_statsmodels(task, related):
             found = np.log([row.effect, row.effect_low, row.effect_high])
             assert found[0] == pytest.approx(fit.params[0], abs=0.003)
             assert found[1:] == pytest.approx(fit.conf_int()[0], abs=0.03 if related else 0.005)
+            assert row.p >= 0.7 * fit.pvalues[0]
             continue
         y = (y == task.n_classes - 1) * 1.0 if task.classes else y
         model = sm.OLS(x, np.column_stack([y, Z, np.ones(len(y))]))
@@ -87,6 +88,14 @@ def test_effects_agree_with_statsmodels(task, related):
         elif not related:
             fisher = np.tanh(np.arctanh(r) + np.array([-1.96, 1.96]) / (fit.df_resid - 1) ** 0.5)
             assert [row.effect_low, row.effect_high] == pytest.approx(fisher, abs=0.002)
+
+
+def test_sparse_lesions_unrelated_to_survival_are_seldom_significant():
+    rng = np.random.default_rng(2)
+    X = rng.lognormal(size=(N, 2000)) * (rng.random((N, 2000)) < 0.1)
+    table = EncodedTable(X, list(range(2000)), {}, np.arange(2000))
+    found = effects(replace(study(Survival()), table=table, roles=np.zeros(2000, int)))
+    assert (found["p"] <= 0.05).mean() <= 0.06 and (found["q"].dropna() > 0.05).all()
 
 
 def test_corrections_are_over_all_features_and_use_the_direct_tests_shuffles():

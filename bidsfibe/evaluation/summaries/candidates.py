@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 from scipy.linalg import orth
+from scipy.optimize import minimize
 
 from bidsfibe.arrays import Bools, Floats, Ints, row_blocks, take_columns
 from bidsfibe.data.data import AnalysisData, Loader, Role
@@ -29,7 +30,7 @@ _COLUMNS_AT_ONCE = 64
 _ESTIMATES = ["effect", "effect_low", "effect_high", "p"]
 _NO_SPREAD = 1e-5  # of a feature's own: the covariates leave only rounding error
 _TIE = 1e-5
-_NEWTON_STEPS, _LONGEST_STEP, _CONVERGED = 40, 0.5, 1e-3
+_NEWTON_STEPS, _STEPS_TO_HALVE, _LONGEST_STEP, _CONVERGED = 60, 15, 0.5, 1e-3
 _COX_PENALTY = 0.01  # keeps finite the hazard of a site without events
 
 
@@ -234,17 +235,18 @@ class _Cox:
     def __init__(self, data: AnalysisData, basis: Floats) -> None:
         self.sets = RiskSets.of(data.y)
         order = self.sets.order
-        self.groups = None if data.groups is None else data.groups[order]
+        self.units, self.are_related = data.units[order], data.groups is not None
         self.Z = (basis - basis.mean(axis=0))[order].T * np.sqrt(len(order))
-        self.slopes = np.zeros(len(self.Z))
-        seen, penalty = np.ones((1, len(order)), dtype=bool), _COX_PENALTY * np.eye(len(self.Z))
-        for _ in range(_NEWTON_STEPS):
-            martingale, self.curved, _ = self._derivatives(self.slopes @ self.Z, self.Z, seen)
-            self.inverse = np.linalg.inv(self.curved @ self.Z.T + penalty)
-            step = self.inverse @ (self.Z @ martingale[0] - _COX_PENALTY * self.slopes)
-            self.slopes += step / max(np.abs(step).max() / _LONGEST_STEP, 1)
-            if np.abs(step).max() < _CONVERGED:
-                break
+        seen = np.ones((1, len(order)), dtype=bool)
+
+        def loss(slopes: Floats) -> tuple[float, Floats]:
+            risk, shrunk = slopes @ self.Z, _COX_PENALTY * slopes
+            value = len(order) * self.sets.loss(risk[np.argsort(order)]) + shrunk @ slopes / 2
+            return float(value), shrunk - self.Z @ self._derivatives(risk, self.Z[:1], seen)[0][0]
+
+        self.slopes = minimize(loss, np.zeros(len(self.Z)), jac=True, method="BFGS").x
+        _, self.curved, _ = self._derivatives(self.slopes @ self.Z, self.Z, seen)
+        self.inverse = np.linalg.inv(self.curved @ self.Z.T + _COX_PENALTY * np.eye(len(self.Z)))
 
     def effects(self, X: Floats) -> Floats:
         """Return hazard ratios with their intervals and p-values, or NaN where none is finite."""
@@ -253,9 +255,14 @@ class _Cox:
         # Apart from the covariates, a feature's slope can take steps of its own.
         X -= X @ self.curved.T @ self.inverse @ self.Z
         slope, others = np.zeros(len(X)), np.tile(self.slopes, (len(X), 1))
-        error, freedom = np.full(len(X), np.nan), np.full(len(X), np.inf)
+        error = np.full(len(X), np.nan)
+        # Wald's test finds too much in skewed features and among relatives.
+        _, _, scores = self._derivatives(others @ self.Z, X, seen)
+        variance, freedom = _clustered(self.units, scores.T, seen.T)
+        p = stats.chi2.sf(scores.sum(axis=1) ** 2 / variance, 1)
         at = np.flatnonzero(seen.any(axis=1))
-        for _ in range(_NEWTON_STEPS):
+        for done_steps in range(_NEWTON_STEPS):
+            rate = 0.5 ** (done_steps // _STEPS_TO_HALVE)  # An outlier can make full steps cycle.
             x, risk = X[at], slope[at, None] * X[at] + others[at] @ self.Z
             martingale, curved, scores = self._derivatives(risk, x, seen[at])
             shared = curved @ self.Z.T
@@ -263,17 +270,17 @@ class _Cox:
             information = (curved * x).sum(axis=1) - (shared @ self.inverse * shared).sum(axis=1)
             step = ((martingale * x).sum(axis=1) - (shared * moves).sum(axis=1)) / information
             step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
-            slope[at] += step
-            others[at] += moves - step[:, None] * shared @ self.inverse
+            slope[at] += rate * step
+            others[at] += rate * (moves - step[:, None] * shared @ self.inverse)
             variance = information
-            if self.groups is not None:
-                variance, freedom[at] = _clustered(self.groups, scores.T, seen[at].T)
+            if self.are_related:
+                variance, _ = _clustered(self.units, scores.T, seen[at].T)
             done = np.abs(step) < _CONVERGED
             error[at[done]] = (np.sqrt(variance) / information)[done]
             if not len(at := at[~done]):
                 break
         ends = slope + np.outer([0, -1, 1], stats.t.isf(LEVEL / 2, freedom) * error)
-        p = 2 * stats.t.sf(np.abs(slope / error), freedom)
+        p = np.maximum(p, 2 * stats.t.sf(np.abs(slope / error), freedom))
         return np.vstack([np.exp(ends.clip(-50, 50)), p])
 
     def _derivatives(self, risk: Floats, x: Floats, seen: Bools) -> tuple[Floats, Floats, Floats]:
