@@ -18,7 +18,7 @@ from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plot
 from bidsfibe.report.colours import ColourScale
 from bidsfibe.report.drawing import MUTED
 from bidsfibe.report.gallery import FIGURES, Gallery, Picture, Plot, update_index
-from bidsfibe.report.maps.draw import BrainMap, _find_layout, _grouped, _placed
+from bidsfibe.report.maps.draw import BrainMap, by_atlas_and_measure, find_layout, placed
 from bidsfibe.report.maps.panel import MapLayout, Mark, Panel
 from bidsfibe.report.summary import Gaps
 from bidsfibe.report.templating import render
@@ -106,7 +106,7 @@ class PersonalPages:
     @cached_property
     def _layouts(self) -> dict[str, MapLayout]:
         atlases = {one.atlas for one in self.model.features} - {GLOBAL, NOT_APPLICABLE}
-        return {atlas: _find_layout(atlas, self.settings) for atlas in atlases}
+        return {atlas: find_layout(atlas, self.settings) for atlas in atlases}
 
     def _scan(self, row: int) -> SimpleNamespace:
         table, site = self.results.predictions, self.applied.site[row]
@@ -180,11 +180,11 @@ class PersonalPages:
         directions = ("Lower than expected", "Higher than expected")
         scale = ColourScale("z-score", _DEEPEST_COLOUR, directions)
         maps: list[BrainMap] = []
-        for (atlas, measure), own in list(_grouped(marks).items())[:_MOST_MAPS]:
+        for (atlas, measure), own in list(by_atlas_and_measure(marks).items())[:_MOST_MAPS]:
             title = "regions" if measure == NOT_APPLICABLE else readable_measure(measure)
             name, panel = path_part(f"{atlas}_{measure}"), Panel(own[::-1], scale)
             layout, detail = self._layouts[atlas], f"coloured beyond ±{_COLOURED:g}"
-            maps += _placed(BrainMap(name, wording.capital(title), atlas, detail, panel, layout))
+            maps += placed(BrainMap(name, wording.capital(title), atlas, detail, panel, layout))
         return [one.save(gallery, with_values=False) for one in maps]
 
 

@@ -7,6 +7,7 @@ import textwrap
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from bidsfibe.files import write_text
@@ -14,6 +15,9 @@ from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.build import draw_figures, report_page
 from bidsfibe.report.charts import selection, study
 from bidsfibe.report.charts.prediction import CHARTS, ScoredPredictions
+from bidsfibe.report.export import rendered
+from bidsfibe.report.gallery import Gallery
+from bidsfibe.report.maps.draw import MapMaker
 from bidsfibe.report.templating import render, sentences
 from bidsfibe.results.store import MethodResults, Results, StudyResults
 
@@ -38,6 +42,25 @@ def plot_confirmed(results: Results, method: str | None = None, ax: Axes | None 
         text = f"No confirmed feature.\n{textwrap.fill(sentences().regions(results), 70)}"
         ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes, parse_math=False)
     return _titled(ax, "Confirmed effects")
+
+
+def plot_brain(results: Results, ax: Axes | None = None) -> Axes:
+    """Draw where people differ, or else the confirmed regions."""
+    maker, gallery = MapMaker(results, None), Gallery(None, subject=results.target)
+    if not (maps := maker.differences() or maker.confirmed()):
+        raise ValueError(
+            "No known region differs or is confirmed, so there is no map. See .effects."
+        )
+    images = [np.asarray(rendered(gallery.arrange(one.plot()))) for one in maps]
+    width = max(image.shape[1] for image in images)
+    rows = [
+        np.pad(one, [(0, 0), (0, width - one.shape[1]), (0, 0)], constant_values=255)
+        for one in images
+    ]
+    ax = _axes(ax)
+    ax.imshow(np.vstack(rows))
+    ax.set_axis_off()
+    return ax
 
 
 def plot_permutation(results: Results, method: str | None = None, ax: Axes | None = None) -> Axes:

@@ -219,7 +219,7 @@ AGE, THREE = np.linspace(20, 80, 150), DIED.mask(DIED.index < 30, 2)
         ({"died": THREE, "competing": 2, "selector": FIBE(positive_class=2)}, "different values"),
         ({"days": DAYS + 43_000}, "an age or a date"),
         ({"days": AGE + DAYS / 30, "X": X.assign(age=AGE)}, "--entry age"),
-        ({"entry": AGE}, "before the target's time"),
+        ({"entry": AGE}, "between 0 and the target's time"),
         ({"died": None, "entry": AGE}, "needs --event"),
         (
             {"X": X.set_axis(SCANS), "days": DAYS[:75].repeat(2).array, "died": np.ones(150)},

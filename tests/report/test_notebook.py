@@ -50,3 +50,9 @@ def test_the_report_is_one_file_without_links_to_others(tmp_path):
     html = page.read_text()
     assert "Confirmed regions" in html and "Left, lateral" in html
     assert 'href="figures' not in html and "brains.html" not in html
+
+
+def test_the_brain_is_drawn_on_the_given_axes(axes):
+    [image] = notebook.plot_brain(RESULTS, axes).images
+    red, _, blue = image.get_array().astype(int).T
+    assert (blue - red > 60).sum() > 1000  # the confirmed region, whose effect is negative

@@ -48,15 +48,17 @@ class BrainMap(NamedTuple):
     def atlas_name(self) -> str:
         return wording.capital(wording.atlas_name(self.atlas))
 
-    def save(self, gallery: Gallery, with_values: bool) -> Picture:
+    def plot(self) -> Plot:
         panel, layout = self.panel, self.layout
         caption = layout.caption
         has_unsigned = not all(mark.signed for mark in panel.marks)
         if has_unsigned and panel.scale.directions and not panel.scale.muted:
             caption += " Purple has no clear direction."
         subtitle = " · ".join(filter(None, (self.atlas_name, self.detail)))
-        plot = Plot(self.name, self.title, layout.draw(panel), caption, subtitle, panel.scale)
-        return gallery.add(plot, layout.export(panel) if with_values else ())
+        return Plot(self.name, self.title, layout.draw(panel), caption, subtitle, panel.scale)
+
+    def save(self, gallery: Gallery, with_values: bool) -> Picture:
+        return gallery.add(self.plot(), self.layout.export(self.panel) if with_values else ())
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class MapMaker:
         ]
         meanings = GIVEN_OTHERS if self._directions else None
         scale = ColourScale("standardised effect", _largest(marks), meanings)
-        return self._by_measure("confirmed", _grouped(marks), scale, "confirmed")
+        return self._by_measure("confirmed", by_atlas_and_measure(marks), scale, "confirmed")
 
     def differences(self) -> list[BrainMap]:
         words, marks = task_words(self.results.task), []
@@ -86,7 +88,7 @@ class MapMaker:
             direction = math.copysign(1, row.signed) if self._directions else math.nan
             hover = f"{row.label}: {words.effect} {wording.number(row.effect)}"
             marks.append(_mark(row, abs(row.signed), direction, hover))
-        groups = dict(islice(_grouped(marks).items(), MOST_EFFECT_MAPS))
+        groups = dict(islice(by_atlas_and_measure(marks).items(), MOST_EFFECT_MAPS))
         scale = ColourScale(words.signed_effect, _largest(marks), self._directions)
         return self._by_measure("effect", groups, scale, "at q ≤ 0.05")
 
@@ -97,7 +99,7 @@ class MapMaker:
         ]
         look = (self._directions, wording.share, not method.verdict.predicts)
         scale = ColourScale("share of all weights", _largest(marks), *look)
-        return self._by_measure("weight", _grouped(marks), scale, "selected")
+        return self._by_measure("weight", by_atlas_and_measure(marks), scale, "selected")
 
     def frequencies(self, method: MethodResults) -> list[BrainMap]:
         rows = self._regions(method.candidates[method.candidates["frequency"] > 0])
@@ -117,7 +119,7 @@ class MapMaker:
             if isinstance(layout, Profiles):  # A profile shows one measure, and this map has all.
                 layout = Tracts(self._tracts)
             name, panel = f"frequency_{path_part(atlas)}", Panel(marks, scale)
-            maps += _placed(BrainMap(name, "Selection frequency", atlas, detail, panel, layout))
+            maps += placed(BrainMap(name, "Selection frequency", atlas, detail, panel, layout))
         return maps
 
     @cached_property
@@ -131,7 +133,7 @@ class MapMaker:
         return [(row.described, row.r) for row in rows]
 
     def _layout(self, atlas: str) -> MapLayout:
-        return Profiles(self._tracts) if atlas == TRACTS else _find_layout(atlas, self.settings)
+        return Profiles(self._tracts) if atlas == TRACTS else find_layout(atlas, self.settings)
 
     def _regions(self, table: pd.DataFrame) -> list[SimpleNamespace]:
         rows = feature_rows(table, self.results)
@@ -149,7 +151,7 @@ class MapMaker:
             title = f"subcortical {title}" if isinstance(layout, Subcortex) else title
             title, detail = wording.capital(title), f"{len(marks)} {verb}" if verb else ""
             panel = Panel(marks[::-1], scale)
-            maps += _placed(BrainMap(f"{kind}_{name}", title, atlas, detail, panel, layout))
+            maps += placed(BrainMap(f"{kind}_{name}", title, atlas, detail, panel, layout))
         return maps
 
 
@@ -162,7 +164,7 @@ def _largest(marks: list[Mark]) -> float:
     return max((abs(mark.value) for mark in marks), default=1.0)
 
 
-def _grouped(marks: list[Mark]) -> dict[tuple[str, str], list[Mark]]:
+def by_atlas_and_measure(marks: list[Mark]) -> dict[tuple[str, str], list[Mark]]:
     """Group marks by atlas and measure, with the strongest marks and groups first."""
     groups: dict[tuple[str, str], list[Mark]] = {}
     for mark in sorted(marks, key=lambda mark: -abs(mark.value)):
@@ -170,7 +172,7 @@ def _grouped(marks: list[Mark]) -> dict[tuple[str, str], list[Mark]]:
     return groups
 
 
-def _placed(whole: BrainMap) -> Iterator[BrainMap]:
+def placed(whole: BrainMap) -> Iterator[BrainMap]:
     """Yield the map, and bars for the regions that its layout cannot show."""
     held: list[Mark] = []
     others: list[Mark] = []
@@ -193,7 +195,7 @@ def _weight_hover(row: SimpleNamespace) -> str:
     return f"{text}, r = {wording.number(row.r)}" if wording.is_defined(row.r) else text
 
 
-def _find_layout(atlas: str, settings: Settings | None) -> MapLayout:
+def find_layout(atlas: str, settings: Settings | None) -> MapLayout:
     labels = geometry.drawn_as(atlas)
     annots = {s: geometry.find_annot(labels, s, settings) if settings else None for s in "LR"}
     if labels in ANNOTS or all(annots.values()):
