@@ -437,7 +437,7 @@ def _read_if_written(path: Path, types: dict[str, type]) -> pd.DataFrame:
 
 
 def _read_features(path: Path) -> pd.DataFrame:
-    table = _read_table(path, [*FEATURE_COLUMNS, "stand_ins", "class", "level"])
+    table = _read_table(path, [*FEATURE_COLUMNS, "stand_ins", "class", "reference", "level"])
     table[FEATURE_COLUMNS] = table[FEATURE_COLUMNS].astype(object).fillna(NOT_APPLICABLE)
     return table
 

@@ -301,13 +301,11 @@ class TrainedModel:
         self, X: Any, confounds: Any, site: Any, adapt_on: Any
     ) -> tuple[pd.Index, AnalysisData, Application]:
         """Return the index of X too. The ids of the data are positions in it."""
-        if isinstance(X, pd.Series) and X.index.isin(self.input_names).any():
+        if isinstance(X, pd.Series) and X.index.map(str).isin(self.input_names).any():
             X = _one_row(X, X.name)
             if isinstance(confounds, dict | pd.Series):
                 is_row = pd.Series(confounds).index.isin(self.confounds).any()
                 confounds = _one_row(confounds, X.index[0]) if is_row else confounds
-            elif confounds is None:
-                confounds = X.filter(self.confounds)
             site = [site] if np.isscalar(site) else site
         table = as_frame(X)
         if self.change and self.change.change_of != "outcome" and table.index.nlevels > 1:
@@ -318,7 +316,9 @@ class TrainedModel:
         table = table.loc[
             :, ~table.columns.duplicated() | table.columns.isin([one.name for one in self.features])
         ]
-        known = aligned_confounds(confounds, X)
+        known = (
+            table.filter(self.confounds) if confounds is None else aligned_confounds(confounds, X)
+        )
         if absent := [name for name in given_confounds(self.confounds) if name not in known]:
             raise DataError(f"The model needs these confounds: {', '.join(absent)}.")
         given = {"--confounds": [known[name] for name in given_confounds(self.confounds)]}

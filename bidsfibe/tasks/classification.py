@@ -29,8 +29,8 @@ from bidsfibe.tasks.base import (
 )
 
 _CONTROL = re.compile(
-    r"^(0|n|-)$|\b(controls?|ctrl|ctl|con|hc|hv|cn|nc|tdc?|healthy|normal|(neuro)?typical(ly)?"
-    r"|unaffected|neg(ative)?|absent|sham|placebo|kontrolle|gesund|no|non|not|without)\b"
+    r"^(0|n|-)$|\b(controls?|ctrl|ctl|con|hc|hv|cn|nc|nl|cu|tdc?|healthy|normal|(neuro)?typical(ly)?"
+    r"|unaffected|neg(ative)?|absent|sham|placebo|kontrolle|gesund|no|non\w*|not|without|un(impair|expos|treat)ed)\b"
 )
 _CURVE_THRESHOLDS = np.arange(1, 100) / 100
 _SCALING_STEPS = 30

@@ -200,7 +200,9 @@ def evaluate(
 
 def _sharing_one_question(given: Any) -> list[Selector]:
     """Return copies of the methods, each with what any of them says of the question."""
-    methods = [copy(as_selector(one)) for one in (given if isinstance(given, list) else [given])]
+    methods = [
+        copy(as_selector(one)) for one in (given if isinstance(given, list | tuple) else [given])
+    ]
     if len({one.method for one in methods}) < max(len(methods), 1):
         raise UsageError("Give a list of methods of different kinds, such as [Bayes(), FIBE()].")
     for name in ("keep", "task", "positive_class"):

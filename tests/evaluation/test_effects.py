@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
+from bidsfibe import Bayes
 from bidsfibe.data.data import AnalysisData, Role, Sites
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.evaluation.inference.shuffles import Places, Shuffler
@@ -111,3 +112,12 @@ def test_corrections_are_over_all_features_and_use_the_direct_tests_shuffles():
     assert found["q"].tolist() == pytest.approx(
         sm.stats.multipletests(found["p"], 0.05, "fdr_bh")[1]
     )
+
+
+def test_the_middle_stage_is_compared_with_the_controls():
+    rng, stage = np.random.default_rng(0), np.resize(["MCI", "CN", "AD"], 120)
+    X = pd.DataFrame(rng.normal(2.5, 0.05, (120, 4))).add_prefix("roi")
+    X["roi0"] -= pd.Series(stage).map({"CN": 0, "MCI": 0.1, "AD": 0.5})
+    effects = evaluate(Bayes(), X, stage).effects.query("feature == 'roi0'").set_index("class")
+    assert effects["effect"].to_dict() == pytest.approx({"MCI": -2, "AD": -10}, rel=0.25)
+    assert set(effects["reference"]) == {"CN"}

@@ -24,6 +24,7 @@ from bidsfibe.results.store import FEATURE_COLUMNS
 from bidsfibe.results.verdict import LEVEL
 from bidsfibe.selection.scaling import Scaling, observed_mean
 from bidsfibe.selection.search import Selection
+from bidsfibe.tasks.classification import control_class
 
 _STAND_IN_CORRELATION = 0.5
 _COLUMNS_AT_ONCE = 64
@@ -92,29 +93,37 @@ def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -
     data = load()
     imaging, task = data.columns(Role.IMAGING), data.task
     imaging = imaging.take(np.flatnonzero(~imaging.categorical))
-    outcomes = task.as_numbers(data.y)
+    outcomes, compared, reference = task.as_numbers(data.y), list(task.number_names), None
+    if (
+        compared
+    ):  # Against all others, the middle stage of a disease could seem to be the healthiest.
+        reference = control_class(compared, data.class_labels)
+        reference = compared[0] if reference is None else reference
+        outcomes = np.delete(outcomes, compared.index(reference), axis=1)
+        compared.remove(reference)
     estimates = np.full((len(_ESTIMATES), outcomes.shape[1], len(imaging.names)), np.nan)
     observed, highest = np.zeros(estimates.shape[1:]), np.zeros(1 + n_shuffles)
     shuffler = Shuffler.of(data, places)
-    for columns, basis in _designs(data, imaging.names):
-        directions = np.zeros((len(data.y), len(columns)), np.float32, order="F")
-        cox = _Cox(data, basis) if task.family == "survival" else None
-        for block in row_blocks(directions.T, _COLUMNS_AT_ONCE):
-            X = _adjusted(imaging.values[:, columns[block]], basis)
-            directions[:, block] = _at_unit_length(np.nan_to_num(X))
-            with np.errstate(divide="ignore", invalid="ignore"):
-                for at, y in enumerate(outcomes.T):
+    for at, y in enumerate(outcomes.T):
+        for columns, basis in _designs(data, imaging.names, np.delete(outcomes, at, axis=1)):
+            directions = np.zeros((len(data.y), len(columns)), np.float32, order="F")
+            cox = _Cox(data, basis) if task.family == "survival" else None
+            for block in row_blocks(directions.T, _COLUMNS_AT_ONCE):
+                X = _adjusted(imaging.values[:, columns[block]], basis)
+                directions[:, block] = _at_unit_length(np.nan_to_num(X))
+                with np.errstate(divide="ignore", invalid="ignore"):
                     found = cox.effects(X) if cox else _linear_effects(data, X, y, basis)
-                    estimates[:, at, columns[block]] = found
-        for at, y in enumerate(residuals(basis, outcomes).T):
-            batches = shuffler.batches(seed, n_shuffles)
-            sizes = (_correlation_sizes(y[donors], basis, directions) for donors in batches)
+                estimates[:, at, columns[block]] = found
+            left, batches = residuals(basis, y[:, None])[:, 0], shuffler.batches(seed, n_shuffles)
+            sizes = (_correlation_sizes(left[donors], basis, directions) for donors in batches)
             observed[at, columns] = own = next(sizes)[0]
             maxima = np.concatenate([[own.max()], *(batch.max(axis=1) for batch in sizes)])
             highest = np.maximum(highest, maxima)
 
     features = describe_features(data, imaging.names)
-    by_class = [features.assign(**{"class": str(name)}) for name in task.number_names]
+    by_class = [
+        features.assign(**{"class": str(name), "reference": str(reference)}) for name in compared
+    ]
     table = pd.concat(by_class or [features], ignore_index=True)
     table[_ESTIMATES] = estimates.reshape(len(_ESTIMATES), -1).T
     p = table["p"].to_numpy()
@@ -152,9 +161,9 @@ def _associations(data: AnalysisData, X: Floats, confounds: Floats) -> tuple[Flo
         return r, 2 * stats.t.sf(np.abs(r) * np.sqrt(freedom / (1 - r**2)), freedom)
 
 
-def _designs(data: AnalysisData, names: list[Any]) -> Iterator[tuple[Ints, Floats]]:
+def _designs(data: AnalysisData, names: list[Any], others: Floats) -> Iterator[tuple[Ints, Floats]]:
     """Yield features, with orthonormal columns that span what they are adjusted for."""
-    design = covariate_design(data)
+    design = np.column_stack([covariate_design(data), others])
     scaled = np.zeros(len(names), dtype=bool)
     if data.head_size is not None:
         scaled[:] = [_grows_with_head(data.describe(name)) for name in names]
