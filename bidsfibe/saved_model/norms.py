@@ -15,7 +15,7 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.preprocessing.sites import MIN_ADAPT_ROWS
 from bidsfibe.evaluation.preprocessing.steps import MIN_SITE_ROWS
-from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
 from bidsfibe.saved_model.training_cohort import InputRange
 from bidsfibe.tables.cells import category_key, fold
@@ -140,7 +140,7 @@ class Norms:
         complete = ~np.isnan(own).any(axis=1)
         own, site, X = own[complete], site[complete], table.to_numpy(float)[complete]
         names, sizes = np.unique(site, return_counts=True)
-        sites = names[sizes >= MIN_SITE_ROWS].tolist() if len(names) > 1 else []
+        sites = names[(sizes >= MIN_SITE_ROWS) & (names != NOT_APPLICABLE)].tolist()
         member = _membership(site, sites)
         # No site's effect may rest on the values of a few people.
         X[member @ (member.T @ ~np.isnan(X) < MIN_SITE_ROWS) > 0] = np.nan
@@ -172,8 +172,8 @@ class Norms:
 
     def score(self, data: AnalysisData, table: pd.DataFrame, is_known_site: Bools) -> Scores:
         """Score the columns of `table`, which are a new cohort's features as they were measured."""
-        adapts = np.zeros(len(table), dtype=bool) if data.adapt is None else data.adapt
-        if self.of_whom:
+        adapts = data.adapt
+        if adapts is not None and self.of_whom:
             adapts = adapts & _controls(data, self.of_whom)[1]
         return self.z(table, _people(data), _site_names(data), is_known_site, adapts)
 
@@ -183,8 +183,11 @@ class Norms:
         people: pd.DataFrame,
         site: np.ndarray,
         is_known_site: Bools,
-        adapts: Bools,
+        adapts: Bools | None = None,
     ) -> Scores:
+        """`adapts` marks the controls from which a site's own level and spread are estimated."""
+        sites_matter = bool(self.sites) or adapts is not None
+        adapts = np.zeros(len(site), dtype=bool) if adapts is None else adapts
         values = _transformed(table[self.measures].to_numpy(float) / self.unit, self.power)
         is_beyond = self.covariates.is_beyond(people, AGE)
         values[is_beyond] = np.nan
@@ -210,15 +213,15 @@ class Norms:
             residuals[here], variance[here] = _adapt(residuals[here], variance[here], adapts[here])
         z = pd.DataFrame(_as_normal(residuals / np.sqrt(variance), self.quantiles))
 
-        cautions = [
+        cautions: list[str] = [
             note("z_without", covariate=name, n=n)
             for name, columns in terms.items()
             if (n := int((np.isnan(columns[:, 0]) & ~is_beyond).sum()))
         ]
         if is_beyond.any():
             cautions.append(note("z_beyond_ages", n=int(is_beyond.sum())))
-        if self.sites and (n := int(is_new.sum())):
-            cautions.append(note("z_at_new_site", n=n))
+        if sites_matter and (n := int(is_new.sum())):
+            cautions.append(note("z_at_new_site", n=n, widened=bool(self.sites)))
         z = z.set_axis(self.measures, axis=1).reindex(columns=table.columns)
         return Scores(z.to_numpy(), cautions)
 
@@ -243,8 +246,8 @@ class _Ridge(NamedTuple):
 
     @classmethod
     def of(cls, design: Floats, prior: float) -> Self:
-        penalty = np.diag(np.append(0, np.full(design.shape[1] - 1, prior)))
-        inverse = np.linalg.pinv(design.T @ design + penalty)
+        penalty: Floats = np.diag([0.0, *[prior] * (design.shape[1] - 1)])
+        inverse = np.linalg.pinv(design.T @ design + penalty).astype(float)
         leverage = ((design @ inverse) * design).sum(axis=1, keepdims=True)
         return cls(design, penalty, inverse, leverage)
 
@@ -286,7 +289,7 @@ def _people(data: AnalysisData) -> pd.DataFrame:
 
 def _site_names(data: AnalysisData) -> np.ndarray:
     if data.site is None:
-        return np.full(len(data.y), "n/a", dtype=object)
+        return np.full(len(data.y), NOT_APPLICABLE, dtype=object)
     return np.array(data.site.names, dtype=object)[data.site.codes]
 
 
@@ -338,7 +341,11 @@ def _fit_spread(residuals: Floats, ridge: _Ridge) -> tuple[Floats, Floats]:
         excess = np.nan_to_num(np.minimum(squares * np.exp(-fitted), _MAX_SQUARE) - 1)
         coefficients += ridge.inverse @ (design.T @ excess - ridge.penalty @ coefficients)
     without_own = design @ coefficients - excess * ridge.leverage / (1 - ridge.leverage)
-    return coefficients, residuals * np.exp(-without_own / 2)
+    held_out = residuals * np.exp(-without_own / 2)
+    # A site's controls are held out too, and must find a variance of 1 where theirs is as usual.
+    optimism = np.nanmean(np.minimum(held_out**2, _MAX_SQUARE), axis=0)
+    coefficients[0] += np.log(optimism)
+    return coefficients, held_out / np.sqrt(optimism)
 
 
 def _quantiles(residuals: Floats, n_terms: float) -> Floats:

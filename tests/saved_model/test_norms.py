@@ -61,6 +61,14 @@ def test_ages_in_months_get_no_z(norms):
     assert caution.kind == "z_beyond_ages"
 
 
+@pytest.mark.parametrize(("trained_at", "n_adapting"), [("a", 0), ("n/a", 4)])
+def test_a_site_without_enough_controls_is_named(trained_at, n_adapting):
+    X, people, site, _ = cohort(60, 6, ("a",))
+    norms = Norms.of(X, people, np.full_like(site, trained_at))
+    [caution] = scored(norms, *cohort(10, 7, ("c",))[:3], n_adapting).cautions
+    assert caution.kind == "z_at_new_site"
+
+
 def test_a_saved_model_compares_with_its_controls(tmp_path):
     def study(n, seed, site):
         X, people, _, z = cohort(n, seed, (site,))
