@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from bidsfibe import Bayes
+from bidsfibe import Bayes, evaluate
 from bidsfibe.data.data import AnalysisData, Role, Sites
 from bidsfibe.data.encoding import EncodedTable
 from bidsfibe.evaluation.inference.shuffles import Places, Shuffler
@@ -65,6 +65,7 @@ def test_effects_agree_with_statsmodels(task, related):
         x, y = data.table.values[seen, at], data.y[seen]
         Z = [sex, site, sex * site]
         Z += [pd.Series(sex).groupby(data.groups).transform("mean")] if related else []
+        Z += [data.y == 1] if task.n_classes == 3 else []  # leaves the last against the first
         Z = np.column_stack(Z + ([data.head_size] if at == 0 else []))[seen]
         groups = data.groups[seen] if related else None
         if task.family == "survival":
