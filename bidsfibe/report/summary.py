@@ -82,7 +82,7 @@ def differing(results: Results) -> pd.DataFrame:
     if results.effects.empty or results.verdict.explained_by:
         return pd.DataFrame(columns=["feature", "atlas", "region", "measure", "signed"])
     table = results.effects[results.effects["q"] <= LEVEL]
-    signed = np.log(table["effect"]) if results.task.family == "survival" else table["effect"]
+    signed = np.log(table["effect"]) if results.task.effect == "hazard_ratio" else table["effect"]
     return table.assign(signed=signed).sort_values("signed", key=abs, ascending=False)
 
 

@@ -11,7 +11,6 @@ from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.data.encoding import Levels
 from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.steps import Inputs
-from bidsfibe.notes import note
 from bidsfibe.scoring.kernels.final_model import FinalModel, Predictions
 from bidsfibe.selection.curved import CurvedModel
 from bidsfibe.tasks.base import HeldOut
@@ -95,17 +94,7 @@ class TrainingGroup:
         """Summarise the classes, the thirds of a value, or those with and without the event."""
         once = held_out.once()
         task, y, groups = once.task, once.observed, []
-        if task.n_classes:
-            members = {str(name): y == code for code, name in enumerate(task.classes)}
-        elif (values := task.measured_values(y)) is not None:
-            third = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
-            members = {
-                note("training_third", third=at, mean=values[third == at].mean()): third == at
-                for at in np.unique(third)
-            }
-        else:
-            members = {note("without_event"): ~task.cases(y), note("with_event"): task.cases(y)}
-        for name, rows in members.items():
+        for name, rows in task.outcome_groups(y).items():
             outputs, n = np.sort(once.outputs[rows], axis=0), int(rows.sum())
             size = max(n // 5, _LEAST_AVERAGED)
             if n >= 2 * size:

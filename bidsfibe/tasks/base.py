@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from bidsfibe.arrays import Bools, Floats, Ints
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.models.metrics import METRICS, mean_of_defined
+from bidsfibe.notes import note
 from bidsfibe.phrases import quoted
 from bidsfibe.scoring.kernels.estimators import linear_estimator
 from bidsfibe.scoring.kernels.final_model import Predictions
@@ -135,6 +136,8 @@ class Task(ABC):
     useful_score: ClassVar[float]
     useful_gain: ClassVar[float] = 0.05
     default_loss: ClassVar[str]
+    effect: ClassVar[Literal["partial_r", "cohens_d", "hazard_ratio"]] = "partial_r"
+    """How a single feature's effect is given."""
     charts: ClassVar[tuple[str, ...]] = ()
     """The report's charts of its predictions, by name. A notebook draws the first."""
 
@@ -272,6 +275,15 @@ class Task(ABC):
     def groups(self, y: np.ndarray, target: str, labels: Mapping[str, str]) -> pd.Series | None:
         """Return the groups by which a table of participants is split."""
         return None
+
+    def outcome_groups(self, y: np.ndarray) -> dict[str, Bools]:
+        """Name and mark the groups that one person's prediction is set against: here, thirds."""
+        values = self.as_numbers(y)[:, 0]
+        third = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
+        return {
+            note("training_third", third=at, mean=values[third == at].mean()): third == at
+            for at in np.unique(third)
+        }
 
     def exposure(self, y: np.ndarray) -> Floats | None:
         """Return a column that sets the outcome's spread by design, for shuffles to match."""

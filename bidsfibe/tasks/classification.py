@@ -77,6 +77,7 @@ class Classification(Task):
     }
     statistic, chance, useful_score = "roc_auc", 0.5, 0.6
     default_loss = "brier"
+    effect = "cohens_d"
     has_link = True
     charts = ("roc", "confusion", "calibration")
 
@@ -141,6 +142,9 @@ class Classification(Task):
         names = [f"{target}: {labels.get(str(name)) or name}" for name in self.classes]
         codes = np.nan_to_num(y, nan=-1).astype(int)
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names)))
+
+    def outcome_groups(self, y: np.ndarray) -> dict[str, Bools]:
+        return {str(name): y == code for code, name in enumerate(self.classes)}
 
     def linear_estimator(self, fit: LinearFit, y: np.ndarray, balance: bool) -> Any:
         """Turn least squares on class indicators into log odds, as discriminant analysis does."""

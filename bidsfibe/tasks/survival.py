@@ -93,6 +93,7 @@ class Survival(Task):
     scores: ClassVar = {"c_index": Score("c-index", "C-index", by_fold=True)}
     statistic, chance, useful_score = "c_index", 0.5, 0.6
     default_loss = "partial-likelihood"
+    effect = "hazard_ratio"
     has_link = True
     charts = ("kaplan_meier", "risk_calibration")
 
@@ -208,6 +209,9 @@ class Survival(Task):
 
     def as_covariates(self, y: np.ndarray) -> Floats:
         return np.column_stack(times_and_events(y))
+
+    def outcome_groups(self, y: np.ndarray) -> dict[str, Bools]:
+        return {note("without_event"): ~self.cases(y), note("with_event"): self.cases(y)}
 
     def exposure(self, y: np.ndarray) -> Floats | None:
         entry = entries_and_competing(y)[0]

@@ -19,7 +19,7 @@ stored = pytest.mark.parametrize(
 )
 
 
-@stored
+@pytest.mark.parametrize("folder", sorted(one.parent for one in HERE.glob("version*/sub-01")))
 def test_participant_tables_open_whole(folder):
     written = pd.read_csv(folder / "sub-01/sub-01_features.tsv", sep="\t", index_col="feature")
     read = read_participant_tables(folder).values.iloc[0]

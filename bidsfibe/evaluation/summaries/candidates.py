@@ -107,7 +107,7 @@ def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -
     for at, y in enumerate(outcomes.T):
         for columns, basis in _designs(data, imaging.names, np.delete(outcomes, at, axis=1)):
             directions = np.zeros((len(data.y), len(columns)), np.float32, order="F")
-            cox = _Cox(data, basis) if task.family == "survival" else None
+            cox = _Cox(data, basis) if task.effect == "hazard_ratio" else None
             for block in row_blocks(directions.T, _COLUMNS_AT_ONCE):
                 X = _adjusted(imaging.values[:, columns[block]], basis)
                 directions[:, block] = _at_unit_length(np.nan_to_num(X))
@@ -223,10 +223,12 @@ def _linear_effects(data: AnalysisData, X: Floats, y: Floats, basis: Floats) -> 
         variance, t_freedom = _clustered(data.groups, errors * Y, seen)
         error = np.sqrt(variance * (n - 1) / freedom) / squares
     # asinh(slope / unit) has a steady variance. For a correlation, it is Fisher's z.
-    unit = spread * np.sqrt(freedom / squares) * (np.sqrt(2) if data.task.classes else 1)
+    unit = (
+        spread * np.sqrt(freedom / squares) * (np.sqrt(2) if data.task.effect == "cohens_d" else 1)
+    )
     reach = np.arcsinh(stats.t.isf(LEVEL / 2, t_freedom) * error / unit)
     ends = np.arcsinh(slope / unit) + np.outer([0, -1, 1], reach)
-    if data.task.classes:
+    if data.task.effect == "cohens_d":
         share = y @ seen / n
         effects = np.sinh(ends) * unit / spread / np.sqrt(share * (1 - share))
     else:
