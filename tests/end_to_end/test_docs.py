@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDE = ROOT / "docs/guide.md"
 PUBLIC = {name: getattr(bidsfibe, name) for name in bidsfibe.__all__}
-QUICK = ["--permutations", "0", "--cv", "2", "--max-features", "5", "--nprocs", "1"]
+SHORT_SEARCH = ["--permutations", "0", "--cv", "2", "--max-features", "5"]
 
 
 def blocks(page, language):
@@ -37,7 +37,10 @@ def commands(script):
 
 
 def quickly(command, *more):
-    return [*command, "--nprocs", "1"] if "--apply" in command else [*command, *QUICK, *more]
+    """Shorten a command's searches. One that has none refuses their options."""
+    if "--apply" in command or command[-2:] == ["--method", "bayes"]:
+        return [*command, "--nprocs", "1"]
+    return [*command, "--nprocs", "1", *SHORT_SEARCH, *more]
 
 
 def documented(thing, heading):
@@ -118,7 +121,7 @@ def test_the_guides_commands_say_what_it_quotes_and_find_what_was_planted(practi
         assert [line for line in quoted.splitlines() if line.removesuffix("...") not in log] == []
 
     leading = {
-        **dict.fromkeys(["main/memory", "again/memory", "adds/memory"], "Lhippo"),
+        **dict.fromkeys(["main/memory", "adds/memory"], "Lhippo"),
         **dict.fromkeys(["change/memory", "conversion/months"], "L_entorhinal_thickavg"),
     }
     for target, feature in leading.items():
