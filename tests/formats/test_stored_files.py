@@ -19,10 +19,10 @@ stored = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.parametrize("folder", sorted(one.parent for one in HERE.glob("version*/sub-01")))
-def test_participant_tables_open_whole(folder):
-    written = pd.read_csv(folder / "sub-01/sub-01_features.tsv", sep="\t", index_col="feature")
-    read = read_participant_tables(folder).values.iloc[0]
+@pytest.mark.parametrize("table", sorted(HERE.glob("version*/sub-*/*_features.tsv")))
+def test_participant_tables_open_whole(table):
+    written = pd.read_csv(table, sep="\t", index_col="feature")
+    read = read_participant_tables(table.parents[1]).values.iloc[0]
     assert read.to_dict() == pytest.approx(written["value"].to_dict(), nan_ok=True)
 
 
