@@ -8,13 +8,17 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from bidsfibe.atlases.images import FSL_SPACE
+from bidsfibe.atlases.lookup import AtlasFiles
 from bidsfibe.atlases.names import canonical_region, parcel_atlas, split_parcel
 from bidsfibe.atlases.regions import ANNOTS
+from bidsfibe.atlases.volumes import VolumeAtlas, open_atlas
 from bidsfibe.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 BUNDLE = Path(__file__).with_name("drawings") / "geometry.npz"
+STRUCTURES = BUNDLE.with_name("structures.nii.gz")
 VIEW_SHAPE = (250, 360)
 N_VERTICES = 10242  # fsaverage5, whose vertices are the first of every finer fsaverage
 APPROXIMATE = ("dkt", "destrieux")
@@ -61,6 +65,13 @@ def subcortex(hemisphere: str, aspect: str) -> Rendering:
     view = f"subcortex/{hemisphere}/{aspect}"
     regions = [(side, name) for side, name in _array(f"{view}/regions").tolist()]
     return Rendering(regions, _array(f"{view}/shown"), _array(f"{view}/light"))
+
+
+@cache
+def structures() -> VolumeAtlas:
+    """The voxels of the subcortical views. The aseg that is measured has no ventricles."""
+    files = AtlasFiles("aseg", STRUCTURES, STRUCTURES.with_name("structures.tsv"))
+    return open_atlas(files, FSL_SPACE)
 
 
 @cache

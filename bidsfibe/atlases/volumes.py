@@ -91,6 +91,9 @@ class VolumeAtlas:
             return index if index == int(numbered[1]) else None
         return None
 
+    def has_voxels(self, name: str, hemisphere: str = NOT_APPLICABLE) -> bool:
+        return self.index_of(name, hemisphere) in self._present
+
     @cached_property
     def _spellings(self) -> dict[str, int | None]:
         """Map spellings to labels, and those that several regions share to None."""

@@ -12,7 +12,7 @@ from bidsfibe.report.drawing import Drawing, Outline, Shape, ShapeLayer
 UNMARKED, LOWER, HIGHER, UNSIGNED = "#f1f2f4", "#1257a6", "#c22f14", "#522494"
 GIVEN_OTHERS = ("Negative, given the others", "Positive, given the others")
 """The signs of a confirmed effect, which do not say whether the region is lower or higher."""
-KEY_WIDTH = 3.2
+KEY_WIDTH = 3.6
 _STEPS = 32
 # From faint to strong. Blue and orange-red stay apart in every common colour blindness.
 _RAMPS = {
@@ -59,8 +59,14 @@ class ColourScale:
         falling = [self.colour(-value) for value in shares[::-1]]
         return list(zip(self.directions, (falling, rising), strict=True))
 
+    def end(self, falling: bool) -> str:
+        """The number at the far end of a half of the key."""
+        if len(self.ramps) == 1:
+            return self.spell(self.limit)
+        return ("−" if falling else "+") + self.spell(self.limit)
+
     def key(self) -> Drawing:
-        key, length, size = Drawing(KEY_WIDTH, 0.42), 1.1, 6.5
+        key, length = Drawing(KEY_WIDTH, 0.42), 1.2
         middle, ramps = KEY_WIDTH / 2, self.ramps
         starts = [middle - 0.1 - length, middle + 0.1][-len(ramps) :]
         for x, (meaning, colours) in zip(starts, ramps, strict=True):
@@ -69,9 +75,9 @@ class ColourScale:
             boxes = [Outline.box(x + offset, 0.175, length - offset, 0.07) for offset in offsets]
             key.add(ShapeLayer(list(map(Shape, boxes, colours))))
             sign, side = (-1, "right") if x < middle else (1, "left")
-            key.write(middle + sign * 0.1, 0.33, wording.shorten(meaning, 31), side, size)
-            key.write(middle + sign * (length + 0.15), 0.21, self.spell(self.limit), side, size)
-        key.write(middle, 0.21, "0", size=size)
+            key.write(middle + sign * 0.1, 0.33, wording.shorten(meaning, 31), side)
+            key.write(middle + sign * (length + 0.15), 0.21, self.end(sign < 0), side)
+        key.write(middle, 0.21, "0")
         centre = middle if len(ramps) == 2 else middle + 0.1 + length / 2
-        key.write(centre, 0.08, self.quantity, size=size)
+        key.write(centre, 0.08, self.quantity)
         return key

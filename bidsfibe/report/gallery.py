@@ -113,11 +113,11 @@ class Gallery:
             rows[-1].append(view)
         heights = [max(v.height + _LINE * bool(v.label) for v in row) + 0.04 for row in rows]
         whole = Drawing(width, 0.44 + sum(heights) + _LINE * bool(self.stamp))
-        letters = letters_in(width - 0.1 - KEY_WIDTH * bool(plot.scale), 6.5)
+        letters = letters_in(width - 0.1 - KEY_WIDTH * bool(plot.scale))
         subtitle = " · ".join(filter(None, (self.subject, plot.subtitle)))
         top = whole.height
-        whole.write(0.05, top - 0.11, shorten(plot.title, letters * 2 // 3), "left", 8.5, INK, True)
-        whole.write(0.05, top - 0.26, shorten(subtitle, letters), "left", 6.5)
+        whole.write(0.05, top - 0.11, shorten(plot.title, letters * 4 // 5), "left", 8.5, INK, True)
+        whole.write(0.05, top - 0.26, shorten(subtitle, letters), "left")
         if plot.scale:
             whole.add(Inset(plot.scale.key(), width - KEY_WIDTH, top - 0.42))
         top -= 0.44
@@ -125,12 +125,12 @@ class Gallery:
             x = (width - sum(view.width for view in row)) / 2
             for view in row:
                 whole.add(Inset(view, x, top - view.height))
-                if label := shorten(view.label, letters_in(view.width, 6.5)):
-                    whole.write(x + view.width / 2, top - view.height - 0.08, label, size=6.5)
+                if label := shorten(view.label, letters_in(view.width)):
+                    whole.write(x + view.width / 2, top - view.height - 0.08, label)
                 x += view.width
             top -= height
         if self.stamp:
-            whole.write(0.05, 0.09, self.stamp, "left", 6.5, CAUTION, bold=True)
+            whole.write(0.05, 0.09, self.stamp, "left", colour=CAUTION, bold=True)
         return whole
 
     def _save_values(

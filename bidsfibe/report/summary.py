@@ -157,3 +157,10 @@ def gaps_of(results: Results, method: MethodResults) -> Gaps | None:
         return None
     once = method.predictions.query("repeat == 1")
     return Gaps(once, results.outcome, results.unit, method.gap_trend.slope, method.contrasts)
+
+
+def directed(selection: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Give selected features the first map's directions, since their r is not adjusted."""
+    if results.effects.empty or selection.empty:
+        return selection
+    return selection.assign(direction=selection["feature"].astype(str).map(own_directions(results)))

@@ -1,5 +1,6 @@
 """Plant a region, and look for it in the exported pixels and values."""
 
+import re
 from types import SimpleNamespace
 
 import nibabel as nib
@@ -11,9 +12,13 @@ from PIL import Image
 
 from bidsfibe.atlases.regions import REGIONS
 from bidsfibe.features import Feature
+from bidsfibe.report import viewer
+from bidsfibe.report.colours import ColourScale
 from bidsfibe.report.gallery import Gallery
-from bidsfibe.report.maps.draw import MapMaker
-from bidsfibe.report.maps.surfaces import Cortex, Subcortex
+from bidsfibe.report.maps.draw import BrainMap, MapMaker, find_layout, placed
+from bidsfibe.report.maps.panel import Mark, Panel, RegionBars
+from bidsfibe.report.maps.surfaces import Cortex
+from bidsfibe.report.maps.volumes import label_values
 from bidsfibe.settings import Settings
 from simulations.saved_results import method_results, region, target_results
 
@@ -195,4 +200,46 @@ def test_every_deep_nucleus_and_ventricle_can_be_seen():
     names = "Thalamus Caudate Putamen Pallidum Hippocampus Amygdala Accumbens-area VentralDC"
     names += " Lateral-Ventricle Inf-Lat-Vent choroid-plexus Cerebellum-Cortex"
     regions = [region("aseg", side, name) for name in names.split() for side in "LR"]
-    assert [feature.name for feature in regions if not Subcortex(None).holds(feature)] == []
+    assert [
+        feature.name for feature in regions if not find_layout("aseg", None).holds(feature)
+    ] == []
+
+
+def test_each_subcortical_region_is_in_its_export_and_its_view_or_listed_as_undrawn():
+    features = [
+        region("aseg", side, name) for name in REGIONS["aseg"] for side in ("L", "R", "n/a")
+    ]
+    marks = [Mark(feature, value, "") for value, feature in enumerate(features, start=1)]
+    panel = Panel(marks, ColourScale("", len(marks)))
+    drawn, listed = placed(BrainMap("", "", "aseg", "", panel, find_layout("aseg", None)))
+
+    [image], [table] = (one.layout.export(one.panel) for one in (drawn, listed))
+    coloured = {mark.value for mark in drawn.panel.marks}
+    labels, _ = viewer._coarse_anatomy(drawn.layout.volume, True)
+    assert set(np.unique(image.values.dataobj)) == {0, *coloured}
+    assert set(np.unique(label_values(drawn.layout.volume, drawn.panel)[labels])) == {0, *coloured}
+    assert isinstance(listed.layout, RegionBars)
+    assert set(table.values["value"]) == {mark.value for mark in marks} - coloured
+
+
+def test_a_ventricle_is_exported_where_it_lies(tmp_path):
+    [picture] = draw(tmp_path, {region("aseg", "n/a", "4th-Ventricle"): 0.5}).weights
+    assert np.linalg.norm(centre_in_mm(file_of(tmp_path, picture, "NIfTI")) - [0, -46, -34]) < 6
+
+
+def test_weights_take_the_direction_of_the_first_map():
+    shrunk, unclear = region("aseg", "L", "Hippocampus"), region("aseg", "L", "Putamen")
+    effects = pd.DataFrame(
+        {"feature": [shrunk.name, unclear.name], "effect": -0.3, "q": [0.01, 0.6]}
+    )
+    results = target_results(method_results({shrunk: 0.5, unclear: 0.5}), effects=effects)
+    [one] = MapMaker(results, None).weights(results.lead)
+    marks = {mark.feature.name: mark for mark in one.panel.marks}
+    assert marks[shrunk.name].value < 0 and not marks[unclear.name].signed
+
+
+def test_a_saved_map_has_a_signed_key_and_no_text_under_7_points(tmp_path):
+    [picture] = draw(tmp_path, {region("aseg", "L", "Hippocampus"): -0.5}).weights
+    svg = file_of(tmp_path, picture, "SVG").read_text()
+    assert ">−100%<" in svg and ">+100%<" in svg
+    assert min(map(float, re.findall(r'font-size="(.*?)"', svg))) >= 7

@@ -31,6 +31,23 @@ def test_views_share_nilearns_scripts_and_take_our_values(tmp_path, caplog):
         assert shared > 50_000, "nilearn's tags have moved: cut its page elsewhere in viewer.py"
 
 
+def test_a_view_lists_its_regions_and_opens_on_a_side_that_shows_one(tmp_path):
+    sides = {"precuneus": "right", "supramarginal": "left", "fusiform": "bottom"}
+    regions = [
+        region("desikan", "L", name, m)
+        for name, m in zip(sides, ("thickness", "area", "volume"), strict=True)
+    ]
+    report(tmp_path, finding("a", *regions))
+    html = (tmp_path / "brains.html").read_text()
+    assert "Left precuneus, thickness: effect +0.40" in html
+    saved = json.loads(re.search(r"views \} = (.*);\n", html)[1])
+    pages = ["".join(saved["pieces"][at] for at in view) for view in saved["views"].values()]
+    assert [re.search(r'menu.value = "(\w+)"', page)[1] for page in pages] == [*sides.values()]
+    for page in pages:
+        assert 'id="select-view"' in page and "favicon.ico" not in page
+        assert 'getElementById("gl").addEventListener' not in page
+
+
 class OtherPage:
     def get_standalone(self):
         return "<html>The values are elsewhere.</html>"

@@ -127,7 +127,7 @@ class XYChart:
         for value, text in x_ticks.items():
             [(x, _)] = inches(value, y0)
             rules.append(np.array([(x, bottom), (x, bottom - 0.035)]))
-            position = (x + 0.03, bottom - 0.03) if upright else (x, bottom - 0.12)
+            position = (x + 0.03, bottom - 0.06) if upright else (x, bottom - 0.12)
             drawing.write(*position, text, "right" if upright else "center", angle=90 * upright)
         for value, text in y_ticks.items():
             [(_, y)] = inches(x0, value)
@@ -244,21 +244,28 @@ class RowChart:
             share = (min(max(value, low), high) - low) / (high - low)
             return left + (HALF_WIDTH - left - 0.22) * share
 
+        def rule(value: float, colour: str) -> list[Shape]:
+            """A vertical line, broken where labels stand above their rows."""
+            parts = [(0.02 + step * place, 0.125) for place in range(len(self.rows))]
+            return [
+                Shape(Outline.box(x(value) - 0.004, bottom + start, 0.008, length), colour)
+                for start, length in ([(0, inner)] if beside else parts)
+            ]
+
         shapes = [Shape(Outline.box(left, bottom, x(high) - left, 0.008), FAINT)]
         for tick in MaxNLocator(4 if left > 1.2 else 5, steps=[1, 2, 2.5, 5, 10]).tick_values(
             low, high
         ):
             if low - 1e-9 <= tick <= high + 1e-9:
-                shapes.append(Shape(Outline.box(x(tick) - 0.004, bottom, 0.008, inner), PALE))
+                shapes += rule(tick, PALE)
                 drawing.write(x(tick), bottom - 0.1, self.spell(tick))
         if self.reference is not None:
-            line = Outline.box(x(self.reference) - 0.004, bottom, 0.008, inner)
-            shapes.append(Shape(line, MUTED if beside else FAINT))
+            shapes += rule(self.reference, MUTED)
         drawing.add(ShapeLayer(shapes))
         for place, row in enumerate(self.rows):
             y = bottom + inner - step * (place + 1) + 0.09
             shapes += self._marks(row, x, y)
-            at = (left - 0.08, y, "right") if beside else (0.05, y + 0.115, "left")
+            at = (left - 0.08, y, "right") if beside else (0.05, y + 0.125, "left")
             drawing.write(
                 at[0], at[1], wording.shorten(row.label, letters_in(3.4)), at[2], colour=INK
             )

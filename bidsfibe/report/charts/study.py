@@ -35,6 +35,7 @@ from bidsfibe.report.drawing import (
     ShapeLayer,
 )
 from bidsfibe.report.gallery import Plot
+from bidsfibe.report.summary import directed
 from bidsfibe.report.templating import task_words
 from bidsfibe.report.wording import feature_rows, short_outcome
 from bidsfibe.results.store import MethodResults, Results
@@ -175,7 +176,10 @@ def confirmed_overview(targets: list[Results]) -> Plot | None:
 
 def selection_overview(targets: list[Results], name: str) -> Plot | None:
     methods = [results.method(name) for results in targets]
-    tables = [one.selection if one.verdict.predicts else pd.DataFrame() for one in methods]
+    tables = [
+        directed(one.selection, results) if one.verdict.predicts else pd.DataFrame()
+        for one, results in zip(methods, targets, strict=True)
+    ]
     label = targets[0].method(name).description.label
     return _overview(name, label, targets, tables, "relative_weight", wording.share)
 

@@ -27,7 +27,7 @@ from bidsfibe.report.maps.panel import MapLayout, Mark, Panel, RegionBars
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.report.maps.tracts import Profiles, Tracts
 from bidsfibe.report.maps.volumes import Slices
-from bidsfibe.report.summary import differing
+from bidsfibe.report.summary import differing, directed
 from bidsfibe.report.templating import MOST_EFFECT_MAPS, directions, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import MethodResults, Results
@@ -95,7 +95,7 @@ class MapMaker:
     def weights(self, method: MethodResults) -> list[BrainMap]:
         marks = [
             _mark(row, row.relative_weight, row.direction, _weight_hover(row))
-            for row in self._regions(method.selection)
+            for row in self._regions(directed(method.selection, self.results))
         ]
         look = (self._directions, wording.share, not method.verdict.predicts)
         scale = ColourScale("share of all weights", _largest(marks), *look)
@@ -191,8 +191,7 @@ def _effect_hover(row: SimpleNamespace) -> str:
 
 
 def _weight_hover(row: SimpleNamespace) -> str:
-    text = f"{row.label}: rank {row.rank:.0f}, weight {wording.percent(row.relative_weight, 1)}"
-    return f"{text}, r = {wording.number(row.r)}" if wording.is_defined(row.r) else text
+    return f"{row.label}: rank {row.rank:.0f}, weight {wording.percent(row.relative_weight, 1)}"
 
 
 def find_layout(atlas: str, settings: Settings | None) -> MapLayout:

@@ -111,12 +111,17 @@ class Subcortex(SideViews):
     caption = "Structures are moved apart a little, so that each can be seen."
 
     def __init__(self, labels: VolumeAtlas) -> None:
-        self.atlas, self.volume = "aseg", labels
+        self.atlas = "aseg"
+        self.volume = geometry.structures() if labels.is_bundled else labels
         self.aspects = {"lateral": "deep nuclei", "medial": "midline and ventricles"}
 
     @property
     def views(self) -> list[SideView]:
         return [_subcortex(side, aspect) for side, aspect in _VIEWS]
+
+    def holds(self, feature: Feature) -> bool:
+        in_export = self.volume.has_voxels(feature.region, feature.hemisphere)
+        return in_export and super().holds(feature)
 
     def export(self, panel: Panel) -> list[MapFile]:
         return [as_nifti(self.volume, panel)]
