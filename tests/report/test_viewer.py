@@ -41,7 +41,8 @@ def test_a_view_lists_its_regions_and_opens_on_a_side_that_shows_one(tmp_path):
     html = (tmp_path / "brains.html").read_text()
     assert "Left precuneus, thickness: effect +0.40" in html
     saved = json.loads(re.search(r"views \} = (.*);\n", html)[1])
-    pages = ["".join(saved["pieces"][at] for at in view) for view in saved["views"].values()]
+    keys = re.findall(r'<option value="(\w+)" data-anchor', html)
+    pages = ["".join(saved["pieces"][at] for at in saved["views"][key]) for key in keys]
     assert [re.search(r'menu.value = "(\w+)"', page)[1] for page in pages] == [*sides.values()]
     for page in pages:
         assert 'id="select-view"' in page and "favicon.ico" not in page
