@@ -59,12 +59,6 @@ def write_tables() -> None:
     )
     visits.swaplevel().sort_index().to_csv("visits.csv")
 
-    enigma = measures.rename_axis("SubjID")
-    enigma.filter(regex="_thickavg|ICV").to_csv("CorticalMeasuresENIGMA_ThickAvg.csv")
-    enigma.drop(columns=enigma.filter(like="_thickavg")).to_csv("LandRvolumes.csv")
-    covariates = {"Dx": 1 * (outcomes["diagnosis"] == "patient"), "Age": outcomes["age"]}
-    pd.DataFrame(covariates).rename_axis("SubjID").to_csv("Covariates.csv")
-
     measures, outcomes = cohort(ids[300:], ["east"], seed=1)
     measures.to_csv("new-features.csv")
     outcomes.drop(columns="decline").to_csv("new-outcomes.csv")
