@@ -17,6 +17,11 @@ def quoted(texts: Sequence[str], most: int = 5) -> str:
     return shortened([f"'{text[:80]}'" for text in texts], most)
 
 
+def is_bare(code: str) -> bool:
+    """Say whether a code, such as 1, F or yes, means nothing without its column."""
+    return len(code) <= 3 or code.casefold() in ("true", "false") or code[-1].isdigit()
+
+
 def listed(names: Iterable[str]) -> str:
     *first, last = [*names] or [""]
     return f"{', '.join(first)} and {last}" if first else last

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from bidsfibe.report import summary, wording
 from bidsfibe.report.drawing import short_hash
 from bidsfibe.report.gallery import Picture
+from bidsfibe.results import verdict
 from bidsfibe.results.store import Results
 from bidsfibe.tasks.base import Task
 
@@ -92,6 +93,8 @@ def _environment(html: bool) -> Environment:
         lstrip_blocks=html,
     )
     environment.globals |= {"words": wording, "plain": summary, "task_words": task_words}
+    environment.globals["verdicts"] = verdict
+    environment.filters["percent"] = wording.percent
     if html:
         environment.globals |= {
             "say": sentences(),

@@ -14,7 +14,8 @@ import pandas as pd
 from bidsfibe.atlases.readable import readable_atlas, readable_name
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
-from bidsfibe.phrases import counted, listed
+from bidsfibe.notes import note
+from bidsfibe.phrases import counted, is_bare, listed
 from bidsfibe.results.records import Outcome
 from bidsfibe.results.store import FEATURE_COLUMNS, CohortResults, Results
 
@@ -215,7 +216,10 @@ def feature_rows(table: pd.DataFrame, results: Results) -> list[SimpleNamespace]
         if pd.notna(level := getattr(row, "level", None)):
             row.label += f" = {level}"
         if pd.notna(code := getattr(row, "class", None)):
-            row.label += f", for {class_names_of(results).get(str(code), code)}"
+            names = class_names_of(results)
+            row.label += f", for {names.get(str(code), code)}"
+            if pd.notna(reference := getattr(row, "reference", None)):
+                row.label += f" against {bare_class_name(reference, results.class_labels)}"
     return rows
 
 
@@ -227,7 +231,7 @@ def class_names_of(results: Results | CohortResults) -> dict[str, str]:
     """Return each class code's name. A bare code such as 1, F or yes is named with its column."""
     target = results.column_labels.get(results.target, results.target)
     labels, codes = results.class_labels, [*map(str, results.task.classes)]
-    bare = all(_is_bare(code) for code in codes if code not in labels)
+    bare = all(is_bare(code) for code in codes if code not in labels)
     return {
         code: printable(labels.get(code) or (f"{target} = {code}" if bare else code))
         for code in codes
@@ -259,5 +263,10 @@ def short_outcome(results: Results) -> str:
     return results.design.short_outcome or results.target_label
 
 
-def _is_bare(code: str) -> bool:
-    return len(code) <= 3 or code.casefold() in ("true", "false") or code[-1].isdigit()
+def measures(results: Results) -> str:
+    return note("measures", known=results.design.known_measures)
+
+
+def unnamed_classes(results: Results) -> list[str]:
+    codes = map(str, results.task.classes)
+    return [code for code in codes if code not in results.class_labels and code.isdigit()]

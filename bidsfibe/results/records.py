@@ -33,7 +33,7 @@ class Verdict:
     """Corrected over the run's targets."""
     text: str = ""
     headline: str = ""
-    """The first sentence of `text`, which has no number."""
+    """The first sentence of `text`."""
     details: str = ""
     """The rest of `text`."""
     p_is_bound: bool = False

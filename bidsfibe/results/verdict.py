@@ -3,9 +3,13 @@
 from dataclasses import replace
 from math import ceil, log10
 
+from bidsfibe.data.columns import AGE_AT_SCAN
+from bidsfibe.features import HEAD_SIZE
 from bidsfibe.models.catalogue import direct_test_covers
 from bidsfibe.notes import note, statements_by_topic
+from bidsfibe.phrases import is_bare
 from bidsfibe.results.records import (
+    Contrast,
     Gain,
     Interval,
     MethodVerdict,
@@ -19,6 +23,8 @@ from bidsfibe.tasks.base import Task
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
 """With fewer, no p-value can reach the level, so a method's own shuffles do not decide."""
+LEAST_GAP_SHOWN = 0.25
+"""A clock that shows less of a true gap leaves a difference mostly to other causes than ageing."""
 
 
 def judge(results: Results) -> Results:
@@ -37,7 +43,57 @@ def judge(results: Results) -> Results:
         for topic in results.statements | warnings
     }
     results = replace(results, methods=methods, statements=statements)
-    return replace(results, verdict=_target_verdict(results))
+    results = replace(results, verdict=_target_verdict(results))
+    return replace(results, verdict=_led_by_brain_age(results))
+
+
+def is_age(results: Results | CohortResults) -> bool:
+    """Say whether the outcome is age at the scan, so that a gap is older or younger."""
+    label = results.column_labels.get(results.target, results.target)
+    is_named = AGE_AT_SCAN.fullmatch(results.target) or AGE_AT_SCAN.fullmatch(label)
+    return bool(is_named) and results.outcome in (label, results.target)
+
+
+def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
+    """Say how much older or younger brains look. The contrast has an estimate."""
+    named = (unit for unit in ("months", "weeks", "days") if unit in results.target.lower())
+    return note(
+        "age_gap",
+        one=contrast,
+        column=results.column_labels.get(contrast.column, contrast.column),
+        is_bare=is_bare(contrast.level),
+        unit=results.unit or next(named, "years"),
+    )
+
+
+def leading_contrast(results: Results) -> Contrast | None:
+    """Return the clearest difference in brain age, if that is the study's question."""
+    if not is_age(results) or results.lead.score is None or results.verdict.explained_by:
+        return None
+    estimated = (one for one in results.lead.contrasts if one.interval)
+    return min(estimated, key=lambda one: one.p_value or 0.0, default=None)
+
+
+def is_weak_clock(results: Results) -> bool:
+    trend = results.lead.gap_trend
+    shows_little = trend is not None and 1 + trend.slope < LEAST_GAP_SHOWN
+    return shows_little or results.verdict.outcome is not Outcome.PREDICTS
+
+
+def _led_by_brain_age(results: Results) -> Verdict:
+    verdict = results.verdict
+    if not (contrast := leading_contrast(results)):
+        return verdict
+    headline = note("weak_clock") if is_weak_clock(results) else age_gap(results, contrast)
+    return _with_text(verdict, headline, verdict.text)
+
+
+def _predicted(results: Results | CohortResults) -> str:
+    """Name what is predicted: of a time to an event, that is the event's risk."""
+    survival = results.methods[0].survival if isinstance(results, Results) else results.survival
+    if not survival:
+        return results.outcome
+    return note("risk", column=survival.event, label=results.column_labels.get(survival.event))
 
 
 def _target_verdict(results: Results) -> Verdict:
@@ -79,7 +135,7 @@ def _target_verdict(results: Results) -> Verdict:
     )
     headline = note(
         verdict.outcome,
-        target=results.outcome,
+        target=_predicted(results),
         clinical=_clinical(results),
         measures=measures,
         known=known,
@@ -95,15 +151,18 @@ def _explained_by(results: Results) -> list[str]:
 def _explained_away(verdict: Verdict, results: Results, test: PermutationTest) -> Verdict:
     assert results.other_columns
     lead, columns = results.lead, _explained_by(results)
+    measures = note("measures", known=results.design.known_measures)
     headline = note(
         "explained_away",
-        target=results.outcome,
+        target=_predicted(results),
         clinical=_clinical(results),
+        measures=measures,
         is_useful=_is_useful(results, lead),
         columns=columns,
     )
     details = note(
         "explained_details",
+        measures=measures,
         method=lead.description.label,
         evidence=_evidence(results, lead),
         p=_p_text(test),
@@ -114,13 +173,13 @@ def _explained_away(verdict: Verdict, results: Results, test: PermutationTest) -
 
 def cohort_verdict(results: CohortResults) -> Verdict:
     """A fixed model predicts a new cohort if the interval of its score lies above chance."""
-    verdict, task, target = Verdict(method=results.method), results.task, results.outcome
+    verdict, task, target = Verdict(method=results.method), results.task, _predicted(results)
     if not results.n_scored:
         return _with_text(verdict, note("cohort_unscored", target=target), "")
     if results.interval is not None and results.interval[0] > task.chance:
         verdict = replace(verdict, outcome=Outcome.PREDICTS)
     score = _score_text(task, results.score, results.interval)
-    sentences = [note("cohort_details", target=target, n=results.n_scored, score=score)]
+    sentences = [note("cohort_details", target=results.outcome, n=results.n_scored, score=score)]
     headline = note(f"cohort_{verdict.outcome}", target=target)
     if not (found := results.diagnosis):
         return _with_text(verdict, headline, sentences[0])
@@ -238,7 +297,7 @@ def _method_verdict(results: Results, method: MethodResults) -> MethodVerdict:
     text: str = note(
         "method_verdict",
         suffices=method.description.suffices,
-        target=results.outcome,
+        target=_predicted(results),
         clinical=clinical,
         evidence=_evidence(results, method),
         doubt=doubt
@@ -297,7 +356,9 @@ def _p_text(test: PermutationTest) -> str:
 
 
 def _clinical(results: Results) -> str:
-    return note("clinical_columns", names=list(map(results.label, results.design.clinical)))
+    labels = map(results.label, results.design.clinical)
+    names = [note("head_size") if name == HEAD_SIZE else name for name in labels]
+    return note("clinical_columns", names=names)
 
 
 def _baseline_predicts(results: Results, name: str) -> bool:

@@ -40,6 +40,7 @@ _LEAST_SCALE = 0.01  # which keeps the ranking
 _MANY_TIES = 0.05  # of the rows, with their event at one time
 _RISK_GROUPS = ("Low risk", "Medium risk", "High risk")
 _CURVE_POINTS = 500
+_NEAR_CHANCE = 0.05  # In a large study, a miss of no consequence lies outside the interval.
 _EVENTS_IN_A_BIN = 20
 # Martingale residuals are skewed, so a fit to few of them is too sure. It is shrunk as if this
 # many more events had shown no effect.
@@ -58,6 +59,18 @@ class RiskGroupCurve:
     lower: list[float]
     upper: list[float]
     at_risk: list[int]
+    predicted: float | None = None
+    """The mean predicted chance of the event by the horizon."""
+    observed: float | None = None
+    """The share with the event by then. It is unknown if follow-up ends earlier."""
+    observed_interval: list[float] | None = None
+
+    @property
+    def came_true(self) -> bool:
+        if self.predicted is None or self.observed is None or not self.observed_interval:
+            return False
+        low, high = self.observed_interval
+        return low <= self.predicted <= high or abs(self.predicted - self.observed) <= _NEAR_CHANCE
 
 
 @dataclass(frozen=True)
@@ -311,7 +324,11 @@ class Survival(Task):
         """Follow up thirds of held-out risk, cut within each split so that one model ranks them."""
         risks = pd.Series(outputs[:, 0]).groupby(split)
         thirds = (3 * (risks.rank() - 0.5) / risks.transform("size")).to_numpy(int)
-        curves = [_curve(_RISK_GROUPS[third], y[thirds == third]) for third in np.unique(thirds)]
+        chance = _chance(outputs[:, 0])
+        curves = [
+            _curve(_RISK_GROUPS[third], y[thirds == third], chance[thirds == third], self.horizon)
+            for third in np.unique(thirds)
+        ]
         n_events, n_competing = int(self.cases(y).sum()), int(entries_and_competing(y)[1].sum())
         entry = self.columns("").get("--entry")
         return SurvivalResults(self.event, n_events, self.horizon, curves, n_competing, entry)
@@ -473,12 +490,17 @@ def _chance(log_hazard: Floats) -> Floats:
     return -np.expm1(-np.exp(np.minimum(log_hazard, 50)))
 
 
-def _curve(label: str, y: Floats) -> RiskGroupCurve:
+def _curve(label: str, y: Floats, chance: Floats, horizon: float) -> RiskGroupCurve:
     estimate, (_, event) = KaplanMeier.of(y), times_and_events(y)
     steps = np.linspace(0, len(estimate.times) - 1, _CURVE_POINTS).round().astype(np.intp)
     times = np.union1d(0.0, estimate.times[steps])
     survival, lower, upper = estimate.at(times).tolist()
     at_risk = count_at_risk(y, times).tolist()
-    return RiskGroupCurve(
+    curve = RiskGroupCurve(
         label, len(y), int(event.sum()), times.tolist(), survival, lower, upper, at_risk
     )
+    curve = replace(curve, predicted=float(chance.mean()))
+    observed, high, low = (1 - estimate.at(np.array([horizon]))[:, 0]).tolist()
+    if np.isnan(observed):
+        return curve
+    return replace(curve, observed=observed, observed_interval=[low, high])

@@ -1,6 +1,7 @@
 """The report of each study design, from real evaluations."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from bidsfibe.report import notebook, summary
 from bidsfibe.report.charts.base import Points
 from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart, scatter
 from bidsfibe.report.templating import answers
+from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import Results, StudyResults
+from bidsfibe.results.verdict import age_gap, judge
 from simulations.saved_results import page_of, words
 from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
@@ -51,9 +54,20 @@ def test_brain_age_scores_the_training_group_and_compares_gaps(tmp_path, contras
         assert points[1].mean() > points[0].mean() + 3
     text = words(page_of(results, tmp_path))
     assert f"{len(ill)} participants found {ill.sum()} predicted, but not trained on" in text
-    assert ("Does the gap differ?" in text) == ("The gap was regressed" in text) == bool(contrast)
+    assert ("Older or younger?" in text) == ("The gap was regressed" in text) == bool(contrast)
     if contrast == "dx":
-        assert re.search(r"The gap is \d\.\d+ higher for dx = \w+ against control", text)
+        [found] = results.lead.contrasts
+        assert f"look {found.difference:.1f} years older than" in results.verdict.headline
+        assert "{:.1f} to {:.1f}, p".format(*found.interval) in results.verdict.headline
+        younger = replace(found, difference=-0.5, interval=[-0.9, -0.2], p_value=0.004)
+        assert age_gap(results, replace(younger, level="patient")) == (
+            "Brains in the patient group look 0.5 years younger than in the control group "
+            "(95% interval 0.2 to 0.9, p = 0.004)."
+        )
+        unclear = age_gap(results, replace(younger, interval=[-1.4, 0.4]))
+        assert "neither clearly older" in unclear and "1.4 younger to 0.4 older" in unclear
+        flat = replace(method, gap_trend=replace(method.gap_trend, slope=-0.9))
+        assert "too weak to trust" in judge(replace(results, methods=[flat])).verdict.headline
 
 
 def test_a_change_is_called_a_change_everywhere(tmp_path):
@@ -79,6 +93,8 @@ def test_three_classes_name_the_class_that_a_feature_is_confirmed_for(tmp_path):
     run = evaluate(QUICK, pd.DataFrame(X, kind.index), kind)
     for results in (run.summary, reloaded(run, tmp_path)):
         assert re.search(r"2, for (kind = )?green", notebook.summary_html(results))
+        labels = [row.label for row in feature_rows(results.effects, results)]
+        assert all(label.endswith(" against blue") for label in labels) and labels
         assert "one of" in words(page_of(results, tmp_path))
 
 
@@ -94,6 +110,17 @@ def test_kaplan_meier_curves_step_at_each_event(tmp_path):
     html = page_of(results, tmp_path)
     for said in ("Cox DR", "event by time 200", "risk of an earlier event", f"{died.sum()} events"):
         assert said in html
+    assert "predict the risk of the event" in results.verdict.headline
+    thirds, said = results.lead.survival.curves, answers(results)
+    for third in thirds:
+        free = third.survival[np.searchsorted(third.times, 200, "right") - 1]
+        assert third.observed == pytest.approx(1 - free)
+    chances = results.lead.predictions["probability_event"]
+    assert sum(one.n * one.predicted for one in thirds) == pytest.approx(chances.sum())
+    shares = "{:.0%}, {:.0%} and {:.0%} had the event".format(*(one.observed for one in thirds))
+    assert shares in said["What is the risk?"]
+    assert f"{results.effects['effect'].max():.2f} (95% interval" in said["Hazard ratios"]
+    assert not replace(thirds[0], predicted=0.95).came_true
 
 
 def test_a_new_cohorts_page_compares_its_gaps(tmp_path):
@@ -110,4 +137,4 @@ def test_a_new_cohorts_page_compares_its_gaps(tmp_path):
         command = [tmp_path, tmp_path / name, "group", "--target", "age", "--nprocs", "1"]
         assert main(list(map(str, [*command, *tables, *options]))) == 0
     text = words((tmp_path / "new/group/main/report.html").read_text())
-    assert "Gap by dx" in text and re.search(r"The gap is [\d.]+ \w+ for dx = ", text)
+    assert "Gap by dx" in text and re.search(r"look [\d.]+ years older than", text)

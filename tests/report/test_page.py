@@ -187,11 +187,11 @@ def test_the_lead_gives_the_error_in_the_outcomes_units():
 def test_the_lead_answers_whether_it_is_just_the_scanner():
     def answer(**changes):
         results = target_results(method_results({INSULA: 0.3}, sites=SITES, **changes))
-        return answers(results)["Is it just the scanner?"]
+        return answers(results).get("Is it just the scanner?")
 
     tested = answer(**shuffles(within_sites=True))
     assert tested.startswith("No: ") and "site does predict the outcome (R² 0.30)" in tested
-    assert answer(**NO_GAIN).startswith("Knowing only")
+    assert answer(**NO_GAIN) is None
 
 
 @pytest.mark.parametrize(

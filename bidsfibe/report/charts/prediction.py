@@ -194,7 +194,7 @@ def confusion(result: ScoredPredictions) -> XYChart:
     names = wording.shorten_apart(names, 12)
     chart = XYChart(
         "Confusion matrix",
-        f"Predictions of the most probable class, shaded by their share of the row.{note}",
+        f"Predicted classes, shaded by their share of the row.{note}",
         ChartAxis("Predicted", (-0.5, n - 0.5), names),
         ChartAxis("Observed", (n - 0.5, -0.5), names),
         [],
