@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from bidsfibe.atlases.names import TRACTS
-from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE
 from bidsfibe.phrases import listed
@@ -148,7 +147,7 @@ def _candidates_by_atlas(study: StudyResults) -> Iterator[dict[str, object]]:
             "atlas": str(atlas),
             "kind": _KINDS.get(str(atlas), "regions"),
             "n": len(rows),
-            "measures": listed(map(readable_measure, measures)),
+            "measures": listed(map(wording.spelt_out, measures)),
             "paper": entries("references.toml")["atlases"].get(atlas_family(str(atlas))),
             "n_segments": segments.nunique(),
             "has_whole_regions": segments.hasnans,

@@ -11,7 +11,7 @@ from typing import TypeGuard
 
 import pandas as pd
 
-from bidsfibe.atlases.readable import readable_atlas, readable_name
+from bidsfibe.atlases.readable import readable_atlas, readable_measure, readable_name
 from bidsfibe.atlases.volumes import atlas_family
 from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
 from bidsfibe.notes import note
@@ -28,6 +28,20 @@ ATLASES = {
     "wmparc": "FreeSurfer wmparc",
     "brainnetome": "Brainnetome",
     "tracts": "white-matter tracts",
+}
+_ABBREVIATIONS = {
+    "fa": "fractional anisotropy",
+    "md": "mean diffusivity",
+    "ad": "axial diffusivity",
+    "rd": "radial diffusivity",
+    "mk": "mean kurtosis",
+    "ak": "axial kurtosis",
+    "rk": "radial kurtosis",
+    "gfa": "generalised fractional anisotropy",
+    "qa": "quantitative anisotropy",
+    "icvf": "intracellular volume fraction",
+    "isovf": "isotropic volume fraction",
+    "od": "orientation dispersion",
 }
 OUTCOMES = {
     Outcome.PREDICTS: "Predicts",
@@ -170,11 +184,10 @@ def with_minus_signs(text: str) -> str:
 def variables(columns: Sequence[object], results: Results, most: int | None = 4) -> str:
     """List covariates, counting the whole-brain measures, of which there may be dozens."""
     names = list(map(results.label, columns))
-    own = [name for name in names if not name.startswith(f"{GLOBAL}_")]
-    totals = [name for name in names if name not in own]
+    words = [name for name in names if not name.startswith(f"{GLOBAL}_")]
+    totals = [name for name in names if name not in words]
     head_size = [name for name in totals if name.startswith(f"{GLOBAL}_{HEAD_SIZE}_")]
     others = len(totals) - len(head_size)
-    words = ["intracranial volume" if name == HEAD_SIZE else name for name in own]
     if head_size:
         words.append("intracranial volume")
     if most and len(words) > most + 1:
@@ -261,6 +274,17 @@ def classes_with_sizes(results: Results) -> list[str]:
 def short_outcome(results: Results) -> str:
     """Name what was predicted, for an axis or a key."""
     return results.design.short_outcome or results.target_label
+
+
+def spelt_out(measure: str) -> str:
+    """Name a measure at its first mention, as in "fractional anisotropy (FA)"."""
+    short, long = readable_measure(measure), _ABBREVIATIONS.get(measure.rpartition("_")[2])
+    return f"{long} ({short})" if long else short
+
+
+def abbreviated_measures(results: Results) -> str:
+    kinds = map(str, results.lead.candidates["measure"].unique())
+    return listed(spelt_out(one) for one in kinds if spelt_out(one) != readable_measure(one))
 
 
 def measures(results: Results) -> str:

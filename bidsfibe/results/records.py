@@ -108,6 +108,8 @@ class MethodDescription:
     """Its list holds features that suffice to predict, and not features with a known error rate."""
     summary: str = ""
     """What it does, in one clause."""
+    setup: str = ""
+    """What follows `paragraph` and differs between tasks: the models, the loss and their tuning."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bidsfibe import __version__, files
 from bidsfibe.errors import DataError
-from bidsfibe.features import NOT_APPLICABLE, Feature
+from bidsfibe.features import HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.results import records
 from bidsfibe.results.records import (
     BaselineResult,
@@ -190,7 +190,8 @@ class Results:
 
     def label(self, column: object) -> str:
         """Return what sentences and figures call a column."""
-        return self.column_labels.get(str(column), str(column))
+        plain = "intracranial volume" if column == HEAD_SIZE else str(column)
+        return self.column_labels.get(str(column), plain)
 
     @property
     def folder_name(self) -> str:

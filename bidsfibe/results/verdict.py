@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import ceil, log10
 
 from bidsfibe.data.columns import AGE_AT_SCAN
-from bidsfibe.features import HEAD_SIZE
 from bidsfibe.models.catalogue import direct_test_covers
 from bidsfibe.notes import note, statements_by_topic
 from bidsfibe.phrases import is_bare
@@ -90,7 +89,7 @@ def _led_by_brain_age(results: Results) -> Verdict:
 
 def _predicted(results: Results | CohortResults) -> str:
     """Name what is predicted: of a time to an event, that is the event's risk."""
-    survival = results.methods[0].survival if isinstance(results, Results) else results.survival
+    survival = results.lead.survival if isinstance(results, Results) else results.survival
     if not survival:
         return results.outcome
     return note("risk", column=survival.event, label=results.column_labels.get(survival.event))
@@ -179,7 +178,7 @@ def cohort_verdict(results: CohortResults) -> Verdict:
     if results.interval is not None and results.interval[0] > task.chance:
         verdict = replace(verdict, outcome=Outcome.PREDICTS)
     score = _score_text(task, results.score, results.interval)
-    sentences = [note("cohort_details", target=results.outcome, n=results.n_scored, score=score)]
+    sentences = [note("cohort_details", n=results.n_scored, score=score)]
     headline = note(f"cohort_{verdict.outcome}", target=target)
     if not (found := results.diagnosis):
         return _with_text(verdict, headline, sentences[0])
@@ -356,9 +355,7 @@ def _p_text(test: PermutationTest) -> str:
 
 
 def _clinical(results: Results) -> str:
-    labels = map(results.label, results.design.clinical)
-    names = [note("head_size") if name == HEAD_SIZE else name for name in labels]
-    return note("clinical_columns", names=names)
+    return note("clinical_columns", names=list(map(results.label, results.design.clinical)))
 
 
 def _baseline_predicts(results: Results, name: str) -> bool:

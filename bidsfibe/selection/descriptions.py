@@ -1,5 +1,6 @@
 """What a paper's methods section says about a selector, from templates/methods.toml."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any, TypedDict
 
@@ -19,6 +20,7 @@ class Description(TypedDict, total=False):
     references: list[str]
     suffices: bool
     summary: str
+    setup: str
 
 
 def describe_selector(selector: Selector, task: Task) -> Description:
@@ -31,8 +33,8 @@ def describe_selector(selector: Selector, task: Task) -> Description:
     if method not in METHODS:
         return Description(label=label, paragraph=_text("own_selector_paragraph", label=label))
     models, cv = selector.models(task), selector.cv
-    paragraph = _text(
-        f"{method}_paragraph",
+    text = partial(
+        _text,
         selector=selector,
         models=models,
         names=[model.name for model in models],
@@ -43,7 +45,8 @@ def describe_selector(selector: Selector, task: Task) -> Description:
     )
     return Description(
         label=label,
-        paragraph=paragraph,
+        paragraph=text(f"{method}_paragraph"),
+        setup=text(f"{method}_setup"),
         references=[_text(f"{method}_reference")],
         suffices=not selector.confirms,
         summary=_text(f"{method}_summary"),

@@ -49,12 +49,17 @@ def test_design_choices_are_told():
             "Freedman D, Lane D",
         ),
         *("every score beside it is held out", "FVS chose the lasso model for age"),
-        *("Of 45 participants", r"3 (age \< 18); 2 (no outcome).", "at most 10.0%"),
+        *(
+            "Of 45 participants",
+            r"3 were left out (age \< 18), then 2 (no outcome).",
+            "at most 10.0%",
+        ),
         *(
             "each whole tract and over each of 2 segments",
             "Features were confirmed.",
             "-9999 was a code",
-            "were not candidates: 2 (constant).",
+            "did not include 2 columns (constant).",
+            "fractional anisotropy (FA) of white-matter tracts",
         ),
     ]
     assert [phrase for phrase in said if phrase not in text] == []
@@ -63,12 +68,12 @@ def test_design_choices_are_told():
 
 def test_a_sentence_names_its_targets_only_where_they_differ():
     def target(name, folds, loss):
-        description = MethodDescription("Own", f"The loss was {loss}.")
+        description = MethodDescription("Own", "It searched.", setup=f"the loss was {loss}.")
         method = method_results(INSULA, "own", description=description, design={"folds": folds})
         return target_results(method, target=name)
 
     text = methods(target("a", 5, "MSE"), target("b", 3, "Brier"), target("c", 5, "MSE"))
-    assert "For a and c: The loss was MSE. For b: The loss was Brier." in text
+    assert "It searched. For a and c, the loss was MSE. For b, the loss was Brier." in text
     assert re.search(
         r"For a and c, performance [^.]* 5 outer [^.]*\. For b, performance [^.]* 3 outer [^.]*\. "
         r"Features were standardised\. All",

@@ -56,7 +56,7 @@ def test_a_shift_is_named_with_the_training_score_and_the_next_step(model):
     assert (
         "as well as in training, but its predictions of score are too low" in results.verdict.text
     )
-    assert f"made it: held-out R² {model.scores['r2'].value:.2f}" in results.verdict.details
+    assert f"made it, it had held-out R² {model.scores['r2'].value:.2f}" in results.verdict.details
     assert "--adapt-on" in results.verdict.details
 
 

@@ -35,11 +35,20 @@ def test_every_voting_rule_has_its_own_words():
 def test_a_paragraph_follows_the_parameters():
     selector = FVS(model=["ridge", "lasso"], cv=3, tune=False, stop="paper", max_features=None)
     assert paragraph(selector) == (
-        "Forward variable selection (FVS; Dang et al. 2023) used the best, on all features, of the "
-        "models ridge and lasso. At each step it added the best candidate, judged in 3-fold "
-        f"cross-validation by {selector.loss(TASK).label}. It stopped after 10 steps without "
+        "Forward variable selection (FVS; Dang et al. 2023) added the best candidate at each step, "
+        "judged in 3-fold cross-validation. It stopped after 10 steps without "
         "improvement, and kept the best subset."
     )
+    assert describe_selector(selector, TASK)["setup"] == (
+        f"the loss was the {selector.loss(TASK).label} of the best, on all features, of the "
+        "models ridge and lasso."
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_paragraph_is_the_same_for_every_task(method):
+    selector = resolve_name(METHODS[method])()
+    assert describe_selector(selector, Classification((0, 1)))["paragraph"] == paragraph(selector)
 
 
 def test_another_librarys_selector_is_named():
