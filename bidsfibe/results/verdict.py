@@ -53,15 +53,20 @@ def is_age(results: Results | CohortResults) -> bool:
     return bool(is_named) and results.outcome in (label, results.target)
 
 
+def time_unit(results: Results | CohortResults) -> str | None:
+    """Return the unit of an age or a time: as stated, or else as its column is named."""
+    named = (one for one in ("years", "months", "weeks", "days") if one in results.target.lower())
+    return results.unit or next(named, None)
+
+
 def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
     """Say how much older or younger brains look. The contrast has an estimate."""
-    named = (unit for unit in ("months", "weeks", "days") if unit in results.target.lower())
     return note(
         "age_gap",
         one=contrast,
         column=results.column_labels.get(contrast.column, contrast.column),
         is_bare=is_bare(contrast.level),
-        unit=results.unit or next(named, "years"),
+        unit=time_unit(results) or "years",
     )
 
 

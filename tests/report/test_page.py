@@ -192,6 +192,9 @@ def test_the_lead_answers_whether_it_is_just_the_scanner():
     tested = answer(**shuffles(within_sites=True))
     assert tested.startswith("No: ") and "site does predict the outcome (R² 0.30)" in tested
     assert answer(**NO_GAIN) is None
+    centre = records.OtherColumns(1, [records.Explanation("centre", 0.4, "site", False)])
+    explained = target_results(method_results({INSULA: 0.3}), other_columns=centre)
+    assert answers(explained)["Is it just the scanner?"].startswith("Yes")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_a_paragraph_follows_the_parameters():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_paragraph_is_the_same_for_every_task(method):
     selector = resolve_name(METHODS[method])()
-    assert describe_selector(selector, Classification((0, 1)))["paragraph"] == paragraph(selector)
+    _, classes = encode_target(pd.Series(["a", "b"] * 15), None, None)
+    assert describe_selector(selector, classes)["paragraph"] == paragraph(selector)
 
 
 def test_another_librarys_selector_is_named():
