@@ -81,7 +81,12 @@ def differing(results: Results) -> pd.DataFrame:
     """Return the effects to colour, strongest first. `signed` is 0 where there is no effect."""
     if results.effects.empty or results.verdict.explained_by:
         return pd.DataFrame(columns=["feature", "atlas", "region", "measure", "signed"])
-    table = results.effects[results.effects["q"] <= LEVEL]
+    table = signed_effects(results)
+    return table[table["q"] <= LEVEL]
+
+
+def signed_effects(results: Results) -> pd.DataFrame:
+    table = results.effects
     signed = np.log(table["effect"]) if results.task.effect == "hazard_ratio" else table["effect"]
     return table.assign(signed=signed).sort_values("signed", key=abs, ascending=False)
 

@@ -238,6 +238,16 @@ def test_weights_take_the_direction_of_the_first_map():
     assert marks[shrunk.name].value < 0 and not marks[unclear.name].signed
 
 
+def test_a_tracts_bar_points_the_way_of_the_first_map():
+    segment = region("tracts", "L", "Arcuate_seg5", "fa")
+    effects = pd.DataFrame({"feature": [segment.name], "effect": -0.3, "q": 0.01})
+    results = target_results(method_results({segment: 0.5}), effects=effects)
+    [one] = MapMaker(results, None).weights(results.lead)
+    bar, _ = one.plot().views[0].items[0].shapes
+    (_, base), *_, (_, end) = bar.outline.parts[0]
+    assert end < base
+
+
 def test_a_saved_map_has_a_signed_key_and_no_text_under_7_points(tmp_path):
     [picture] = draw(tmp_path, {region("aseg", "L", "Hippocampus"): -0.5}).weights
     svg = file_of(tmp_path, picture, "SVG").read_text()

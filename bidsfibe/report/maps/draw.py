@@ -27,7 +27,7 @@ from bidsfibe.report.maps.panel import MapLayout, Mark, Panel, RegionBars
 from bidsfibe.report.maps.surfaces import Cortex, Subcortex
 from bidsfibe.report.maps.tracts import Profiles, Tracts
 from bidsfibe.report.maps.volumes import Slices
-from bidsfibe.report.summary import differing, directed
+from bidsfibe.report.summary import differing, directed, signed_effects
 from bidsfibe.report.templating import MOST_EFFECT_MAPS, directions, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import MethodResults, Results
@@ -133,7 +133,13 @@ class MapMaker:
         return [(row.described, row.r) for row in rows]
 
     def _layout(self, atlas: str) -> MapLayout:
-        return Profiles(self._tracts) if atlas == TRACTS else find_layout(atlas, self.settings)
+        if atlas != TRACTS:
+            return find_layout(atlas, self.settings)
+        if self.results.effects.empty:
+            return Profiles(self._tracts, {one.name: r for one, r in self._tracts}, "r")
+        effects = signed_effects(self.results).drop_duplicates("feature")
+        heights = dict(zip(effects["feature"].astype(str), effects["signed"], strict=True))
+        return Profiles(self._tracts, heights, task_words(self.results.task).signed_effect)
 
     def _regions(self, table: pd.DataFrame) -> list[SimpleNamespace]:
         rows = feature_rows(table, self.results)

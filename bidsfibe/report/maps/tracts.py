@@ -1,4 +1,4 @@
-"""Tracts, segment by segment: as a grid of values, or as profiles of their correlations."""
+"""Tracts, segment by segment: as a grid of values, or as profiles of their effects."""
 
 import re
 from collections import defaultdict
@@ -100,15 +100,19 @@ class Tracts:
 class Profiles(Tracts):
     """Draws one measure along each tract that has a marked segment."""
 
-    caption = (
-        "Bars show how a tract's mean, and each segment along it, correlates with the target. "
-        "Tracts with no coloured bar are left out."
-    )
-
-    def __init__(self, correlations: list[tuple[Feature, float]]) -> None:
+    def __init__(
+        self, correlations: list[tuple[Feature, float]], effects: dict[str, float], quantity: str
+    ) -> None:
+        """`effects` are the bars' heights, by the name of their feature."""
         super().__init__(correlations)
-        # More than two classes have no correlation, so bars show only what was selected.
-        sizes = [abs(r) for _, r in correlations if np.isfinite(r)]
+        self._effects = {one: effects.get(one.name, np.nan) for one, _ in correlations}
+        self._quantity = quantity
+        self.caption = (
+            f"Bars show the {quantity} of a tract's mean, and of each segment along it. "
+            "Tracts with no coloured bar are left out."
+        )
+        # More than two classes have no correlation, so bars may show only what was selected.
+        sizes = [abs(effect) for effect in self._effects.values() if np.isfinite(effect)]
         self._limit = max(sizes, default=np.nan) or 1.0
 
     def draw(self, panel: Panel) -> list[Drawing]:
@@ -122,17 +126,18 @@ class Profiles(Tracts):
         drawing = Drawing(FULL_WIDTH / _COLUMNS, 2 * _REACH + 0.3, readable_region(tract))
         x, y = 0.44, _REACH + 0.17
         marks, shapes = {mark.feature: mark for mark in panel.marks}, []
-        for number, feature, r in self._segments(tract, panel):
+        for number, feature, _ in self._segments(tract, panel):
+            effect = self._effects[feature]
             mark, start = marks.get(feature), x + self._starts[number] + 0.1 * self._width
-            height = _REACH * (r / self._limit if np.isfinite(r) else 0.6 * bool(mark))
+            height = _REACH * (effect / self._limit if np.isfinite(effect) else 0.6 * bool(mark))
             height = np.copysign(max(abs(height), 0.025), height)
             bar = Outline.box(start, y, 0.8 * self._width, height)
-            hover = f"{readable_region(feature)}: r = {wording.number(r)}"
+            hover = f"{readable_region(feature)}: {self._quantity} {wording.number(effect)}"
             shapes.append(panel.shape(mark, bar) if mark else Shape(bar, _UNSELECTED, hover))
         drawing.add(ShapeLayer([*shapes, Shape(Outline.box(x, y - 0.003, _LENGTH, 0.006), FAINT)]))
         self._number_segments(drawing, x, 0.08)
         for sign in (-1, 0, 1) if np.isfinite(self._limit) else ():
-            tick = wording.number(sign * self._limit) if sign else "r = 0"
+            tick = wording.number(sign * self._limit) if sign else "0"
             drawing.write(x - 0.05, y + sign * _REACH, tick, "right")
         return drawing
 
