@@ -184,8 +184,8 @@ GROUPS = {
         Option("name", "NAME", "The analysis, which is saved in OUTPUT_DIR/group/NAME."),
         Option("apply", "MODEL_DIR", "Predict this cohort with a saved model.", values.path),
         Option("all_figures", None,
-               "Also write a PNG of every figure, and NIfTI or GIFTI of every map. By default, "
-               "some figures are SVG only."),
+               "Write every figure, as SVG and PNG, and NIfTI or GIFTI of every map. By default, "
+               "only the main figures are written, as SVG."),
         Option("nprocs", "N", "Worker processes. Default: the CPUs allotted to this job.",
                values.processes, ("--nthreads", "--n-cpus", "--n-jobs")),
         Option("work_dir", "DIR", "Folder for checkpoints. Default: OUTPUT_DIR/.work.",

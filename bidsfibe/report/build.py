@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from bidsfibe.files import path_part, write_text
+import pandas as pd
+
+from bidsfibe.files import path_part, write_text, write_tsv
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.report.charts import selection, study
 from bidsfibe.report.charts.prediction import ScoredPredictions, prediction_plots
@@ -48,6 +50,8 @@ def write_report(folder: Path, settings: Settings, runner: Runner) -> Path:
     study = StudyResults.load(folder)
     figures = draw_figures(study, folder, settings, runner)
     write_text(folder / "methods.md", describe_methods(study).as_markdown())
+    items = pd.DataFrame(checklist(study), columns=["item", "topic", "answer", "authors_add"])
+    write_tsv(folder / "tripod_checklist.tsv", items)
     write_text(folder / "report.html", report_page(study, figures, folder.name))
     _write_brains(folder / "brains.html", study, figures)
     update_index(folder, (picture for part in figures.values() for picture in part))
@@ -75,18 +79,16 @@ def draw_figures(
     study: StudyResults, folder: Path | None, settings: Settings | None, runner: Runner
 ) -> dict[tuple[str, str], Figures]:
     """Return figures by target and method; "" stands for all. Without a folder, none is saved."""
-    many = len(study.targets) >= MANY_TARGETS
-    png = not many or bool(settings and settings.all_figures)
     jobs: dict[tuple[str, str], partial[Figures]] = {}
     for results in study.targets:
         target, place = results.target, f"{FIGURES}/{results.folder_name}"
-        gallery = Gallery(folder, place, results.target_label, png)
+        gallery = Gallery(folder, place, results.target_label, _wants_all(settings))
         jobs[target, ""] = partial(_draw_target, results, gallery, settings)
         for method in results.methods:
             name, subject = method.method, f"{method.description.label} · {results.target_label}"
-            gallery = Gallery(folder, f"{place}/{path_part(name)}", subject, png)
+            gallery = Gallery(folder, f"{place}/{path_part(name)}", subject, _wants_all(settings))
             jobs[target, name] = partial(_draw_method, results, name, gallery, settings)
-    if many:
+    if len(study.targets) >= MANY_TARGETS:
         gallery = Gallery(folder, subject="all targets")
         jobs["", ""] = partial(_draw_overviews, study.targets, gallery)
     drawn = runner.run("Drawing the report", list(jobs.values()), resumable=False)
@@ -95,8 +97,17 @@ def draw_figures(
 
 def report_page(study: StudyResults, figures: dict[tuple[str, str], Figures], name: str) -> str:
     pictures = [picture for part in figures.values() for picture in part]
-    texts = {"methods": describe_methods(study), "checklist": checklist(study)}
-    return render("report.html", pictures, name=name, study=study, figures=figures, **texts)
+    methods = describe_methods(study)
+    return render("report.html", pictures, name=name, study=study, figures=figures, methods=methods)
+
+
+def _wants_all(settings: Settings | None) -> bool:
+    return bool(settings and settings.all_figures)
+
+
+def _for_page(gallery: Gallery, settings: Settings | None) -> Gallery:
+    """Return the gallery for figures that a paper seldom prints, which get no file by default."""
+    return gallery if _wants_all(settings) else replace(gallery, report_folder=None)
 
 
 def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) -> Figures:
@@ -105,10 +116,14 @@ def _draw_target(results: Results, gallery: Gallery, settings: Settings | None) 
     maps = {"differences": maker.differences()}
     if results.verdict.outcome.is_finding:
         maps["confirmed"] = maker.confirmed()
-    figures.parts = {part: [one.save(gallery, True) for one in maps[part]] for part in maps}
-    figures.parts["comparison"] = [gallery.add(study.comparison_chart(results))]
+    exported = "confirmed" if maps.get("confirmed") else "differences"
+    for part in maps:
+        with_values = part == exported or _wants_all(settings)
+        figures.parts[part] = [one.save(gallery, with_values) for one in maps[part]]
+    folded = _for_page(gallery, settings)
+    figures.parts["comparison"] = [folded.add(study.comparison_chart(results))]
     needed = (study.families_chart(results), study.size_chart(results))
-    figures.parts["needed"] = [gallery.add(one) for one in needed if one]
+    figures.parts["needed"] = [folded.add(one) for one in needed if one]
     if len(differing(results)) and not maps["differences"]:
         figures.parts["unplaced"] = [gallery.add(selection.difference_chart(results))]
     if len(results.confirmed):
@@ -128,29 +143,33 @@ def _draw_method(
     method = results.method(name)
     scored, gaps = ScoredPredictions.of(results, method), gaps_of(results, method)
     plots = prediction_plots(results.task, scored, gaps, method.diagnostic)
+    if method is not results.lead and not _wants_all(settings):
+        plots = plots[:1]
     if method.permutation.n and (method is results.lead or not method.permutation.is_direct):
         plots.append(study.permutation_null(results, method).as_plot("permutation_null"))
     if method.sites:
         plots.append(study.site_chart(results, method))
-    parts = {"performance": list(map(gallery.add, plots))}
-    # A search's own figures are many and seldom printed.
-    with_values = gallery.png
-    gallery = replace(gallery, png=bool(settings and settings.all_figures))
-    parts["search"] = list(map(gallery.add, selection.search_charts(method.search)))
+    folded = _for_page(gallery, settings)
+    parts = {"performance": list(map((gallery if method is results.lead else folded).add, plots))}
+    parts["search"] = list(map(folded.add, selection.search_charts(method.search)))
     if method.description.suffices and method.selected:
-        parts |= _draw_selection(MapMaker(results, settings), method, gallery, with_values)
+        maker = MapMaker(results, settings)
+        if _wants_all(settings):
+            parts |= _draw_whole_selection(maker, method, gallery)
+        elif method.verdict.predicts:
+            parts["weights"] = [one.save(folded, False) for one in maker.weights(method)]
     return Figures(parts)
 
 
-def _draw_selection(
-    maker: MapMaker, method: MethodResults, gallery: Gallery, with_values: bool
+def _draw_whole_selection(
+    maker: MapMaker, method: MethodResults, gallery: Gallery
 ) -> dict[str, list[Picture]]:
     predicts = method.verdict.predicts
     gallery = gallery if predicts else replace(gallery, stamp=_UNSUPPORTED)
     frequency = selection.frequency_chart(maker.results, method)
     maps = {"weights": maker.weights(method)}
     maps["frequencies"] = maker.frequencies(method) if predicts else []
-    parts = {part: [one.save(gallery, with_values) for one in maps[part]] for part in maps}
+    parts = {part: [one.save(gallery, True) for one in maps[part]] for part in maps}
     return parts | {"stability": [gallery.add(frequency)] if frequency else []}
 
 

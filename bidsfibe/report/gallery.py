@@ -83,12 +83,13 @@ class Gallery:
     def add(self, plot: Plot, map_files: Sequence[MapFile] = ()) -> Picture:
         stem = f"{self.place}/{'unsupported_' if self.stamp else ''}{plot.name}"
         definitions: dict[str, str] = {}
-        views, whole = plot.views, self.arrange(plot)
+        views = plot.views
         tiles = [
             Tile(inline_svg(v, v.label or plot.title, definitions), v.width, v.label) for v in views
         ]
         files = {}
         if folder := self.report_folder:
+            whole = self.arrange(plot)
             files[f"{stem}.svg"] = "SVG"
             write_text(folder / f"{stem}.svg", standalone_svg(whole))
             if self.png:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,9 @@ class Scoreboard:
         return round(min(max(100 * (value - self.low) / (1 - self.low), 0), 100), 1)
 
 
-def scoreboard(results: Results, earlier: Sequence[Results] = ()) -> Scoreboard:
+def scoreboard(
+    results: Results, earlier: Sequence[Results] = (), lead_only: bool = False
+) -> Scoreboard:
     """Lines that `earlier` targets have explained are not explained again."""
     lines = [
         ScoreLine(
@@ -51,13 +54,13 @@ def scoreboard(results: Results, earlier: Sequence[Results] = ()) -> Scoreboard:
             method.intervals,
             "predicts" if method.verdict.predicts else "method",
         )
-        for method in results.methods
+        for method in ([results.lead] if lead_only else results.methods)
     ]
     for one in results.baselines:
         columns = wording.variables(one.columns, results)
         explanation = ": ".join(filter(None, (one.description, columns)))
         lines.append(ScoreLine(one.label, explanation, one.performance, one.intervals, "baseline"))
-    known = {line.explanation for one in earlier for line in scoreboard(one).lines}
+    known = {line.explanation for one in earlier for line in scoreboard(one, (), lead_only).lines}
     lines = [one._replace(explanation="") if one.explanation in known else one for one in lines]
     name = results.task.statistic
     ends = [v for one in lines for v in (one.performance[name], *(one.intervals.get(name) or ()))]
@@ -66,9 +69,20 @@ def scoreboard(results: Results, earlier: Sequence[Results] = ()) -> Scoreboard:
 
 
 def explained(targets: Sequence[Results]) -> set[str]:
-    """Return the names of the methods and baselines that these targets' scoreboards explain."""
-    methods = {m.method for one in targets for m in one.methods if m.description.summary}
+    """Return the names of the lead methods and baselines that these targets' cards explain."""
+    methods = {one.lead.method for one in targets if one.lead.description.summary}
     return methods | {b.name for one in targets for b in one.baselines if b.description}
+
+
+def claims(results: Results) -> list[list[SimpleNamespace]]:
+    """Return the rows of each confirmed claim: one feature, or the members of a set."""
+    if results.confirmed.empty:
+        return []
+    members: dict[tuple[str, float], list[SimpleNamespace]] = {}
+    for place, row in enumerate(wording.feature_rows(results.confirmed, results)):
+        key = ("set", row.set) if wording.is_defined(row.set) else ("row", place)
+        members.setdefault(key, []).append(row)
+    return list(members.values())
 
 
 def is_spread_thinly(results: Results) -> bool:

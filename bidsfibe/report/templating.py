@@ -18,7 +18,7 @@ from bidsfibe.results.store import Results
 from bidsfibe.tasks.base import Task
 
 MANY_TARGETS = 4
-"""From this many, the first screen is a table with an overview, and not a card for each."""
+"""From this many, the first screen also has an overview of features by target."""
 MAX_ROWS = 200
 """Longer lists end with a pointer to the file that has them whole."""
 MOST_EFFECT_MAPS = 6

@@ -155,21 +155,20 @@ def _introduce(data: AnalysisData, selectors: list[Selector]) -> None:
 
 def _announce(results: Results) -> None:
     logger.info("%s", " ".join([results.verdict.text, *results.verdict.cautions]))
+    lead = results.lead
+    if results.design.clinical and lead.score is not None:  # The verdict gives only the gain.
+        ends = note("interval", ends=lead.interval)
+        score = note("score", label=results.task.statistic_label, score=lead.score, interval=ends)
+        logger.info("  With the clinical columns, %s has %s.", lead.description.label, score)
     if results.confirmation:
         names = list(map(results.label, results.confirmed["feature"].unique()))
         logger.info("  %s %s", results.confirmation.text, quoted(names, 10))
     for contrast in results.lead.contrasts:
         logger.info("  %s", note("contrast", one=contrast))
     for method in results.methods:
-        logger.info("  %s: %s", method.description.label, method.verdict.text)
-        if method.verdict.predicts and method.selected:
-            selected = list(map(results.label, method.selected))
-            logger.info("    Selected: %d, led by %s", len(selected), ", ".join(selected[:5]))
-            if method.search.cap_hit:
-                logger.info("    A search stopped at --max-features.")
-        if method.verdict.worse_than_all_features:
-            logger.info("    Ridge on all features does better.")
+        if method.verdict.predicts and method.search.cap_hit:
+            logger.info("  %s's search stopped at --max-features.", method.description.label)
         if method.holds_training_rows:
-            logger.warning("    %s", note("holds_training_rows"))
+            logger.warning("  %s: %s", method.description.label, note("holds_training_rows"))
     for warning in dict.fromkeys(one for method in results.methods for one in method.warnings):
         logger.info("  %s", warning)

@@ -94,6 +94,9 @@ def test_the_demo_finds_what_it_planted_and_writes_the_listed_files(tmp_path):
         assert results["verdict"]["predicts"]
         assert results["selected"][0] in effects
     assert not read_json(group / "sex/fibe/results.json")["verdict"]["predicts"]
+    for target in PLANTED:
+        files = [*(group / target).rglob("*.*"), *(group / "figures" / target).rglob("*.*")]
+        assert len(files) <= 45
 
 
 @pytest.fixture

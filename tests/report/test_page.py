@@ -106,13 +106,13 @@ def test_the_confirmed_maps_colour_confirmed_regions_only_by_effect(full):
     [folder] = full.parent.glob("figures/script*")
     left, right = (nib.load(path).agg_data() for path in sorted(folder.glob("confirmed_*.gii")))
     assert set(left) == {0, np.float32(-0.4)} and not right.any()
-    first = words(full.read_text().split("How well it predicts")[0])
+    first = words(full.read_text().split("Short lists")[0])
     assert "cuneus" not in first and "reach R² 0.64: 90% of" in first
     assert re.findall(r"(\w+), \w+ On its own it goes the other way", first) == ["thalamus"]
 
 
 def test_published_protocol_is_optimistic_and_never_the_headline(full):
-    first_screen, rest = map(words, full.read_text().split('<section id="target-1"'))
+    first_screen, rest = map(words, full.read_text().split('<details class="rest">'))
     assert "0.71" in first_screen and "0.97" not in first_screen and "exploratory" in first_screen
     assert re.search(r"Optimistic The published protocol.*\(5 features\) 0\.97", rest)
     assert "43 participants found 3 left out: no value of the target 40 remain" in rest
@@ -122,7 +122,7 @@ def test_published_protocol_is_optimistic_and_never_the_headline(full):
 def test_a_thinly_spread_signal_is_called_so(tmp_path, confirmed, share):
     method = method_results({INSULA: -0.3}, others={CUNEUS: 0})
     html = page_of(target_results(method, confirmed=confirmed, share=share), tmp_path)
-    assert "spread thinly" in words(html.partition('<section id="target-1"')[0])
+    assert "spread thinly" in words(html.partition("Short lists")[0])
 
 
 def with_effects(results, effect, q):
@@ -137,15 +137,39 @@ def test_own_effects_come_first_and_no_lower_region_is_called_higher(tmp_path):
     first, _, confirmed = page_of(results, tmp_path).partition("<h3>Confirmed regions")
     assert "insula, thickness: partial r" in first and "cuneus, thickness: partial r" not in first
     assert "Lower with higher age" in first.partition("Where people differ")[0]
-    confirmed = confirmed.partition("How well it predicts")[0]
+    confirmed = confirmed.partition("Short lists")[0]
     assert "Positive, given the others" in confirmed and "Higher" not in confirmed
+
+
+def test_by_default_only_a_papers_figures_are_written(tmp_path):
+    methods = [method_results({INSULA: -0.3}, name) for name in ("fibe", "fvs")]
+    html = report(tmp_path, target_results(*methods, confirmed={INSULA: -0.4})).read_text()
+    written = tmp_path.glob("figures/age/**/*.*")
+    assert sorted(path.suffix for path in written) == [".gii"] * 2 + [".svg"] * 4
+    assert "Selection frequency" not in html and not (tmp_path / "figures/age/fvs").exists()
+    shown = words(html.partition('<details class="rest">')[0])
+    assert re.search("Confirmed regions.*FIBE: 1 feature.*FVS: 1 feature.*What else could", shown)
+    checklist = (tmp_path / "tripod_checklist.tsv").read_text()
+    assert "23a\tPerformance\tR² 0.71" in checklist and "Methods" not in checklist
+
+
+def test_a_set_is_one_row_with_one_certainty(tmp_path):
+    effects = {THALAMUS: 0.5, INSULA: -0.3, CUNEUS: -0.2}
+    results = target_results(method_results(effects), confirmed=effects)
+    table = results.confirmed.assign(set=[np.nan, 1, 1], certainty=[0.98, 0.87, 0.87])
+    html = page_of(replace(results, confirmed=table), tmp_path)
+    body = html.partition('class="sortable confirmed"')[2].partition("</table>")[0]
+    _, single, both = map(words, body.split("<tr>")[1:])
+    assert "98%" in single and both.count("87%") == 1
+    assert re.match("At least one of: Left insula.*Right cuneus", both)
 
 
 def test_a_finding_that_was_explained_away_colours_no_region(tmp_path):
     explained = records.OtherColumns(1, [records.Explanation("scanner", 0.5, "site", False)])
     results = target_results(method_results({INSULA: -0.3}), other_columns=explained)
-    page = report(tmp_path, with_effects(results, -0.3, 0.001))
+    page = report(tmp_path, with_effects(results, -0.3, 0.001), all_figures=True)
     assert "Where people differ" not in page.read_text()
+    assert "Given scanner , the link could be chance (p = 0.5)" in words(page.read_text())
     assert all(path.name.startswith("unsupported") for path in tmp_path.rglob("*.gii"))
 
 
@@ -273,10 +297,11 @@ def test_an_undefined_score_is_no_verdict(tmp_path):
 
 
 def test_a_rerun_leaves_no_figure_of_the_old_finding_but_keeps_users_files(tmp_path):
-    report(tmp_path, target_results(method_results({INSULA: 0.5}), confirmed={INSULA: 0.4}))
+    finding = target_results(method_results({INSULA: 0.5}), confirmed={INSULA: 0.4})
+    report(tmp_path, finding, all_figures=True)
     figures = tmp_path / "figures/age/fibe"
     (figures / "mine.svg").write_text("edited by hand")
-    assert {path.suffix for path in figures.glob("weight_*")} == {".svg", ".gii"}
+    assert {path.suffix for path in figures.glob("weight_*")} == {".svg", ".png", ".gii"}
     assert (figures / "predicted_observed.png").exists() and (tmp_path / "brains.html").exists()
 
     (tmp_path / "age/confirmed.tsv").unlink()
@@ -330,6 +355,7 @@ def browser():
 def page(browser, full):
     page, requests = browser.new_page(viewport={"width": 1280, "height": 900}), []
     page.trouble = []
+    page.set_default_timeout(15_000)
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda happening: page.trouble.append(happening))
     page.on("request", lambda request: requests.append(request.url))
@@ -341,11 +367,11 @@ def page(browser, full):
 
 def test_names_lead_to_their_regions_and_back_keeps_the_tab(page, full):
     fibe, fvs = page.locator("article").all()
+    page.get_by_text("Scores, charts and searches").click()
     page.get_by_role("button", name="FVS", exact=True).click()
     fvs.get_by_text("Features that suffice").click()
-    fvs.get_by_role("button", name="Selection frequency").click()
     fvs.get_by_role("link", name="Left insula, thickness").click()
-    found = fvs.locator(".found").first
+    found = page.locator(".lists .found").first
     assert found.is_visible() and 0 < found.bounding_box()["y"] < 900
     found.hover()
     assert "Left insula, thickness: rank 1" in page.inner_text("#hover")
@@ -357,32 +383,61 @@ def test_names_lead_to_their_regions_and_back_keeps_the_tab(page, full):
     assert fvs.locator(".features").is_visible() and not fibe.is_visible()
 
 
+def test_back_returns_to_each_link_that_led_to_one_map(page):
+    links = [
+        page.locator(part).get_by_role("link", name="Left insula, thickness")
+        for part in (".leading", ".confirmed")
+    ]
+    tops = []
+    for link in links:
+        link.focus()
+        tops.append(page.evaluate("scrollY"))
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.matches('.map')")
+    for link, top in zip(links[::-1], tops[::-1], strict=True):
+        page.go_back()
+        assert link.evaluate("link => link === document.activeElement")
+        assert page.evaluate("scrollY") == top
+
+
 def test_tables_sort_and_unfold_and_print_whole(page):
     fibe, fvs = page.locator("article").all()
+    page.get_by_text("Scores, charts and searches").click()
     fibe.get_by_text("Features that suffice").click()
     ranks = fibe.locator(".features tbody td:first-child:visible")
     for first in ("1", "2"):
         fibe.get_by_role("button", name=re.compile("^r( |$)")).click()
         assert ranks.all_inner_texts()[0] == first
     assert ranks.count() == 12
+    page.get_by_text("The methods text").click()
     page.get_by_role("button", name="Copy text").click()
     assert page.inner_text(".copy") == "Copied"
 
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert ranks.count() == 20 and fvs.is_visible()
-    assert page.locator("tr:visible").count() == page.locator("tr").count()
+    assert not fvs.locator(".features").is_visible()
     assert page.trouble == []
+
+
+def unfolded_text_sizes(page):
+    page.evaluate("for (const fold of all('main details')) fold.open = true")
+    page.evaluate("for (const pane of all('.away')) pane.classList.remove('away')")
+    return page.evaluate(
+        "all('.drawing text').map(text => { const m = text.getScreenCTM();"
+        "return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(m.a, m.b) })"
+    )
+
+
+def test_printed_chart_text_has_seven_points(page):
+    page.set_viewport_size({"width": 680, "height": 1000})  # A4 within its margins
+    page.emulate_media(media="print")
+    assert min(unfolded_text_sizes(page)) * 72 / 96 >= 7
 
 
 def test_on_a_phone_nothing_overflows_and_chart_text_is_readable(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.evaluate("for (const pane of all('.away')) pane.classList.remove('away')")
-    sizes = page.evaluate(
-        "all('.drawing text').map(text => { const m = text.getScreenCTM();"
-        "return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(m.a, m.b) })"
-    )
+    sizes = unfolded_text_sizes(page)
     assert len(sizes) > 100 and min(sizes) >= 10
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 

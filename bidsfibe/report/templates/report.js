@@ -14,9 +14,9 @@ function showPane(group, chosen) {
     panesOf(group)[place].classList.toggle("away", place !== chosen);
   });
 }
-function remember() {
+function remember(departure) {
   const tabs = switches.map((group) => panesOf(group).findIndex((pane) => !pane.matches(".away")));
-  history.replaceState({ tabs, open: all("details").map((details) => details.open) }, "");
+  history.replaceState({ tabs, open: all("details").map((details) => details.open), departure }, "");
 }
 function restore() {
   switches.forEach((group, place) => showPane(group, history.state?.tabs[place] ?? startOf(group)));
@@ -36,26 +36,40 @@ function reveal(destination) {
     if (part.matches(".pane")) showPane(part.parentElement, panesOf(part.parentElement).indexOf(part));
   }
 }
+// Sorting moves links about, so they are numbered once.
+const links = all("a");
 function arrive() {
-  const destination = document.getElementById(location.hash.slice(1));
-  if (history.state) return restore();
-  if (destination) {
-    reveal(destination);
-    destination.scrollIntoView();
+  if (history.state) {
+    const { departure } = history.state;
+    restore();
+    if (!departure) return;
+    links[departure.link]?.focus({ preventScroll: true });
+    scrollTo(0, departure.top);
+  } else {
+    const destination = document.getElementById(location.hash.slice(1));
+    if (destination) {
+      reveal(destination);
+      destination.tabIndex = -1;
+      destination.focus({ preventScroll: true });
+      destination.scrollIntoView();
+    }
   }
   remember();
 }
 restore();
-arrive();
+addEventListener("pageshow", arrive);
 addEventListener("popstate", arrive);
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a");
-  if (!link) return;
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   link.closest("nav details")?.removeAttribute("open");
-  remember();
+  remember({ link: links.indexOf(link), top: scrollY });
   const destination = link.getAttribute("href").startsWith("#") && document.getElementById(link.hash.slice(1));
   if (!destination) return;
-  reveal(destination);
+  // A browser adds no history entry for a link to the address that it is at.
+  event.preventDefault();
+  history.pushState(null, "", link.hash);
+  arrive();
   for (const shape of all(".found")) shape.classList.remove("found");
   if (link.dataset.feature) {
     for (const shape of all(`[data-feature="${link.dataset.feature}"]`, destination)) {
@@ -122,10 +136,10 @@ document.querySelector(".copy")?.addEventListener("click", (event) => {
   if (document.execCommand("copy")) event.target.textContent = "Copied";
 });
 
-// Paper cannot unfold. Unsupported lists stay folded unless the reader has opened them.
+// Paper has what the reader has unfolded, and what a journal asks for.
 let unfolded = [];
 addEventListener("beforeprint", () => {
-  unfolded = all("main details:not([open], .unsupported)");
+  unfolded = all(document.querySelector(".target") ? ":is(.printed, .flow):not([open])" : "main details:not([open])");
   for (const details of unfolded) details.open = true;
 });
 addEventListener("afterprint", () => {
