@@ -144,8 +144,9 @@ def test_own_effects_come_first_and_no_lower_region_is_called_higher(tmp_path):
 def test_by_default_only_a_papers_figures_are_written(tmp_path):
     methods = [method_results({INSULA: -0.3}, name) for name in ("fibe", "fvs")]
     html = report(tmp_path, target_results(*methods, confirmed={INSULA: -0.4})).read_text()
-    written = tmp_path.glob("figures/age/**/*.*")
-    assert sorted(path.suffix for path in written) == [".gii"] * 2 + [".svg"] * 4
+    written = {path.stem for path in tmp_path.rglob("*.svg")}
+    assert written == {"confirmed_desikan_thickness", "confirmed_effects", "predicted_observed"}
+    assert len(list(tmp_path.rglob("*.gii"))) == 2 and not list(tmp_path.rglob("*.png"))
     assert "Selection frequency" not in html and not (tmp_path / "figures/age/fvs").exists()
     shown = words(html.partition('<details class="rest">')[0])
     assert re.search("Confirmed regions.*FIBE: 1 feature.*FVS: 1 feature.*What else could", shown)
@@ -396,7 +397,7 @@ def test_back_returns_to_each_link_that_led_to_one_map(page):
         assert page.evaluate("document.activeElement.matches('.map')")
     for link, top in zip(links[::-1], tops[::-1], strict=True):
         page.go_back()
-        assert link.evaluate("link => link === document.activeElement")
+        link.and_(page.locator(":focus")).wait_for()
         assert page.evaluate("scrollY") == top
 
 

@@ -43,8 +43,11 @@ function arrive() {
     const { departure } = history.state;
     restore();
     if (!departure) return;
-    links[departure.link]?.focus({ preventScroll: true });
-    scrollTo(0, departure.top);
+    // After this event the browser gives the focus to whatever the address names.
+    setTimeout(() => {
+      links[departure.link]?.focus({ preventScroll: true });
+      scrollTo(0, departure.top);
+    });
   } else {
     const destination = document.getElementById(location.hash.slice(1));
     if (destination) {
