@@ -198,6 +198,7 @@ def cohort_verdict(results: CohortResults) -> Verdict:
         "interval": note("interval", ends=found.ranking_interval),
         "unit": results.unit,
         "positive": note("the_event") if results.survival else task.positive_class,
+        "has_classes": task.positive_class is not None,
         "adapted": results.n_adapted_on,
     }
     faults = {
