@@ -73,6 +73,7 @@ def full(tmp_path_factory):
         unit=HOSTILE,
         confirmed={INSULA: -0.4, THALAMUS: -0.2},
         left_out={"no value of the target": 3},
+        n_participants_found=43,
         dropped={HOSTILE: "constant"},
         missing={HOSTILE: 0.1},
         notes=[HOSTILE],
