@@ -23,6 +23,7 @@ from bidsfibe.results.store import FEATURE_COLUMNS, StudyResults
 from bidsfibe.settings import Settings
 from bidsfibe.tasks.base import Estimate
 from bidsfibe.tasks.classification import DecisionCurve, DiagnosticAccuracy
+from bidsfibe.workflows.group import _announce
 from simulations.saved_results import (
     IDS,
     NO_GAIN,
@@ -153,6 +154,15 @@ def test_by_default_only_a_papers_figures_are_written(tmp_path):
     assert re.search("Confirmed regions.*FIBE: 1 feature.*FVS: 1 feature.*What else could", shown)
     checklist = (tmp_path / "tripod_checklist.tsv").read_text()
     assert "23a\tPerformance\tR² 0.71" in checklist and "Methods" not in checklist
+
+
+def test_the_log_gives_one_result_with_its_score_and_its_gain(caplog):
+    about = {"design": {"clinical": ["iq"]}, "gains": {"clinical": records.Gain(0.25, [0.1, 0.4])}}
+    methods = [method_results({INSULA: 0.3}, name, **about) for name in ("fibe", "fvs")]
+    baseline = records.BaselineResult("clinical", "iq", {"r2": 0.46}, {"r2": [0.1, 0.8]})
+    with caplog.at_level("INFO", "bidsfibe"):
+        _announce(target_results(*methods, baselines=[baseline]))
+    assert "0.25" in caplog.text and caplog.text.count("R² 0.71") == 1 and "FVS" not in caplog.text
 
 
 def test_a_set_is_one_row_with_one_certainty(tmp_path):

@@ -220,7 +220,7 @@ def test_a_label_image_and_its_table_are_measured_analysed_and_drawn(tmp_path):
         fa = np.where(labels == 1, row[SIGNAL], row["noise"]) / 5
         nib.save(nib.Nifti1Image(fa, affine), folder / f"{who}_space-Mine_FA.nii.gz")
     command = [tmp_path / "bids", tmp_path / "out", "group", "--target", "age", "--nprocs", 1]
-    command += ["--max-features", 1]
+    command += ["--max-features", 1, "--all-figures"]
 
     # The second analysis has the atlas only from the extraction that the first one did.
     for name, options in {
