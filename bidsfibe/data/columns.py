@@ -154,16 +154,10 @@ def as_labels(column: Column | None, ids: pd.Index) -> pd.Series | None:
     return column and pd.Series(as_text(column.labels).array, ids, dtype="str", name=column.name)
 
 
-_AGE_AT_SCAN = re.compile(
-    r"((mri?|scan|interview|visit)[\W_]*)?age([\W_]*(at|in|mri?|scan|visit|y(ea)?rs?))*",
-    re.IGNORECASE,
-)
-
-
 def demographics(source: Columns) -> pd.DataFrame:
     """Return age and sex, where a table has them."""
     columns = {}
-    at_scan = filter(_AGE_AT_SCAN.fullmatch, map(str, source.names()))
+    at_scan = filter(AGE_AT_SCAN.fullmatch, map(str, source.names()))
     for names in (("age", *at_scan), ("sex", "gender")):
         with suppress(DataError, UsageError):
             if column := next(filter(None, map(source.find, names)), None):

@@ -33,7 +33,14 @@ class Regression(Task):
         return y - explained[:, 0]
 
     def within_sites(self, y: np.ndarray, site: Ints) -> np.ndarray:
-        return y - site_means(y, site)[site] + y.mean()
+        """Leave each site as much of its difference as chance would give.
+
+        Were its mean exact, a row would follow from the others, and models would fit the noise.
+        """
+        means = site_means(y, site)[site]
+        chance = (y - means).std() / np.sqrt(np.bincount(site)[site])
+        left = np.clip(means - y.mean(), -chance, chance)
+        return y - means + left - left.mean() + y.mean()
 
     def offset_and_scale(self, y: np.ndarray) -> tuple[float, float]:
         # Every job comes here, and on few rows `mean` and `std` are mostly overhead.

@@ -129,3 +129,10 @@ def test_a_perfect_score_from_few_pairs_has_a_wide_interval():
     X = pd.DataFrame(rng.normal(size=(200, 5)) + 3 * ill[:, None]).add_prefix("x")
     run = evaluate(Bayes(), X, ill, site=site)
     assert run.performance["roc_auc"] == 1 and run.intervals["roc_auc"][0] < 0.9
+
+
+def test_centring_does_not_make_ridge_fit_the_noise_of_as_many_features_as_rows():
+    rng, site = np.random.default_rng(0), np.arange(100) % 4
+    X = rng.normal(size=(100, 80))
+    y = rng.normal(X[:, :20].sum(axis=1) / 4 + 3 * site)
+    assert evaluate(Bayes(), X, y, site=site).baselines["all_features"]["r2"] > 0

@@ -13,6 +13,7 @@ from scipy.linalg import orth
 from scipy.special import betainc, logsumexp
 
 from bidsfibe.arrays import Floats
+from bidsfibe.data.columns import AGE_NAME
 from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role, Sites
 from bidsfibe.data.encoding import EncodedTable, encode_table
 from bidsfibe.evaluation.inference.association import Evidence, share_as_high, shuffled_statistics
@@ -51,9 +52,8 @@ def examine_columns(load: Loader, null: Floats, seed: int) -> OtherColumns:
     for at, column in usable.items():
         terms = _span(_apart_from(basis, _terms(*column)))
         fitted = terms @ (terms.T @ residual)
-        is_scale = (
-            not _is_category(*column) and (fitted**2).sum() > _SCALE_SHARE * (residual**2).sum()
-        )
+        may_be_scale = not _is_category(*column) and not AGE_NAME.search(data.unused.names[at])
+        is_scale = may_be_scale and (fitted**2).sum() > _SCALE_SHARE * (residual**2).sum()
         if (
             not is_scale
             and _p_value(residual, fitted, terms.shape[1], basis.shape[1]) <= _OUTCOME_LEVEL

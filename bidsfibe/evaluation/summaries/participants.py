@@ -30,7 +30,8 @@ def participant_table(
     rows = [Characteristic("Participants", "n", [f"{len(first):,}" for first in firsts])]
     if len(firsts[0]) < len(people):
         rows.append(Characteristic("Scans", "n", [f"{one.sum():,}" for one in members.values()]))
-    for name, column in columns.items():
+    # The details of a few people would be their own.
+    for name, column in columns.items() if len(firsts[0]) >= _MIN_PEOPLE else ():
         is_number = pd.api.types.is_numeric_dtype(column) and column.nunique() > 2
         values = column if is_number else as_text(column)
         parts = [values.iloc[first] for first in firsts]
