@@ -12,12 +12,14 @@ is 0.
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import pinv
 from scipy.special import xlogy
 
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Floats, Ints, group_sums
 
 _CENSORED_AT_ZERO = -np.finfo(float).tiny  # -0.0 would lose its sign in a sum.
 _PAIRWISE_ROWS = 256
+_NEWTON_STEPS = 30
 ROUNDING = 1e-13
 """The share of a sum that is lost when late entrants are subtracted from it."""
 
@@ -105,6 +107,37 @@ class RiskSets(NamedTuple):
         risk = np.maximum(risk - risk.max(-1, keepdims=True), -700)
         terms = np.log(self.totals(np.exp(risk))) - risk[..., self.events]
         return terms.sum(-1) / len(self.order)
+
+    def derivatives(self, risk: Floats, x: Floats, seen: Bools) -> tuple[Floats, Floats, Floats]:
+        """Return martingale residuals, the risks' Hessian times x, and x's score residuals."""
+        x = x - x.min(axis=1, keepdims=True)  # Risk sets sum positive values.
+        hazards, happened = np.exp(risk.clip(-30, 30)) * seen, seen[:, self.events]
+        steps = happened / np.maximum(self.totals(hazards), 1e-100)
+        means = self.totals(hazards * x) * steps
+        martingale = -hazards * self.spread(steps)
+        curved = -martingale * x - hazards * self.spread(means * steps)
+        scores = -curved
+        martingale[:, self.events] += happened
+        scores[:, self.events] += happened * x[:, self.events] - means
+        return martingale, curved, scores
+
+
+def hazard_ratios(y: Floats, X: Floats, units: Ints) -> Floats:
+    """Return Cox's hazard ratio for each column, and the ends of its 95% interval, as three rows.
+
+    The interval allows for related rows, which share a unit. All are NaN if no ratio is finite.
+    """
+    sets, slopes = RiskSets.of(y), np.zeros(X.shape[1])
+    x, seen = X[sets.order].T, np.ones((1, len(y)), dtype=bool)
+    for _ in range(_NEWTON_STEPS):
+        martingale, curved, scores = sets.derivatives(slopes @ x, x, seen)
+        inverse, rank = pinv(curved @ x.T, atol=1e-6, return_rank=True)
+        step = inverse @ x @ martingale[0]
+        slopes += step / max(np.abs(step).max(), 1)
+        if rank == len(x) and np.abs(step).max() < 1e-6:
+            error = np.linalg.norm(group_sums(scores.T @ inverse, units[sets.order]), axis=0)
+            return np.exp(slopes + np.outer([0, -1.96, 1.96], error))
+    return np.full((3, len(x)), np.nan)
 
 
 def partial_likelihood(y: Floats, risk: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Bools, Floats, Ints
+from bidsfibe.arrays import Bools, Floats, Ints, group_sums
 from bidsfibe.errors import DataError, UsageError
 from bidsfibe.models.metrics import METRICS, mean_of_defined
 from bidsfibe.notes import note
@@ -527,8 +527,8 @@ def _size(cell: Ints, weights: Floats | None) -> Floats:
 
 def site_means(values: Floats, site: Ints, n_sites: int = 0) -> Floats:
     """Return the mean of each site's rows, and 0 for a site without any."""
-    member = site == np.arange(max(n_sites, site.max() + 1))[:, None]
-    return np.asarray(member / np.maximum(member.sum(axis=1, keepdims=True), 1) @ values)
+    sizes = np.bincount(site, minlength=n_sites)
+    return np.asarray((group_sums(values, site, n_sites).T / np.maximum(sizes, 1)).T)
 
 
 Estimator = Callable[[HeldOut], Estimate]

@@ -18,6 +18,7 @@ from bidsfibe.models.survival import (
     cumulative_incidence,
     entries_and_competing,
     expected_events,
+    hazard_ratios,
     signed_times,
     times_and_events,
     with_entries,
@@ -64,6 +65,9 @@ class RiskGroupCurve:
     observed: float | None = None
     """The share with the event by then. It is unknown if follow-up ends earlier."""
     observed_interval: list[float] | None = None
+    hazard_ratio: float | None = None
+    """Against the lowest third. It is unknown for that third, and where it is not finite."""
+    hazard_ratio_interval: list[float] | None = None
 
     @property
     def came_true(self) -> bool:
@@ -301,7 +305,7 @@ class Survival(Task):
         once = held_out.once()
         return {
             "calibration": self.calibration(once.observed, once.outputs),
-            "survival": self.risk_groups(once.observed, once.outputs, once.split),
+            "survival": self.risk_groups(once.observed, once.outputs, once.split, units[once.rows]),
         }
 
     def calibration(self, y: np.ndarray, outputs: Floats) -> dict[str, Any]:
@@ -320,7 +324,7 @@ class Survival(Task):
             "n": n,
         }
 
-    def risk_groups(self, y: Floats, outputs: Floats, split: Ints) -> SurvivalResults:
+    def risk_groups(self, y: Floats, outputs: Floats, split: Ints, units: Ints) -> SurvivalResults:
         """Follow up thirds of held-out risk, cut within each split so that one model ranks them."""
         risks = pd.Series(outputs[:, 0]).groupby(split)
         thirds = (3 * (risks.rank() - 0.5) / risks.transform("size")).to_numpy(int)
@@ -329,6 +333,11 @@ class Survival(Task):
             _curve(_RISK_GROUPS[third], y[thirds == third], chance[thirds == third], self.horizon)
             for third in np.unique(thirds)
         ]
+        if len(curves) > 1:
+            ratios = hazard_ratios(y, 1.0 * (thirds[:, None] == np.unique(thirds)[1:]), units)
+            for at, (ratio, *ends) in enumerate(ratios.T.tolist(), start=1):
+                if np.isfinite(ratio):
+                    curves[at] = replace(curves[at], hazard_ratio=ratio, hazard_ratio_interval=ends)
         n_events, n_competing = int(self.cases(y).sum()), int(entries_and_competing(y)[1].sum())
         entry = self.columns("").get("--entry")
         return SurvivalResults(self.event, n_events, self.horizon, curves, n_competing, entry)

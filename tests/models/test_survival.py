@@ -4,12 +4,14 @@ import pytest
 from lifelines import AalenJohansenFitter, KaplanMeierFitter, NelsonAalenFitter
 from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.duration.hazard_regression import PHReg
 
 from bidsfibe.models.metrics import get_metric
 from bidsfibe.models.survival import (
     KaplanMeier,
     concordance,
     expected_events,
+    hazard_ratios,
     signed_times,
     times_and_events,
     with_entries,
@@ -81,3 +83,21 @@ def test_the_cumulative_incidence_and_its_interval_equal_lifelines(latest_entry)
     assert_allclose(1 - share, fitted.predict(times))
     error = np.log(np.log(lower) / np.log(upper)) / (2 * 1.96) * share * -np.log(share)
     assert_allclose(error**2, fitted.variance_.loc[times], rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_times", [15, 10**6])
+def test_hazard_ratios_of_groups_equal_statsmodels(n_times):
+    time, event, risk = follow_up(300, n_times)
+    X, units = np.column_stack([risk > -1.5, risk > 0]) * 1.0, np.arange(300) // 2
+    found = np.log(hazard_ratios(signed_times(time, event), X, units))
+    fit = PHReg(time, X, event, ties="efron").fit(groups=units)
+    assert_allclose(found[0], fit.params, atol=1e-5)
+    assert_allclose(found[2] - found[0], 1.96 * fit.bse, rtol=0.1 if n_times == 15 else 0.01)
+
+
+def test_copied_rows_do_not_narrow_a_hazard_ratio_and_an_infinite_one_is_unknown():
+    time, event, risk = follow_up(200, 10**6)
+    y, X, units = signed_times(time, event), 1.0 * (risk[:, None] > -1), np.arange(200)
+    twice = hazard_ratios(y.repeat(2), X.repeat(2, axis=0), units.repeat(2))
+    assert_allclose(twice, hazard_ratios(y, X, units), rtol=0.02)
+    assert np.isnan(hazard_ratios(y, 1.0 * event[:, None], units)).all()

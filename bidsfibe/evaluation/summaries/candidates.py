@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from scipy.linalg import orth
 from scipy.optimize import minimize
 
-from bidsfibe.arrays import Bools, Floats, Ints, row_blocks, take_columns
+from bidsfibe.arrays import Bools, Floats, Ints, group_sums, row_blocks, take_columns
 from bidsfibe.data.data import AnalysisData, Loader, Role
 from bidsfibe.evaluation.inference.association import Singles
 from bidsfibe.evaluation.inference.intervals import q_values
@@ -199,15 +199,10 @@ def _correlation_sizes(outcomes: Floats, basis: Floats, directions: Singles) -> 
     return np.abs(products, out=products)
 
 
-def _group_sums(groups: Ints, values: Floats) -> Floats:
-    members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    return np.asarray(members @ values)
-
-
 def _clustered(groups: Ints, scores: Floats, seen: Bools) -> tuple[Floats, Floats]:
     """Return the variance of each column's sum among related rows, and its degrees of freedom."""
-    freedom = (_group_sums(groups, seen.astype(float)) > 0).sum(axis=0) - 1.0
-    return (_group_sums(groups, scores) ** 2).sum(axis=0) * (freedom + 1) / freedom, freedom
+    freedom = (group_sums(seen.astype(float), groups) > 0).sum(axis=0) - 1.0
+    return (group_sums(scores, groups) ** 2).sum(axis=0) * (freedom + 1) / freedom, freedom
 
 
 def _linear_effects(data: AnalysisData, X: Floats, y: Floats, basis: Floats) -> Floats:
@@ -253,10 +248,11 @@ class _Cox:
         def loss(slopes: Floats) -> tuple[float, Floats]:
             risk, shrunk = slopes @ self.Z, _COX_PENALTY * slopes
             value = len(order) * self.sets.loss(risk[np.argsort(order)]) + shrunk @ slopes / 2
-            return float(value), shrunk - self.Z @ self._derivatives(risk, self.Z[:1], seen)[0][0]
+            martingale, _, _ = self.sets.derivatives(risk, self.Z[:1], seen)
+            return float(value), shrunk - self.Z @ martingale[0]
 
         self.slopes = minimize(loss, np.zeros(len(self.Z)), jac=True, method="BFGS").x
-        _, self.curved, _ = self._derivatives(self.slopes @ self.Z, self.Z, seen)
+        _, self.curved, _ = self.sets.derivatives(self.slopes @ self.Z, self.Z, seen)
         self.inverse = np.linalg.inv(self.curved @ self.Z.T + _COX_PENALTY * np.eye(len(self.Z)))
 
     def effects(self, X: Floats) -> Floats:
@@ -268,14 +264,14 @@ class _Cox:
         slope, others = np.zeros(len(X)), np.tile(self.slopes, (len(X), 1))
         error = np.full(len(X), np.nan)
         # Wald's test finds too much in skewed features and among relatives.
-        _, _, scores = self._derivatives(others @ self.Z, X, seen)
+        _, _, scores = self.sets.derivatives(others @ self.Z, X, seen)
         variance, freedom = _clustered(self.units, scores.T, seen.T)
         p = stats.chi2.sf(scores.sum(axis=1) ** 2 / variance, 1)
         at = np.flatnonzero(seen.any(axis=1))
         for done_steps in range(_NEWTON_STEPS):
             rate = 0.5 ** (done_steps // _STEPS_TO_HALVE)  # An outlier can make full steps cycle.
             x, risk = X[at], slope[at, None] * X[at] + others[at] @ self.Z
-            martingale, curved, scores = self._derivatives(risk, x, seen[at])
+            martingale, curved, scores = self.sets.derivatives(risk, x, seen[at])
             shared = curved @ self.Z.T
             moves = (martingale @ self.Z.T - _COX_PENALTY * others[at]) @ self.inverse
             information = (curved * x).sum(axis=1) - (shared @ self.inverse * shared).sum(axis=1)
@@ -293,19 +289,6 @@ class _Cox:
         ends = slope + np.outer([0, -1, 1], stats.t.isf(LEVEL / 2, freedom) * error)
         p = np.maximum(p, 2 * stats.t.sf(np.abs(slope / error), freedom))
         return np.vstack([np.exp(ends.clip(-50, 50)), p])
-
-    def _derivatives(self, risk: Floats, x: Floats, seen: Bools) -> tuple[Floats, Floats, Floats]:
-        """Return martingale residuals, the risks' Hessian times x, and x's score residuals."""
-        sets, x = self.sets, x - x.min(axis=1, keepdims=True)  # Risk sets sum positive values.
-        hazards, happened = np.exp(risk.clip(-30, 30)) * seen, seen[:, sets.events]
-        steps = happened / np.maximum(sets.totals(hazards), 1e-100)
-        means = sets.totals(hazards * x) * steps
-        martingale = -hazards * sets.spread(steps)
-        curved = -martingale * x - hazards * sets.spread(means * steps)
-        scores = -curved
-        martingale[:, sets.events] += happened
-        scores[:, sets.events] += happened * x[:, sets.events] - means
-        return martingale, curved, scores
 
 
 def _stand_ins(X: Floats, feature: int, chosen: Bools) -> list[int]:
