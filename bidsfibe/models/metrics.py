@@ -216,7 +216,7 @@ METRICS = {
         Metric("recall", "recall", "classification", _recall),
         Metric("f1", "F1", "classification", _f1),
         Metric("auc", "AUC", "classification", _auc, neutral=0.5),
-        Metric("brier", "the Brier score", "classification", _brier, is_loss=True),
+        Metric("brier", "Brier score", "classification", _brier, is_loss=True),
         Metric("log-loss", "log loss", "classification", _log_loss, is_loss=True),
         Metric(
             "roc-corner", "distance to the ROC corner", "classification", _roc_corner, is_loss=True

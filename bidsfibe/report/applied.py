@@ -25,6 +25,7 @@ from bidsfibe.report.templating import render
 from bidsfibe.report.wording import class_names_of
 from bidsfibe.results.records import Outcome
 from bidsfibe.results.store import CohortResults
+from bidsfibe.results.verdict import outcome_unit
 from bidsfibe.saved_model.explanations import Explanation
 from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.settings import Settings
@@ -43,7 +44,7 @@ def write_applied_report(folder: Path, place: Path) -> Path:
     if results.contrasts and results.gap_trend:
         table = results.predictions.query("in_training == 0").assign(scored=1)
         slope = results.gap_trend.slope
-        gaps = Gaps(table, results.outcome, results.unit, slope, results.contrasts)
+        gaps = Gaps(table, results.outcome, outcome_unit(results), slope, results.contrasts)
     if results.n_scored:
         scored = _scored_predictions(results, names)
         charts = list(map(gallery.add, prediction_plots(task, scored, gaps, results.diagnostic)))
@@ -64,7 +65,7 @@ def _scored_predictions(results: CohortResults, names: dict[str, str]) -> Scored
     return ScoredPredictions(
         table[table.pop("scored") == 1].assign(fold=1, repeat=1),
         results.short_outcome or results.outcome,
-        results.unit,
+        outcome_unit(results),
         names,
         results.class_labels,
         results.score,

@@ -141,13 +141,12 @@ def _chosen_models(study: StudyResults) -> dict[str, dict[str, list[str]]]:
 def _candidates_by_atlas(study: StudyResults) -> Iterator[dict[str, object]]:
     table = pd.concat([one.lead.candidates for one in study.targets]).drop_duplicates("feature")
     for atlas, rows in table.groupby("atlas", sort=False):
-        measures = rows["measure"][rows["measure"] != NOT_APPLICABLE].unique()
         segments = rows["region"].astype(str).str.extract(r"_seg(\d+)$")[0]
         yield {
             "atlas": str(atlas),
             "kind": _KINDS.get(str(atlas), "regions"),
             "n": len(rows),
-            "measures": listed(map(wording.spelt_out, measures)),
+            "measures": wording.kinds_of_measures(rows),
             "paper": entries("references.toml")["atlases"].get(atlas_family(str(atlas))),
             "n_segments": segments.nunique(),
             "has_whole_regions": segments.hasnans,

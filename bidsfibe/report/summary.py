@@ -13,7 +13,7 @@ from bidsfibe.phrases import listed
 from bidsfibe.report import wording
 from bidsfibe.results.records import Contrast, Interval, ParticipantTable, ScoreSet
 from bidsfibe.results.store import MethodResults, Results
-from bidsfibe.results.verdict import LEVEL
+from bidsfibe.results.verdict import LEVEL, outcome_unit
 
 _LOWEST_SHOWN = -1.0  # R² has no floor, and one failure must not squeeze the other lines
 
@@ -57,7 +57,7 @@ def scoreboard(
         for method in ([results.lead] if lead_only else results.methods)
     ]
     for one in results.baselines:
-        columns = wording.variables(one.columns, results)
+        columns = wording.baseline_columns(one, results)
         explanation = ": ".join(filter(None, (one.description, columns)))
         lines.append(ScoreLine(one.label, explanation, one.performance, one.intervals, "baseline"))
     known = {line.explanation for one in earlier for line in scoreboard(one, (), lead_only).lines}
@@ -175,7 +175,9 @@ def gaps_of(results: Results, method: MethodResults) -> Gaps | None:
     if not method.gap_trend:
         return None
     once = method.predictions.query("repeat == 1")
-    return Gaps(once, results.outcome, results.unit, method.gap_trend.slope, method.contrasts)
+    return Gaps(
+        once, results.outcome, outcome_unit(results), method.gap_trend.slope, method.contrasts
+    )
 
 
 def directed(selection: pd.DataFrame, results: Results) -> pd.DataFrame:

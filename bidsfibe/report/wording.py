@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
+from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import TypeGuard
 
@@ -13,11 +14,12 @@ import pandas as pd
 
 from bidsfibe.atlases.readable import readable_atlas, readable_measure, readable_name
 from bidsfibe.atlases.volumes import atlas_family
-from bidsfibe.features import GLOBAL, HEAD_SIZE, Feature
+from bidsfibe.features import GLOBAL, HEAD_SIZE, NOT_APPLICABLE, Feature
 from bidsfibe.notes import note
 from bidsfibe.phrases import counted, is_bare, listed
-from bidsfibe.results.records import Outcome
+from bidsfibe.results.records import BaselineResult, Outcome
 from bidsfibe.results.store import FEATURE_COLUMNS, CohortResults, Results
+from bidsfibe.selection import METHODS
 
 UNDEFINED = "–"
 ATLASES = {
@@ -198,6 +200,19 @@ def variables(columns: Sequence[object], results: Results, most: int | None = 4)
     return listed(words)
 
 
+def baseline_columns(baseline: BaselineResult, results: Results, most: int | None = 4) -> str:
+    """Name the columns that the user gave, and count the whole-brain measures beside them."""
+    named = [name for name in baseline.columns if name in results.design.clinical]
+    parts = [variables(named, results, most)] if named else []
+    if others := len(baseline.columns) - len(named):
+        parts.append(counted(others, "whole-brain measure"))
+    return ", with ".join(parts)
+
+
+def method_label(method: str) -> str:
+    return resolve_name(METHODS[method]).label if method in METHODS else method
+
+
 def atlas_name(atlas: str) -> str:
     return ATLASES.get(atlas_family(atlas)) or readable_atlas(atlas) or atlas.replace("_", " ")
 
@@ -282,6 +297,11 @@ def spelt_out(measure: str) -> str:
     return f"{long} ({short})" if long else short
 
 
+def kinds_of_measures(candidates: pd.DataFrame) -> str:
+    kinds = candidates["measure"].dropna().unique()
+    return listed(spelt_out(one) for one in kinds if one != NOT_APPLICABLE)
+
+
 def abbreviated_measures(results: Results) -> str:
     kinds = map(str, results.lead.candidates["measure"].unique())
     return listed(spelt_out(one) for one in kinds if spelt_out(one) != readable_measure(one))
@@ -294,3 +314,7 @@ def measures(results: Results) -> str:
 def unnamed_classes(results: Results) -> list[str]:
     codes = map(str, results.task.classes)
     return [code for code in codes if code not in results.class_labels and code.isdigit()]
+
+
+def unnamed_groups(results: Results) -> list[str]:
+    return [one.level for one in results.lead.contrasts if one.reference and one.level.isdigit()]

@@ -18,6 +18,7 @@ from bidsfibe.results.records import (
 )
 from bidsfibe.results.store import CohortResults, MethodResults, Results
 from bidsfibe.tasks.base import Task
+from bidsfibe.tasks.survival import Survival
 
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
@@ -53,10 +54,12 @@ def is_age(results: Results | CohortResults) -> bool:
     return bool(is_named) and results.outcome in (label, results.target)
 
 
-def time_unit(results: Results | CohortResults) -> str | None:
-    """Return the unit of an age or a time: as stated, or else as its column is named."""
+def outcome_unit(results: Results | CohortResults) -> str | None:
+    """Return the unit as stated, or else as the column of an age or of a follow-up is named."""
+    if results.unit or not (is_age(results) or isinstance(results.task, Survival)):
+        return results.unit
     named = (one for one in ("years", "months", "weeks", "days") if one in results.target.lower())
-    return results.unit or next(named, None)
+    return next(named, "years" if is_age(results) else None)
 
 
 def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
@@ -66,7 +69,7 @@ def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
         one=contrast,
         column=results.column_labels.get(contrast.column, contrast.column),
         is_bare=is_bare(contrast.level),
-        unit=time_unit(results) or "years",
+        unit=outcome_unit(results),
     )
 
 
@@ -196,7 +199,7 @@ def cohort_verdict(results: CohortResults) -> Verdict:
         "target": target,
         "label": task.scores[found.ranking_statistic].label,
         "interval": note("interval", ends=found.ranking_interval),
-        "unit": results.unit,
+        "unit": outcome_unit(results),
         "positive": note("the_event") if results.survival else task.positive_class,
         "has_classes": task.positive_class is not None,
         "adapted": results.n_adapted_on,

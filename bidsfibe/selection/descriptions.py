@@ -40,7 +40,6 @@ def describe_selector(selector: Selector, task: Task) -> Description:
         names=[model.name for model in models],
         folds=f"{cv}-fold" if isinstance(cv, Integral) else type(cv).__name__,
         loss=selector.loss(task).label,
-        is_tuned=selector.tune and not all(model.fixed for model in models),
         chance_gain=CHANCE_GAIN,
     )
     return Description(

@@ -120,6 +120,8 @@ def test_kaplan_meier_curves_step_at_each_event(tmp_path):
     shares = "{:.0%}, {:.0%} and {:.0%} had the event".format(*(one.observed for one in thirds))
     assert shares in said["What is the risk?"]
     assert f"{results.effects['effect'].max():.2f} (95% interval" in said["Hazard ratios"]
+    assert 1 < thirds[1].hazard_ratio < thirds[2].hazard_ratio
+    assert f"{thirds[2].hazard_ratio:.2f} (" in said["What is the risk?"]
     assert not replace(thirds[0], predicted=0.95).came_true
 
 

@@ -253,3 +253,51 @@ def test_a_saved_map_has_a_signed_key_and_no_text_under_7_points(tmp_path):
     svg = file_of(tmp_path, picture, "SVG").read_text()
     assert ">−100%<" in svg and ">+100%<" in svg
     assert min(map(float, re.findall(r'font-size="(.*?)"', svg))) >= 7
+
+
+@pytest.mark.parametrize("atlas", ["desikan", "dkt", "destrieux", "wmparc"])
+def test_each_cortical_region_is_in_its_export_and_its_view(atlas):
+    cortex = find_layout(atlas, None)
+    features = [region(atlas, side, name) for name in REGIONS[cortex._labels] for side in "LR"]
+    marks = [Mark(feature, value, "") for value, feature in enumerate(features, start=1)]
+    scale = ColourScale("", len(marks))
+    drawn, *_ = placed(BrainMap("", "", atlas, "", Panel(marks, scale), cortex))
+    assert len(drawn.panel.marks) >= 60
+
+    views = viewer.interactive_views(SimpleNamespace(plot=None, anchor=""), drawn)
+    for side, file in zip(("left", "right"), cortex.export(drawn.panel), strict=True):
+        [view] = [one for one in views if one.side == side]
+        coloured = [m.value for m in drawn.panel.marks if m.feature.hemisphere == side[0].upper()]
+        exported = file.values.agg_data()
+        assert set(exported) == {0, *coloured} == {0, *(mark.value for mark in view.regions)}
+        assert viewer._as_gifti(viewer._scaled(exported, scale)) in view.pieces
+
+
+def test_a_one_voxel_region_of_a_label_image_is_in_its_export_and_its_view(tmp_path):
+    labels = np.zeros((30, 30, 30), np.int16)
+    labels[2:12, 2:28, 2:28] = 1
+    for label, corner in enumerate(np.ndindex(2, 2, 2), start=2):
+        labels[*(np.array(corner) * 5 + 18)] = label
+    path = tmp_path / "tpl-Own_atlas-dots_dseg.nii.gz"
+    nib.Nifti1Image(labels, np.eye(4)).to_filename(path)
+    names = "".join(f"{label}\tA{label}\n" for label in range(1, 10))
+    (tmp_path / "tpl-Own_atlas-dots_dseg.tsv").write_text(f"index\tname\n{names}")
+    layout = find_layout("dots", Settings(tmp_path, tmp_path, atlas=(str(path),)))
+    marks = [Mark(region("dots", "n/a", f"A{label}"), label, "") for label in range(1, 10)]
+    [drawn] = placed(BrainMap("", "", "dots", "", Panel(marks, ColourScale("", 9)), layout))
+
+    [image] = layout.export(drawn.panel)
+    coarse, _ = viewer._coarse_anatomy(layout.volume, False)
+    assert np.array_equal(image.values.dataobj, labels)
+    assert set(np.unique(label_values(layout.volume, drawn.panel)[coarse])) == set(range(10))
+
+
+def test_regions_without_a_drawing_have_their_own_title_and_count():
+    names = [("L", "Hippocampus"), ("n/a", "CSF"), ("n/a", "WM-hypointensities")]
+    effects = {region("aseg", *name): 0.4 for name in names}
+    results = target_results(method_results(effects, "bayes"), confirmed=effects)
+    plots = [one.plot() for one in MapMaker(results, None).confirmed()]
+    assert [(plot.title, plot.subtitle) for plot in plots] == [
+        ("Subcortical volume", "FreeSurfer aseg · 1 confirmed"),
+        ("Subcortical volume, other regions", "FreeSurfer aseg · 2 confirmed"),
+    ]

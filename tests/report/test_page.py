@@ -447,6 +447,25 @@ def test_printed_chart_text_has_seven_points(page):
     assert min(unfolded_text_sizes(page)) * 72 / 96 >= 7
 
 
+LABELS_UNDER_LINES = """all('.drawing text').filter(text => {
+  const box = text.getBoundingClientRect(), margin = 0.25 * box.height;
+  return [...text.ownerSVGElement.querySelectorAll('path')].some(path => {
+    if (getComputedStyle(path).stroke === 'none' || path.closest('defs')) return false;
+    const around = path.getBoundingClientRect(), toPage = path.getScreenCTM();
+    if (around.right < box.left || around.left > box.right) return false;
+    if (around.bottom < box.top || around.top > box.bottom) return false;
+    for (let x = box.left + 1; x < box.right - 1; x += 0.5)
+      for (let y = box.top + margin; y < box.bottom - margin; y += 0.5)
+        if (path.isPointInStroke(new DOMPoint(x, y).matrixTransform(toPage.inverse()))) return true;
+  });
+}).map(text => text.textContent)"""
+
+
+def test_no_label_lies_under_a_line(page):
+    unfolded_text_sizes(page)
+    assert page.evaluate(LABELS_UNDER_LINES) == []
+
+
 def test_on_a_phone_nothing_overflows_and_chart_text_is_readable(page):
     page.set_viewport_size({"width": 390, "height": 800})
     sizes = unfolded_text_sizes(page)

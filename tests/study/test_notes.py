@@ -15,8 +15,8 @@ def test_only_the_handling_of_missing_values_is_repeated_in_the_methods(tmp_path
     assert len(notes) == 4 and all(isinstance(one, Note) for one in notes)
     assert statements_by_topic(notes) == {
         "missing": [
-            "Missing-value codes were taken as missing: 2 in all, in 'a'.",
-            "Infinite values were taken as missing: 1 in all, in 'b'.",
+            "In 1 measure, 2 missing-value codes were taken as missing.",
+            "In 1 measure, 1 infinite value was taken as missing.",
             "In 'iq', -999 was taken as a code for missing (1 value).",
         ]
     }

@@ -137,7 +137,7 @@ def test_a_whole_design_with_awkward_names_gives_a_report_to_share(tmp_path):
     assert folds.groupby(people["family"]).nunique().max() == 1
 
     html = (folder / "report.html").read_text("utf-8")
-    assert "-9999 was taken as a code" in html and "Impossible zeros" in html
+    assert "-9999 was taken as a code" in html and "impossible zero" in html
     assert "<script>alert" not in html and "<b>ill" not in html
     for path in [folder / "report.html", folder / "methods.md", *folder.glob("figures/**/*.svg")]:
         assert not re.search(r"\bqz0\d\d\b", path.read_text("utf-8")), path

@@ -16,6 +16,7 @@ from bidsfibe.report.gallery import Plot
 from bidsfibe.report.summary import Gaps
 from bidsfibe.report.wording import class_names_of, short_outcome
 from bidsfibe.results.store import MethodResults, Results
+from bidsfibe.results.verdict import outcome_unit
 from bidsfibe.tasks.base import Task
 from bidsfibe.tasks.classification import DiagnosticAccuracy
 from bidsfibe.tasks.survival import SurvivalResults
@@ -53,7 +54,7 @@ class ScoredPredictions:
         return cls(
             table=table[table["scored"] == 1] if "scored" in table else table,
             target=short_outcome(results),
-            unit=results.unit,
+            unit=outcome_unit(results),
             classes=class_names_of(results),
             class_labels=results.class_labels,
             score=method.score,
@@ -68,7 +69,7 @@ class ScoredPredictions:
 
     @property
     def axis_label(self) -> str:
-        if not self.unit:
+        if not self.unit or self.unit == self.target.lower():
             return wording.shorten(self.target, 30)
         return f"{wording.shorten(self.target, 20)} ({wording.shorten(self.unit, 10)})"
 

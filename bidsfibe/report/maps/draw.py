@@ -19,7 +19,6 @@ from bidsfibe.atlases.volumes import find_atlas
 from bidsfibe.extract.state import earlier_passes
 from bidsfibe.features import GLOBAL, NOT_APPLICABLE, Feature
 from bidsfibe.files import path_part
-from bidsfibe.phrases import counted
 from bidsfibe.report import wording
 from bidsfibe.report.colours import GIVEN_OTHERS, ColourScale, signed_value
 from bidsfibe.report.gallery import Gallery, Picture, Plot
@@ -41,6 +40,7 @@ class BrainMap(NamedTuple):
     title: str
     atlas: str
     detail: str
+    """Said after the atlas, with ``{n}`` for the number of regions that are marked."""
     panel: Panel
     layout: MapLayout
 
@@ -54,7 +54,9 @@ class BrainMap(NamedTuple):
         has_unsigned = not all(mark.signed for mark in panel.marks)
         if has_unsigned and panel.scale.directions and not panel.scale.muted:
             caption += " Purple has no clear direction."
-        subtitle = " · ".join(filter(None, (self.atlas_name, self.detail)))
+        subtitle = " · ".join(
+            filter(None, (self.atlas_name, self.detail.format(n=len(panel.marks))))
+        )
         return Plot(self.name, self.title, layout.draw(panel), caption, subtitle, panel.scale)
 
     def save(self, gallery: Gallery, with_values: bool) -> Picture:
@@ -155,7 +157,7 @@ class MapMaker:
             name = path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
             title = "regions" if measure == NOT_APPLICABLE else readable_measure(measure)
             title = f"subcortical {title}" if isinstance(layout, Subcortex) else title
-            title, detail = wording.capital(title), f"{len(marks)} {verb}" if verb else ""
+            title, detail = wording.capital(title), f"{{n}} {verb}"
             panel = Panel(marks[::-1], scale)
             maps += placed(BrainMap(f"{kind}_{name}", title, atlas, detail, panel, layout))
         return maps
@@ -187,8 +189,9 @@ def placed(whole: BrainMap) -> Iterator[BrainMap]:
     if held:
         yield whole._replace(panel=replace(whole.panel, marks=held))
     if others:
-        panel, detail = replace(whole.panel, marks=others), counted(len(others), "other region")
-        yield BrainMap(f"{whole.name}_other", whole.title, whole.atlas, detail, panel, RegionBars())
+        panel, title = replace(whole.panel, marks=others), f"{whole.title}, other regions"
+        name = f"{whole.name}_other"
+        yield whole._replace(name=name, title=title, panel=panel, layout=RegionBars())
 
 
 def _effect_hover(row: SimpleNamespace) -> str:
