@@ -18,7 +18,6 @@ from bidsfibe.results.records import (
 )
 from bidsfibe.results.store import CohortResults, MethodResults, Results
 from bidsfibe.tasks.base import Task
-from bidsfibe.tasks.survival import Survival
 
 LEVEL = 0.05
 MIN_PERMUTATIONS = 19
@@ -56,7 +55,7 @@ def is_age(results: Results | CohortResults) -> bool:
 
 def outcome_unit(results: Results | CohortResults) -> str | None:
     """Return the unit as stated, or else as the column of an age or of a follow-up is named."""
-    if results.unit or not (is_age(results) or isinstance(results.task, Survival)):
+    if results.unit or not (is_age(results) or results.task.is_time):
         return results.unit
     named = (one for one in ("years", "months", "weeks", "days") if one in results.target.lower())
     return next(named, "years" if is_age(results) else None)

@@ -295,6 +295,8 @@ class Task(ABC):
 
     # Models
 
+    is_time: ClassVar[bool] = False
+    """The target is a time, so a column named `months` gives its unit."""
     has_link: ClassVar[bool] = False
     """A linear estimator's outputs are on another scale than `as_numbers`, such as log odds."""
 

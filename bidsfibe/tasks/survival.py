@@ -111,7 +111,7 @@ class Survival(Task):
     statistic, chance, useful_score = "c_index", 0.5, 0.6
     default_loss = "partial-likelihood"
     effect = "hazard_ratio"
-    has_link = True
+    has_link = is_time = True
     charts = ("kaplan_meier", "risk_calibration")
 
     @classmethod

@@ -50,7 +50,7 @@ def test_the_command_agrees_with_python_and_draws_the_curves(folder):
     assert found.to_numpy() == pytest.approx(expected.to_numpy(float), abs=1e-5)
     page = (folder / "out/group/main/report.html").read_text(encoding="utf-8")
     assert "Kaplan-Meier curves" in page
-    assert "the event by time 50" in page
+    assert "the event by 50 days" in page
 
 
 def test_a_new_cohort_is_scored_where_it_was_followed_up(folder):
