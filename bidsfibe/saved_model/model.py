@@ -161,7 +161,7 @@ class TrainedModel:
         features = [replace(data.describe(name), name=str(name)) for name in X.names]
         return cls(
             predictor=stored,
-            training=TrainingCohort.of(data, rows, columns),
+            training=TrainingCohort.of(data, columns),
             target=data.target,
             task_name=task.name,
             task_settings=task.settings,

@@ -235,24 +235,24 @@ class TrainingCohort:
     sketch: Sketch | None = None
 
     @classmethod
-    def of(cls, data: AnalysisData, rows: Ints, columns: Ints) -> Self:
+    def of(cls, data: AnalysisData, columns: Ints) -> Self:
         """`columns` are those of `data.X.values` that the model reads."""
-        X = data.X.take_rows(rows)
-        tables = (X.take(np.unique(X.owners[columns])), data.confounds.take_rows(rows))
+        X = data.X
+        tables = (X.take(np.unique(X.owners[columns])), data.confounds)
         numbers = {name: values for one in tables for name, values in numeric_columns(one).items()}
         ranges = {name: InputRange.of(values) for name, values in numbers.items()}
         units = {str(name): data.describe(name).unit for one in tables for name in one.names}
         units[data.target] = data.unit or NOT_APPLICABLE
         imaging = np.flatnonzero(scanned_columns(data))
         names = [str(X.names[owner]) for owner in X.owners]
-        values = data.task.measured_values(data.y[rows])
+        values = data.task.measured_values(data.y)
         read = np.intersect1d(columns, imaging)
         return cls(
             ranges={name: found for name, found in ranges.items() if found},
             outcome=None if values is None else InputRange.of(values),
             units={name: unit for name, unit in units.items() if unit != NOT_APPLICABLE},
             fingerprints=Fingerprints.of(X.values, names, read, imaging),
-            sketch=Sketch.of(X.values, data.ids[rows], names, read, imaging),
+            sketch=Sketch.of(X.values, data.ids, names, read, imaging),
         )
 
     def other_stated_units(self, data: AnalysisData, target: str) -> dict[str, str]:

@@ -24,6 +24,8 @@ CHANCE_GAIN = 1.5
 """Times log(candidates / size), what an addition must gain. The k-th best of p useless features
 gains about 2 log(p / k) on the rows that it is fitted to, and less in cross-validation."""
 _RANKING_ROWS = 5000
+_RANKING_VALUES, _FEWEST_RANKING_ROWS = 2_000_000, 1000
+"""Linear models cost the square of the columns, and differ little once features are selected."""
 _PUBLISHED_HOLDOUT = 0.3
 _PUBLISHED_STREAM = 4000  # seeds that split apart from the inner folds
 
@@ -130,13 +132,16 @@ class FVS(Selector):
     def _ranking_rows(self, source: Source, models: list[Model]) -> Training:
         """Where all the models race, a sample of a large table's rows is enough to rank them."""
         training = self._tuning_rows(source)
-        if self.exhaustive or len(training.y) <= _RANKING_ROWS:
+        n_rows = _RANKING_ROWS
+        if all(model.is_linear for model in models):
+            n_rows = min(max(_RANKING_VALUES // training.X.shape[1], _FEWEST_RANKING_ROWS), n_rows)
+        if self.exhaustive or len(training.y) <= n_rows:
             return training
         problem = self.problem(training, self.folds(training))
         if not all(races(problem, [model]) for model in models):
             return training
         # Sample evenly from the rows sorted by stratum, so that every class keeps its share.
-        places = np.linspace(0, len(training.y) - 1, _RANKING_ROWS).astype(np.intp)
+        places = np.linspace(0, len(training.y) - 1, n_rows).astype(np.intp)
         order = np.argsort(training.task.strata(training.y), kind="stable")
         return training.only_rows(np.sort(order[places]))
 

@@ -27,10 +27,11 @@ def _observed_mean(X: Floats, change: Callable[[Floats], Floats]) -> Floats:
     sums, counts = np.zeros(X.shape[1]), np.full(X.shape[1], len(X))
     for rows in row_blocks(X):
         block = change(X[rows])
-        if (missing := np.isnan(block)).any():
-            block = np.where(missing, 0.0, block)
+        if np.isnan(found := block.sum(axis=0)).any():
+            missing = np.isnan(block)
+            found = np.where(missing, 0.0, block).sum(axis=0)
             counts -= missing.sum(axis=0)
-        sums += block.sum(axis=0)
+        sums += found
     return sums / np.maximum(counts, 1)
 
 
@@ -58,9 +59,11 @@ class Scaling:
         scaled = X if in_place else np.empty(X.shape)
         for rows in row_blocks(X):
             block = np.subtract(X[rows], self.mean, out=scaled[rows])
-            block[np.isnan(block)] = 0.0
+            if (missing := np.isnan(block)).any():
+                block[missing] = 0.0
             block *= self.gain
-            block += self.level
+            if self.level.any():
+                block += self.level
         return scaled
 
 

@@ -16,6 +16,8 @@ from bidsfibe.scoring.kernels.linear import moments
 from bidsfibe.scoring.refit import RefitScorer
 from bidsfibe.scoring.registry import make_scorer
 from bidsfibe.selection import fvs
+from bidsfibe.selection.training import Training
+from bidsfibe.tasks.regression import Regression
 from tests.scoring.problems import make_problem, task_of
 
 
@@ -108,3 +110,11 @@ def test_a_large_table_ranks_its_models_on_a_sample_and_selects_on_all_rows(monk
     assert raced.selected_[:3] == full.selected_[:3] == [0, 1, 2]
     assert min(raced.model_ranking_.values()) != min(full.model_ranking_.values())
     assert raced.history_["loss"][2] == pytest.approx(full.history_["loss"][2], rel=0.01)
+
+
+@pytest.mark.parametrize(("model", "n_rows"), [("linear", 1000), (["ridge", "forest"], 1500)])
+def test_only_linear_models_are_ranked_on_fewer_rows_of_a_wide_table(model, n_rows):
+    rng, task = np.random.default_rng(0), Regression()
+    training = Training(rng.random((1500, 2000)), np.arange(2000), rng.random(1500), task)
+    selector = FVS(model=model).checked(task)
+    assert len(selector._ranking_rows(lambda: training, selector.models(task)).y) == n_rows

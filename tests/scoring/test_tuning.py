@@ -81,3 +81,15 @@ def test_on_many_related_rows_one_fold_is_enough():
     fits = [Ridge(alpha).fit(X[train], y[train]) for alpha in alphas]
     expected = [((fit.predict(X[test]) - y[test]) ** 2).sum() for fit in fits]
     assert penalty_errors(problem, np.arange(20), alphas) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("alpha", "unshared"), [(100.0, 1.0), (30.0, 0.3), (1e-3, 1e-4)])
+def test_ridge_on_very_many_rows_equals_scikit_learns(alpha, unshared):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(penalty.MANY_ROWS, 1)) + unshared * rng.normal(
+        size=(penalty.MANY_ROWS, 130)
+    )
+    y, weights = X[:, :3].sum(axis=1) + rng.normal(size=len(X)), rng.uniform(0.5, 2, len(X))
+    coef, intercept = penalty.ridge_fit(X, y[:, None], weights, alpha)
+    expected = Ridge(alpha).fit(X, y, weights).predict(X)
+    assert_allclose((X @ coef + intercept)[:, 0], expected, atol=1e-6)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import orth
+from scipy.linalg import eigh, orth
 from scipy.stats import rankdata
 
 from bidsfibe.arrays import Floats, Ints, row_blocks
@@ -54,7 +54,7 @@ class Axes(NamedTuple):
     def of(cls, columns: Singles) -> Self:
         n, p = columns.shape
         gram = columns @ columns.T if n < p else columns.T @ columns
-        eigenvalues, vectors = np.linalg.eigh(gram)
+        eigenvalues, vectors = eigh(gram, driver="evd")  # NumPy would use double precision.
         kept = eigenvalues > 1e-5 * eigenvalues.max(initial=0)
         return cls(columns, eigenvalues[kept], vectors[:, kept])
 

@@ -16,6 +16,8 @@ MANY_ROWS = 5000
 """From this many rows on, each gets the mean leverage (generalised cross-validation)."""
 ENOUGH_TESTS = 1000
 """If those rows are related, folds are left out only until this many have been tested."""
+_WELL_CONDITIONED, _REFINEMENTS = 1e-4, 2
+"""Then a solution in single precision, corrected by its own residuals, is right to six digits."""
 _GRAM_ROWS, _PRODUCT_ROWS = 2000, 64  # at a time
 
 
@@ -45,6 +47,14 @@ def penalty_errors(problem: Problem, columns: Ints, alphas: Floats) -> Floats:
 def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floats, Floats]:
     """Return the coefficients, with shape (columns, targets), and the intercepts."""
     rows, (Y, y_mean) = _Whitened(X, weights), _whiten(Y, weights)
+    if is_very_tall(X) and X.shape[1] >= MANY_COLUMNS:
+        values, vectors = shared(_spectrum, X, weights)  # Tuning has left them in the cache.
+        if values[0] + alpha > _WELL_CONDITIONED * values[-1]:
+            coef = np.zeros((X.shape[1], Y.shape[1]))
+            for _ in range(_REFINEMENTS):
+                left = rows.products(Y - rows.times(coef) if coef.any() else Y) - alpha * coef
+                coef += vectors @ (vectors.T @ left / (values[:, None] + alpha))
+            return coef, y_mean - rows.mean @ coef
     system = _gram(X, weights)
     system.flat[:: len(system) + 1] += alpha
     solved = _solve(system, rows.products(Y) if rows.is_tall else Y)
@@ -79,6 +89,12 @@ def fold_gram(X: Floats, weights: Floats) -> Floats:
     left_out = X[weights == 0] - mean
     left_out = np.vstack([left_out, left_out.sum(axis=0) / np.sqrt(weights.sum())])
     return whole - left_out.T @ left_out
+
+
+def single_gram(X: Floats) -> np.ndarray:
+    """Return `X.T @ X` in single precision, which is twice as fast to compute and to decompose."""
+    blocks = (X[rows].astype(np.float32) for rows in row_blocks(X, _GRAM_ROWS))
+    return reduce(iadd, (block.T @ block for block in blocks))
 
 
 def _column_gram(X: Floats) -> tuple[Floats, Floats]:
@@ -186,16 +202,17 @@ def _leave_one_out(X: Floats, Y: Floats, weights: Floats, alphas: Floats) -> Flo
 def _smoother(X: Floats, weights: Floats, alphas: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the eigenvectors, their gain under each penalty, and one minus each leverage."""
     tall = X.shape[1] < len(X)
-    values, vectors = _spectrum(X, weights)
+    values, vectors = _shared(_spectrum, X, weights)
     gain = (1 if tall else values[:, None]) / (values[:, None] + alphas)
-    if _is_very_tall(X):
+    if is_very_tall(X):
         leverage = values @ gain / len(X)
     else:
         leverage = np.square(_whiten(X, weights)[0] @ vectors if tall else vectors) @ gain
     return vectors, gain, np.maximum(1 - (weights / weights.sum())[:, None] - leverage, 1e-15)
 
 
-def _is_very_tall(X: Floats) -> bool:
+def is_very_tall(X: Floats) -> bool:
+    """Say whether there are so many rows that single precision is enough for a Gram matrix."""
     return len(X) >= max(MANY_ROWS, 2 * X.shape[1])
 
 
@@ -215,7 +232,7 @@ def _fold_spectrum(X: Floats, train: Ints, weights: Floats) -> tuple[Floats, Flo
 
 
 def _spectrum(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    if _is_very_tall(X):
+    if is_very_tall(X):
         # Twice as fast, and precise enough for columns of one scale.
         system = _Whitened(X, weights).column_gram(np.float32)
         if system.diagonal().max() < 100 * np.median(system.diagonal()):

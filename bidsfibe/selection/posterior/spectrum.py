@@ -6,15 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import orth
 from scipy.linalg.blas import strmm
-from scipy.sparse import csr_array
 
-from bidsfibe.arrays import Floats, Ints, row_blocks, take_columns
+from bidsfibe.arrays import Floats, Ints, group_sums, row_blocks, take_columns
 from bidsfibe.parallel.cache import shared
-from bidsfibe.scoring.kernels.penalty import eigenvectors
+from bidsfibe.scoring.kernels.penalty import MANY_COLUMNS, eigenvectors, is_very_tall, single_gram
 from bidsfibe.selection.scaling import Scaling
 
 # A sum of squares this small, for each row of standardised values, is rounding error.
 ROUNDING = 1e-9
+_SINGLE_ROUNDING = 1e-6  # of the largest eigenvalue, in single precision
 # The leverage along further axes is much alike in all rows, and costly to compute.
 _EXACT_AXES = 64
 
@@ -172,8 +172,13 @@ def _adjusted(
 
 
 def _decomposed(X: Floats) -> tuple[Floats, Floats, Ints]:
-    eigenvalues, axes = eigenvectors(X @ X.T if _is_wide(X) else X.T @ X)
-    first = np.searchsorted(eigenvalues, ROUNDING * len(X), side="right")
+    least = ROUNDING * len(X)
+    if is_very_tall(X) and X.shape[1] >= MANY_COLUMNS:
+        eigenvalues, axes = (one.astype(float) for one in eigenvectors(single_gram(X)))
+        least = max(least, _SINGLE_ROUNDING * eigenvalues[-1])
+    else:
+        eigenvalues, axes = eigenvectors(X @ X.T if _is_wide(X) else X.T @ X)
+    first = np.searchsorted(eigenvalues, least, side="right")
     varying = np.flatnonzero(np.einsum("ij,ij->j", X, X) > ROUNDING * len(X))
     return axes[:, first:], eigenvalues[first:], varying
 
@@ -194,8 +199,7 @@ def _within_share(groups: Ints, centred: Floats) -> float:
 
 
 def _means(groups: Ints, X: Floats) -> Floats:
-    weights = 1 / np.bincount(groups)[groups]
-    return csr_array((weights, (groups, np.arange(len(groups))))) @ X
+    return group_sums(X, groups) / np.bincount(groups)[:, None]
 
 
 # A category's indicators sum to the intercept, so the columns are seldom of full rank.

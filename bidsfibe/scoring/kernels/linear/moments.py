@@ -14,7 +14,7 @@ from bidsfibe.scoring.kernels.vectorised import dot
 CACHE_BYTES = 2**28
 BATCH = 12
 """The most rows of the Gram matrices that one pass over the table yields."""
-TILE = 1024
+TILE = 2048
 """A pass takes this many columns at a time, so that their sums stay in the processor's cache."""
 TRANSPOSED_BYTES = 2**23
 """A larger table is not copied for the sake of a few columns."""
