@@ -148,7 +148,7 @@ def add_to(
     rival: Scored,
 ) -> Plan[PairedScores]:
     """Add the selected features to a baseline's columns, which alone have the score `rival`."""
-    data = cv.load()
+    data, cv = cv.load(), replace(cv, statistic_only=True)
     as_lead = all(model.is_covered_by_direct_test for made in selections for model in made.models)
     if as_lead:  # A straight line would leave the curve of age to any feature that follows it.
         selector = lead_model(selector)

@@ -15,6 +15,8 @@ from bidsfibe.errors import UsageError, did_you_mean
 from bidsfibe.models.survival import concordance, partial_likelihood
 
 EPSILON = np.finfo(np.float64).eps
+_FEW_ROWS = 24
+"""So few, as of one site in one fold, are ranked faster pair by pair than by sorting."""
 
 Weights = Floats | None
 
@@ -71,6 +73,9 @@ def _centred(values: Floats, weights: Weights) -> Floats:
 
 def _ranks(values: Floats, weights: Weights) -> Floats:
     """Return the weight below each value, plus half the weight that is tied with it."""
+    if values.shape[-1] <= _FEW_ROWS:
+        above = (1 + np.sign(values[..., None] - values[..., None, :])) / 2
+        return above.sum(-1) if weights is None else weights @ above.T
     if weights is None:
         from scipy.stats import rankdata
 

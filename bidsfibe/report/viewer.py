@@ -116,8 +116,8 @@ def _in_sight(hemisphere: str) -> dict[str, np.ndarray]:
     points, seen = _pial(hemisphere).coordinates, {}
     for name, (axis, end) in _SIDES.items():
         nearest_first = np.argsort(-end * points[:, axis])
-        lines = np.delete(points[nearest_first], axis, axis=1) // _SIGHT_MM
-        seen[name] = nearest_first[np.unique(lines, axis=0, return_index=True)[1]]
+        across, up = np.delete(points[nearest_first], axis, axis=1).T // _SIGHT_MM
+        seen[name] = nearest_first[np.unique(1000 * across + up, return_index=True)[1]]
     return seen
 
 

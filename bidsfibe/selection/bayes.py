@@ -260,7 +260,7 @@ def _smooth_part(spectrum: Spectrum, X: Floats, seed: int) -> tuple[Waves, Float
     size = components.var(axis=0).sum() ** 0.5 or 1.0
     frequencies = rng.standard_normal((loadings.shape[1], _FOURIER_PAIRS)) / _LENGTH_SCALE
     waves = Waves(loadings / size, components.mean(axis=0) / size, frequencies)
-    features = waves.apply(X, np.float32)
+    features = waves.apply(X)
     means = features.mean(axis=0)
     features -= means
     # Subspace iteration comes near enough to the leading eigenvectors, and is far quicker.

@@ -1,7 +1,7 @@
 """The Bayes method's fitted model, and its parts. None of them holds a training row."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -100,14 +100,18 @@ class Waves:
     centre: Floats
     frequencies: Floats
 
-    def apply(self, X: Floats, dtype: Any = float) -> Floats:
-        components = (X @ self.loadings - self.centre).astype(dtype)
-        return fourier_features(components, self.frequencies.astype(dtype))
+    def apply(self, X: Floats) -> np.ndarray:
+        return fourier_features(X @ self.loadings - self.centre, self.frequencies)
 
 
 def fourier_features(components: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    angles = components @ frequencies
-    return np.hstack([np.cos(angles), np.sin(angles)])
+    """Return cosines and then sines, in single precision, which is ten times as fast."""
+    features = np.empty((len(components), 2, frequencies.shape[1]), np.float32)
+    for rows in row_blocks(features[:, 0]):
+        angles = (components[rows] @ frequencies).astype(np.float32)
+        np.cos(angles, out=features[rows, 0])
+        np.sin(angles, out=features[rows, 1])
+    return features.reshape(len(components), 2 * frequencies.shape[1])
 
 
 @dataclass(frozen=True, eq=False)

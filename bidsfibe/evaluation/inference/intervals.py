@@ -21,7 +21,7 @@ _BOOTSTRAP = 2000
 _PROBE_ROWS = 256
 # Resamples give only a mean and a variance, so a large study makes do with fewer.
 _MOST_RESAMPLES, _FEWEST_RESAMPLES, _TOTAL_WEIGHTS = 1000, 200, 2_000_000
-_WEIGHTS_AT_ONCE = 250_000
+_WEIGHTS_AT_ONCE = 1_100_000
 _RESAMPLES_FOR_EACH_NOISE_DRAW = 100
 
 

@@ -63,7 +63,8 @@ class Shuffler:
         is_matched = np.zeros(len(data.y), dtype=bool)
         for groups in strata:
             is_matched[groups] = _are_matched(data.y[groups])
-        strata = [part for groups in strata for part in _by_likeness(groups, data)]
+        if data.groups is not None:
+            strata = _by_likeness(strata, data.columns(Role.IMAGING).values)
         if (exposure := data.task.exposure(data.y)) is not None:
             strata = [part for one in strata for part in _halve(one, exposure, _MIN_STRATUM)]
         if has_covariates := bool(data.names(*NOT_IMAGING)):
@@ -192,15 +193,16 @@ def _are_matched(outcomes: np.ndarray) -> bool:
     return bool(counts.max() > max(len(outcomes) / 2, 1))
 
 
-def _by_likeness(groups: Ints, data: AnalysisData) -> list[Ints]:
+def _by_likeness(strata: list[Ints], X: Floats) -> list[Ints]:
     """Part groups whose features are very alike from the others, as identical from other twins."""
-    X = data.columns(Role.IMAGING).values
-    if groups.shape[1] == 1 or not X.size:
-        return [groups]
+    if not X.size:
+        return strata
     X = X[:, :: 1 + X.shape[1] // _LIKENESS_COLUMNS]
-    spread = np.zeros((len(X), 1))
-    spread[groups, 0] = Scaling.fit(X).apply(X)[groups].var(axis=1).mean(axis=1, keepdims=True)
-    return _halve(groups, spread, max(_MIN_ALIKE, len(groups) // 4))
+    X, spread, parts = Scaling.fit(X).apply(X), np.zeros((len(X), 1)), []
+    for groups in strata:
+        spread[groups, 0] = X[groups].var(axis=1).mean(axis=1, keepdims=True)
+        parts += _halve(groups, spread, max(_MIN_ALIKE, len(groups) // 4))
+    return parts
 
 
 def _halve(groups: Ints, matched: Floats, least: float) -> list[Ints]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -94,9 +95,8 @@ def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -
     imaging, task = data.columns(Role.IMAGING), data.task
     imaging = imaging.take(np.flatnonzero(~imaging.categorical))
     outcomes, compared, reference = task.as_numbers(data.y), list(task.number_names), None
-    if (
-        compared
-    ):  # Against all others, the middle stage of a disease could seem to be the healthiest.
+    if compared:
+        # Against all others, the middle stage of a disease could seem to be the healthiest.
         reference = control_class(compared, data.class_labels)
         reference = compared[0] if reference is None else reference
         outcomes = np.delete(outcomes, compared.index(reference), axis=1)
@@ -105,6 +105,7 @@ def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -
     observed, highest = np.zeros(estimates.shape[1:]), np.zeros(1 + n_shuffles)
     shuffler = Shuffler.of(data, places)
     for at, y in enumerate(outcomes.T):
+        tests = []
         for columns, basis in _designs(data, imaging.names, np.delete(outcomes, at, axis=1)):
             directions = np.zeros((len(data.y), len(columns)), np.float32, order="F")
             cox = _Cox(data, basis) if task.effect == "hazard_ratio" else None
@@ -114,11 +115,15 @@ def describe_effects(load: Loader, places: Places, n_shuffles: int, seed: int) -
                 with np.errstate(divide="ignore", invalid="ignore"):
                     found = cox.effects(X) if cox else _linear_effects(data, X, y, basis)
                 estimates[:, at, columns[block]] = found
-            left, batches = residuals(basis, y[:, None])[:, 0], shuffler.batches(seed, n_shuffles)
-            sizes = (_correlation_sizes(left[donors], basis, directions) for donors in batches)
-            observed[at, columns] = own = next(sizes)[0]
-            maxima = np.concatenate([[own.max()], *(batch.max(axis=1) for batch in sizes)])
-            highest = np.maximum(highest, maxima)
+            left = residuals(basis, y[:, None])[:, 0]
+            tests.append(partial(_correlation_sizes, left, basis, directions))
+            [observed[at, columns]] = tests[-1](np.arange(len(y))[None])
+        if tests:
+            maxima = [
+                np.max([test(donors).max(axis=1) for test in tests], axis=0)
+                for donors in shuffler.batches(seed, n_shuffles)
+            ]
+            highest = np.maximum(highest, np.concatenate(maxima))
 
     features = describe_features(data, imaging.names)
     by_class = [
@@ -192,8 +197,9 @@ def _at_unit_length(columns: Floats) -> Floats:
     return columns / np.where(lengths > _NO_SPREAD, lengths, np.inf)
 
 
-def _correlation_sizes(outcomes: Floats, basis: Floats, directions: Singles) -> Singles:
-    """Return the size of each feature's partial correlation with each row of `outcomes`."""
+def _correlation_sizes(y: Floats, basis: Floats, directions: Singles, donors: Ints) -> Singles:
+    """Return the size of each feature's partial correlation with each shuffle of `y`."""
+    outcomes = y[donors]
     left = _at_unit_length((outcomes - outcomes @ basis @ basis.T).T)
     products = left.T.astype(np.float32) @ directions
     return np.abs(products, out=products)

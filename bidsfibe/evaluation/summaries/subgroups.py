@@ -2,29 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bidsfibe.arrays import Floats, Ints
+from bidsfibe.arrays import Ints
 from bidsfibe.data.data import AnalysisData
 from bidsfibe.evaluation.inference.intervals import Scored, score
 from bidsfibe.evaluation.summaries.participants import described_columns
 from bidsfibe.results.records import SubgroupScore
 from bidsfibe.tables.column import as_text
-from bidsfibe.tasks.base import Estimate, HeldOut, Scores
+from bidsfibe.tasks.base import Estimate, HeldOut
 
 _SEX = re.compile("sex|gender", re.IGNORECASE)
 _MIN_UNITS = 10  # for an interval
-
-
-class _StatisticOnly(HeldOut):
-    """Resampling every score in every subgroup would cost more than the rest of the summary."""
-
-    def scores(self, weights: Floats) -> Scores:
-        name = self.task.statistic
-        return {name: self._score(self.task.scores[name], weights)}
 
 
 def score_sections(data: AnalysisData, scored: Scored, seed: int) -> dict[str, Any]:
@@ -53,7 +46,8 @@ def subgroup_scores(
     for name, level, part in _subgroups(held_out, people, site):
         intervals: dict[str, list[float] | None] = dict.fromkeys(held_out.task.scores)
         if len(np.unique(units[part.rows])) >= _MIN_UNITS:
-            intervals |= score(_StatisticOnly(**vars(part)), units, seed, n_train).intervals()
+            headline = replace(part, statistic_only=True)
+            intervals |= score(headline, units, seed, n_train).intervals()
         scores.append(SubgroupScore(name, level, part.n_rows, {**part.performance()}, intervals))
     return scores
 

@@ -81,7 +81,7 @@ class FinalModel:
 
 def with_log_odds(probabilities: Floats, added: Floats) -> Floats:
     odds = probabilities * np.exp(added)
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    return np.asarray(odds / np.einsum("ij->i", odds)[:, None])
 
 
 def _weights(estimator: Any) -> Floats | None:

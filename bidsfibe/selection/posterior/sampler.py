@@ -72,13 +72,10 @@ class _SmoothPart(NamedTuple):
     def integrated_out(self, data: Likelihood) -> Likelihood:
         """Return the likelihood for every pair of sizes, by Woodbury's identity."""
         variances = self.variances
-        gram = np.repeat(data.gram, len(_SMOOTH_SIZES), axis=0)
+        gram = np.empty((len(variances) * len(_SMOOTH_SIZES), *data.gram.shape[1:]))
         for level, (background, size) in enumerate(np.ndindex(variances.shape[:2])):
-            if size:
-                taken = (
-                    self.with_candidates[background] * variances[background, size, :, None] ** 0.5
-                )
-                gram[level] -= taken.T @ taken
+            taken = self.with_candidates[background] * variances[background, size, :, None] ** 0.5
+            np.subtract(data.gram[background], taken.T @ taken if size else 0, out=gram[level])
         weights = variances * self.with_outcome[:, None]
         products = data.products[:, None] - weights @ self.with_candidates
         squares = data.squares[:, None] - (weights * self.with_outcome[:, None]).sum(axis=2)
@@ -208,8 +205,9 @@ def _strong_dof(data: Likelihood, states: Chain) -> float:
     total = 0.0
     for level in np.unique(states.level):
         strong, noise = (part[states.level == level] for part in (states.strong, states.noise))
-        deviations = strong - strong.mean(axis=0)
-        total += (deviations @ data.gram[level] * deviations).sum(axis=1) @ (1 / noise)
+        used = np.flatnonzero(strong.any(axis=0))
+        deviations, gram = strong[:, used] - strong[:, used].mean(axis=0), data.gram[level]
+        total += (deviations @ gram[np.ix_(used, used)] * deviations).sum(axis=1) @ (1 / noise)
     return total / len(states.level)
 
 
