@@ -138,6 +138,8 @@ class Task(ABC):
     default_loss: ClassVar[str]
     effect: ClassVar[Literal["partial_r", "cohens_d", "hazard_ratio"]] = "partial_r"
     """How a single feature's effect is given."""
+    is_time: ClassVar[bool] = False
+    """The target is a time, so a column named `months` gives its unit."""
     charts: ClassVar[tuple[str, ...]] = ()
     """The report's charts of its predictions, by name. A notebook draws the first."""
 
@@ -295,8 +297,6 @@ class Task(ABC):
 
     # Models
 
-    is_time: ClassVar[bool] = False
-    """The target is a time, so a column named `months` gives its unit."""
     has_link: ClassVar[bool] = False
     """A linear estimator's outputs are on another scale than `as_numbers`, such as log odds."""
 

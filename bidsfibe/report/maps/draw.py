@@ -13,7 +13,6 @@ import pandas as pd
 
 from bidsfibe.atlases import geometry
 from bidsfibe.atlases.names import TRACTS
-from bidsfibe.atlases.readable import readable_measure
 from bidsfibe.atlases.regions import ANNOTS
 from bidsfibe.atlases.volumes import find_atlas
 from bidsfibe.extract.state import earlier_passes
@@ -155,7 +154,7 @@ class MapMaker:
         for atlas, measure in sorted(groups, key=lambda key: list(layouts).index(key[0])):
             marks, layout = groups[atlas, measure], layouts[atlas]
             name = path_part(f"{atlas}_{measure}".removesuffix(f"_{NOT_APPLICABLE}"))
-            title = "regions" if measure == NOT_APPLICABLE else readable_measure(measure)
+            title = "regions" if measure == NOT_APPLICABLE else wording.spelt_out(measure)
             title = f"subcortical {title}" if isinstance(layout, Subcortex) else title
             title, detail = wording.capital(title), f"{{n}} {verb}"
             panel = Panel(marks[::-1], scale)
