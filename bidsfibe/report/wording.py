@@ -205,7 +205,7 @@ def baseline_columns(baseline: BaselineResult, results: Results, most: int | Non
     named = [name for name in baseline.columns if name in results.design.clinical]
     parts = [variables(named, results, most)] if named else []
     if others := len(baseline.columns) - len(named):
-        parts.append(counted(others, "whole-brain measure"))
+        parts.append(counted(others, "whole-brain measure" if named else "column"))
     return ", with ".join(parts)
 
 

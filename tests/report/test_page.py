@@ -353,16 +353,6 @@ def test_many_targets_get_a_table_and_overviews_of_findings_only(tmp_path):
     assert list(map(int, counts)) == [14, 0, 0, 0, 13, 0, 0, 0, 13]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
 def page(browser, full):
     page, requests = browser.new_page(viewport={"width": 1280, "height": 900}), []
@@ -441,10 +431,14 @@ def unfolded_text_sizes(page):
     )
 
 
-def test_printed_chart_text_has_seven_points(page):
+def smallest_printed_points(page):
     page.set_viewport_size({"width": 680, "height": 1000})  # A4 within its margins
     page.emulate_media(media="print")
-    assert min(unfolded_text_sizes(page)) * 72 / 96 >= 7
+    return min(unfolded_text_sizes(page)) * 72 / 96
+
+
+def test_printed_chart_text_has_seven_points(page):
+    assert smallest_printed_points(page) >= 7
 
 
 LABELS_UNDER_LINES = """all('.drawing text').filter(text => {

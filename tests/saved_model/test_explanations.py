@@ -12,6 +12,7 @@ from bidsfibe import Bayes, TrainedModel, files
 from bidsfibe.saved_model import explanations
 from bidsfibe.scoring.kernels.final_model import FinalModel
 from tests.evaluation.helpers import evaluate
+from tests.report.test_page import smallest_printed_points
 from tests.saved_model.test_apply import run, write_cohort
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -108,7 +109,7 @@ def test_an_old_model_says_what_it_lacks(name):
         assert model.explain(X, X[model.confounds])["z"].isna().all()
 
 
-def test_one_patient_gets_a_page(tmp_path, monkeypatch):
+def test_one_patient_gets_a_page(tmp_path, monkeypatch, request):
     monkeypatch.setattr("bidsfibe.report.build.write_report", lambda *_: None)
     write_cohort(tmp_path / "old", 1, [1, 2])
     write_cohort(tmp_path / "new", 2, [3])
@@ -127,3 +128,7 @@ def test_one_patient_gets_a_page(tmp_path, monkeypatch):
     for words in ("For research only", "personal data", "counts as new", "95% interval", "n = "):
         assert words in page
     assert "names no participant" not in page
+
+    tab = request.getfixturevalue("browser").new_page()
+    tab.goto(path.as_uri())
+    assert smallest_printed_points(tab) >= 7
