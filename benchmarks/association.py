@@ -49,6 +49,15 @@ def curved(data, shape, seed):
     return p_value(*curved_study(data, shape, seed), seed, 999)
 
 
+def rescanned(data, retest_noise, seed):
+    """The 60 people of `abide-60`, each scanned twice, with this much noise in the outcome."""
+    study = plant(measures(data, "abide"), PLANTED["abide-60"], seed)
+    rng = np.random.default_rng([seed, 1])
+    person, y = np.arange(len(study.X)).repeat(2), study.signal + study.noise
+    X = rng.normal(study.X[person], 0.2 * study.X.std(axis=0))
+    return p_value(X, rng.normal(y[person], retest_noise * y.std()), seed, 999, groups=person)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -72,6 +81,8 @@ def main():
             show(f"{name}, {DRAWS[name]} people", partial(drawn, options.data, name), n)
         for shape in ("U", "threshold"):
             show(f"{shape}-shaped", partial(curved, options.data, shape), n)
+        for noise in (0, 0.7):
+            show(f"Two scans, retest noise {noise}", partial(rescanned, options.data, noise), n)
         for name, design in PLANTED.items():
             for kind in ("values", "classes"):
                 study = partial(planted, options.data, name, kind == "classes")

@@ -101,3 +101,12 @@ def test_the_verdict_quotes_bayes_or_else_the_first_method(tmp_path, monkeypatch
         score, other = (Results.load(tmp_path / "group/main" / name) for name in ("score", "other"))
         assert (score.verdict.method, score.verdict.p_value) == (lead, 0.0001)
         assert other.verdict.p_value > other.association.p_value > 0.05
+
+
+@pytest.mark.parametrize("n_scans", [2, 3])
+def test_more_scans_of_the_same_people_do_not_hide_a_finding(n_scans):
+    rng = np.random.default_rng(n_scans)
+    X, person = rng.normal(size=(100, 80)), np.arange(100).repeat(n_scans)
+    ill = X[:, 0] + rng.normal(size=100) > 0
+    assert p_value(X, ill, 0, 999) == 0.001
+    assert p_value(rng.normal(X[person], 0.1), ill[person], 0, 999, groups=person) == 0.001

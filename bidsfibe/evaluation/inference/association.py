@@ -18,6 +18,7 @@ from bidsfibe.evaluation.inference.shuffles import Places, Scheme, Shuffler, cov
 from bidsfibe.evaluation.preprocessing.least_squares import residuals
 from bidsfibe.results.records import PermutationTest
 from bidsfibe.selection.curved import fourier_features
+from bidsfibe.selection.posterior.spectrum import Relatives
 from bidsfibe.selection.scaling import Scaling
 
 Singles = NDArray[np.float32]
@@ -85,6 +86,9 @@ class Axes(NamedTuple):
 class Evidence:
     """All of the statistic that the outcome does not affect."""
 
+    relatives: Relatives | None
+    """Were a person's scans taken as independent, a model would fit any shuffle by recognising
+    the person. Shuffles keep the groups' correlation, so allowing for it keeps the test exact."""
     basis: Singles
     """Orthonormal columns that span the covariates and sites."""
     weights: Singles
@@ -98,8 +102,15 @@ class Evidence:
     """What it leaves of each feature's squared length."""
 
     @classmethod
-    def of(cls, X: Floats, basis: Floats, has_covariates: bool, seed: int) -> Self:
-        linear = Axes.of(_unit_residuals(basis, X))
+    def of(cls, data: AnalysisData, basis: Floats, seed: int) -> Self:
+        columns = _unit_residuals(basis, data.columns(Role.IMAGING).values)
+        outcomes = residuals(basis, data.task.as_numbers(data.y))
+        if relatives := Relatives.of(data.groups, outcomes, basis[:, :0]):
+            basis = orth(relatives.decorrelate(basis), rcond=1e-8)
+            blocks = (columns[:, block] for block in row_blocks(columns.T, 64))
+            parts = [_unit_residuals(basis, relatives.decorrelate(block)) for block in blocks]
+            columns = np.hstack([np.empty((len(basis), 0), np.float32), *parts])
+        linear, has_covariates = Axes.of(columns), bool(data.names(*NOT_IMAGING))
         weights = np.einsum("ij,ij->i", linear.columns, linear.columns)
         weights = (
             (1 + weights / (weights.mean() or 1)) / 2 if has_covariates else np.ones_like(weights)
@@ -109,6 +120,7 @@ class Evidence:
         background = linear.fitted_shares()[_BACKGROUND, :, None] * loadings
         left = 1 - np.einsum("ij,ij->j", background, loadings)
         return cls(
+            relatives,
             basis.astype(np.float32),
             weights,
             linear,
@@ -119,6 +131,8 @@ class Evidence:
 
     def statistics(self, outcomes: Singles) -> Floats:
         """Return the log Bayes factor of each row of `outcomes`."""
+        if self.relatives:
+            outcomes = self.relatives.decorrelate(outcomes.T).T.astype(np.float32)
         outcomes = outcomes - outcomes @ self.basis @ self.basis.T
         squares = np.square(outcomes)
         lengths = np.sqrt(np.maximum(squares.sum(axis=1), squares @ self.weights))[:, None]
@@ -168,8 +182,7 @@ def count_shuffles(targets: list[AnalysisData]) -> int:
 def shuffled_statistics(load: Loader, places: Places, n_shuffles: int, seed: int) -> Shuffled:
     data = load()
     basis, shuffler = orth(covariate_design(data), rcond=1e-8), Shuffler.of(data, places)
-    X, has_covariates = data.columns(Role.IMAGING).values, bool(data.names(*NOT_IMAGING))
-    evidence = Evidence.of(X, basis, has_covariates, seed)
+    evidence = Evidence.of(data, basis, seed)
     # Residuals move for every task, since labels that left their covariates would be noisier.
     outcomes = _unit_residuals(basis, data.task.as_numbers(data.y)).T
 

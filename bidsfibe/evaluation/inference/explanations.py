@@ -14,7 +14,7 @@ from scipy.special import betainc, logsumexp
 
 from bidsfibe.arrays import Floats
 from bidsfibe.data.columns import AGE_NAME
-from bidsfibe.data.data import NOT_IMAGING, AnalysisData, Loader, Role, Sites
+from bidsfibe.data.data import AnalysisData, Loader, Role, Sites
 from bidsfibe.data.encoding import EncodedTable, encode_table
 from bidsfibe.evaluation.inference.association import Evidence, share_as_high, shuffled_statistics
 from bidsfibe.evaluation.inference.shuffles import covariate_design, shared_places
@@ -73,8 +73,7 @@ def _shortlist(
     seed: int,
 ) -> list[int]:
     """Return the columns that the features follow, and that leave the least of the finding."""
-    X, has_covariates = data.columns(Role.IMAGING).values, bool(data.names(*NOT_IMAGING))
-    evidence, outcome = Evidence.of(X, basis, has_covariates, seed), data.task.as_numbers(data.y)
+    evidence, outcome = Evidence.of(data, basis, seed), data.task.as_numbers(data.y)
     with_outcome = _span(np.column_stack([basis, residual, curves(outcome)]))
 
     def statistics(columns: Floats) -> Floats:
