@@ -184,14 +184,15 @@ def test_the_spectrum_whitens_as_the_inverse_covariance_does(shape):
     assert rotated.T * weights @ rotated == pytest.approx(X[:, :5].T @ whitened[:, :5])
 
 
-def test_single_precision_leaves_a_very_tall_tables_posterior_mean_as_it_is(monkeypatch):
+@pytest.mark.parametrize(("unshared", "n_axes"), [(1, 130), (0.002, 130), (0, 129)])
+def test_a_very_tall_table_keeps_its_axes_and_its_posterior_mean(monkeypatch, unshared, n_axes):
     rng = np.random.default_rng(0)
     X = 3 * rng.normal(size=(5000, 1)) + rng.normal(size=(5000, 130))
-    X[:, -1] = X[:, 5] + X[:, 6]
+    X[:, -1] = X[:, 5] + unshared * rng.normal(size=len(X))
     y = (X[:, 0] - X[:, 1] + 2 * rng.normal(size=len(X)))[:, None]
     single = Spectrum.of(X, X[:, :0])
     monkeypatch.setattr("bidsfibe.selection.posterior.spectrum.is_very_tall", lambda X: False)
     double = Spectrum.of(X, X[:, :0])
-    assert len(single.eigenvalues) == len(double.eigenvalues) == 129
+    assert len(single.eigenvalues) == len(double.eigenvalues) == n_axes
     means = [Posterior.sample(one, y[:, 0], claims._EFFORT, 0).mean() for one in (single, double)]
     assert means[0] == pytest.approx(means[1], abs=0.01) and means[0][0] > 2

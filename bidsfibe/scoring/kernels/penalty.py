@@ -16,8 +16,9 @@ MANY_ROWS = 5000
 """From this many rows on, each gets the mean leverage (generalised cross-validation)."""
 ENOUGH_TESTS = 1000
 """If those rows are related, folds are left out only until this many have been tested."""
-_WELL_CONDITIONED, _REFINEMENTS = 1e-4, 2
-"""Then a solution in single precision, corrected by its own residuals, is right to six digits."""
+WELL_CONDITIONED = 1e-4
+"""Single precision is enough if no eigenvalue is below this share of the largest."""
+_REFINEMENTS = 2
 _GRAM_ROWS, _PRODUCT_ROWS = 2000, 64  # at a time
 
 
@@ -49,9 +50,9 @@ def ridge_fit(X: Floats, Y: Floats, weights: Floats, alpha: float) -> tuple[Floa
     rows, (Y, y_mean) = _Whitened(X, weights), _whiten(Y, weights)
     if is_very_tall(X) and X.shape[1] >= MANY_COLUMNS:
         values, vectors = shared(_spectrum, X, weights)  # Tuning has left them in the cache.
-        if values[0] + alpha > _WELL_CONDITIONED * values[-1]:
+        if values[0] + alpha > WELL_CONDITIONED * values[-1]:
             coef = np.zeros((X.shape[1], Y.shape[1]))
-            for _ in range(_REFINEMENTS):
+            for _ in range(_REFINEMENTS):  # Each solves for the error of the one before.
                 left = rows.products(Y - rows.times(coef) if coef.any() else Y) - alpha * coef
                 coef += vectors @ (vectors.T @ left / (values[:, None] + alpha))
             return coef, y_mean - rows.mean @ coef
@@ -212,7 +213,6 @@ def _smoother(X: Floats, weights: Floats, alphas: Floats) -> tuple[Floats, Float
 
 
 def is_very_tall(X: Floats) -> bool:
-    """Say whether there are so many rows that single precision is enough for a Gram matrix."""
     return len(X) >= max(MANY_ROWS, 2 * X.shape[1])
 
 

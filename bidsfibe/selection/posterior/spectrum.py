@@ -9,12 +9,17 @@ from scipy.linalg.blas import strmm
 
 from bidsfibe.arrays import Floats, Ints, group_sums, row_blocks, take_columns
 from bidsfibe.parallel.cache import shared
-from bidsfibe.scoring.kernels.penalty import MANY_COLUMNS, eigenvectors, is_very_tall, single_gram
+from bidsfibe.scoring.kernels.penalty import (
+    MANY_COLUMNS,
+    WELL_CONDITIONED,
+    eigenvectors,
+    is_very_tall,
+    single_gram,
+)
 from bidsfibe.selection.scaling import Scaling
 
 # A sum of squares this small, for each row of standardised values, is rounding error.
 ROUNDING = 1e-9
-_SINGLE_ROUNDING = 1e-6  # of the largest eigenvalue, in single precision
 # The leverage along further axes is much alike in all rows, and costly to compute.
 _EXACT_AXES = 64
 
@@ -40,7 +45,7 @@ class Relatives(NamedTuple):
         correlation = math.ceil((1 - share) / _STEP) * _STEP
         return cls(groups, correlation) if correlation > 0 else None
 
-    def decorrelate(self, X: Floats) -> Floats:
+    def decorrelate(self, X: np.ndarray) -> Floats:
         """Whiten for a random intercept. At a correlation of 1, each group becomes its mean."""
         means = _means(self.groups, X)
         if self.correlation == 1:
@@ -172,15 +177,19 @@ def _adjusted(
 
 
 def _decomposed(X: Floats) -> tuple[Floats, Floats, Ints]:
-    least = ROUNDING * len(X)
-    if is_very_tall(X) and X.shape[1] >= MANY_COLUMNS:
-        eigenvalues, axes = (one.astype(float) for one in eigenvectors(single_gram(X)))
-        least = max(least, _SINGLE_ROUNDING * eigenvalues[-1])
-    else:
-        eigenvalues, axes = eigenvectors(X @ X.T if _is_wide(X) else X.T @ X)
-    first = np.searchsorted(eigenvalues, least, side="right")
+    eigenvalues, axes = _eigenvectors_of_products(X)
+    first = np.searchsorted(eigenvalues, ROUNDING * len(X), side="right")
     varying = np.flatnonzero(np.einsum("ij,ij->j", X, X) > ROUNDING * len(X))
     return axes[:, first:], eigenvalues[first:], varying
+
+
+def _eigenvectors_of_products(X: Floats) -> tuple[Floats, Floats]:
+    if is_very_tall(X) and X.shape[1] >= MANY_COLUMNS:
+        eigenvalues, axes = eigenvectors(single_gram(X))
+        # Single precision cannot tell near copies of a column apart.
+        if eigenvalues[0] > WELL_CONDITIONED * eigenvalues[-1]:
+            return eigenvalues.astype(float), axes.astype(float)
+    return eigenvectors(X @ X.T if _is_wide(X) else X.T @ X)
 
 
 def _is_wide(X: Floats) -> bool:
