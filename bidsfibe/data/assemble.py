@@ -151,6 +151,7 @@ def assemble(
         harmonize=question.harmonize,
         adapt=_all_met(source, question.adapt_on, "--adapt-on", kept),
         contrast=contrast and contrast.as_predictor().set_axis(ids).iloc[kept],
+        contrast_labels=dict(contrast.meanings) if contrast else {},
         outcome=words,
         change=change,
         head_size=None if head is None or head.numbers is None else head.numbers[kept],

@@ -62,6 +62,7 @@ class AnalysisData:
     """The rows outside --train-on, which are predicted, but neither trained on nor scored."""
     train_on: list[str] = field(default_factory=list)
     contrast: pd.Series | None = None
+    contrast_labels: dict[str, str] = field(default_factory=dict)
     outcome: str = ""
     """What is predicted, where that is more than `target`: its change, or its later value."""
     change: ChangeDesign | None = None

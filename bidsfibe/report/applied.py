@@ -25,7 +25,7 @@ from bidsfibe.report.templating import render
 from bidsfibe.report.wording import class_names_of
 from bidsfibe.results.records import Outcome
 from bidsfibe.results.store import CohortResults
-from bidsfibe.results.verdict import outcome_unit
+from bidsfibe.results.verdict import FEWEST_JUDGED, outcome_unit
 from bidsfibe.saved_model.explanations import Explanation
 from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.settings import Settings
@@ -34,18 +34,19 @@ _DRIVERS, _MOST_MAPS = 10, 6
 _COLOURED, _UNUSUAL, _DEEPEST_COLOUR = 1.0, 1.96, 4.0  # sizes of z
 
 
-def write_applied_report(folder: Path, place: Path) -> Path:
+def write_applied_report(folder: Path, place: Path, all_figures: bool) -> Path:
     """`folder` is group/NAME, and `place` the folder within it that holds results.json."""
     results = CohortResults.load(place)
     task, names = results.task, class_names_of(results)
-    subject = f"{results.method.upper()} · {results.target} · new cohort"
-    gallery = Gallery(folder, f"{FIGURES}/{place.relative_to(folder).as_posix()}", subject)
+    subject = f"{wording.method_label(results.method)} · {results.target} · new cohort"
+    figures = f"{FIGURES}/{place.relative_to(folder).as_posix()}"
+    gallery = Gallery(folder, figures, subject, png=all_figures)
     charts, gaps = [], None
     if results.contrasts and results.gap_trend:
         table = results.predictions.query("in_training == 0").assign(scored=1)
         slope = results.gap_trend.slope
         gaps = Gaps(table, results.outcome, outcome_unit(results), slope, results.contrasts)
-    if results.n_scored:
+    if results.n_scored >= FEWEST_JUDGED:
         scored = _scored_predictions(results, names)
         charts = list(map(gallery.add, prediction_plots(task, scored, gaps, results.diagnostic)))
     content = {"name": folder.name, "result": results, "task": task, "gaps": gaps, "charts": charts}

@@ -89,7 +89,7 @@ def draw_figures(
             gallery = Gallery(folder, f"{place}/{path_part(name)}", subject, _wants_all(settings))
             jobs[target, name] = partial(_draw_method, results, name, gallery, settings)
     if len(study.targets) >= MANY_TARGETS:
-        gallery = Gallery(folder, subject="all targets")
+        gallery = Gallery(folder, subject="all targets", png=_wants_all(settings))
         jobs["", ""] = partial(_draw_overviews, study.targets, gallery)
     drawn = runner.run("Drawing the report", list(jobs.values()), resumable=False)
     return dict(zip(jobs, drawn, strict=True))

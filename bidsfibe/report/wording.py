@@ -283,7 +283,8 @@ def classes_with_sizes(results: Results) -> list[str]:
     names = {code: bare_class_name(code, results.class_labels) for code in classes}
     if counts.sum() != results.n_rows:
         return list(names.values())
-    return [f"{name} (n = {counts.get(code, 0):,})" for code, name in names.items()]
+    unit = "" if results.n_rows == results.n_participants else " scans"
+    return [f"{name} (n = {counts.get(code, 0):,}{unit})" for code, name in names.items()]
 
 
 def short_outcome(results: Results) -> str:
@@ -317,4 +318,5 @@ def unnamed_classes(results: Results) -> list[str]:
 
 
 def unnamed_groups(results: Results) -> list[str]:
-    return [one.level for one in results.lead.contrasts if one.reference and one.level.isdigit()]
+    names = (one.name(one.level) for one in results.lead.contrasts if one.reference)
+    return [name for name in names if name.isdigit()]

@@ -266,6 +266,11 @@ class Contrast:
     """Like the interval, corrected over the levels and the run's methods."""
     column: str = ""
     p_uncorrected: float | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    """The names that a sidecar gives to the column's codes."""
+
+    def name(self, level: str) -> str:
+        return self.labels.get(level) or level
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Whether a result is a finding, and the sentences that say so."""
 
+import re
 from dataclasses import replace
 from math import ceil, log10
+
+import pandas as pd
 
 from bidsfibe.data.columns import AGE_AT_SCAN
 from bidsfibe.models.catalogue import direct_test_covers
@@ -24,6 +27,11 @@ MIN_PERMUTATIONS = 19
 """With fewer, no p-value can reach the level, so a method's own shuffles do not decide."""
 LEAST_GAP_SHOWN = 0.25
 """A clock that shows less of a true gap leaves a difference mostly to other causes than ageing."""
+_TIME_UNITS = {"years": "years|yrs", "months": "months", "weeks": "weeks|wks", "days": "days"}
+_DURATION = re.compile(rf"\d+[\W_]?({'|'.join(_TIME_UNITS.values())})")  # as in relapse_2years
+_OLDEST = 120
+FEWEST_JUDGED = 10
+"""Of a new cohort's scans with a known outcome. Fewer say nothing of a model."""
 
 
 def judge(results: Results) -> Results:
@@ -57,8 +65,13 @@ def outcome_unit(results: Results | CohortResults) -> str | None:
     """Return the unit as stated, or else as the column of an age or of a follow-up is named."""
     if results.unit or not (is_age(results) or results.task.is_time):
         return results.unit
-    named = (one for one in ("years", "months", "weeks", "days") if one in results.target.lower())
-    return next(named, "years" if is_age(results) else None)
+    name = _DURATION.sub("", results.target.lower())
+    named = [unit for unit, spelling in _TIME_UNITS.items() if re.search(spelling, name)]
+    if named or not is_age(results):
+        return named[0] if len(named) == 1 else None
+    table = results.lead.predictions if isinstance(results, Results) else results.predictions
+    ages = pd.to_numeric(table["predicted"], errors="coerce")
+    return None if ages.median() > _OLDEST else "years"
 
 
 def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
@@ -67,8 +80,8 @@ def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
         "age_gap",
         one=contrast,
         column=results.column_labels.get(contrast.column, contrast.column),
-        is_bare=is_bare(contrast.level),
-        unit=outcome_unit(results),
+        is_bare=is_bare(contrast.name(contrast.level)),
+        unit=outcome_unit(results) or "units",
     )
 
 
@@ -182,6 +195,8 @@ def cohort_verdict(results: CohortResults) -> Verdict:
     verdict, task, target = Verdict(method=results.method), results.task, _predicted(results)
     if not results.n_scored:
         return _with_text(verdict, note("cohort_unscored", target=target), "")
+    if results.n_scored < FEWEST_JUDGED:
+        return _with_text(verdict, note("cohort_too_few", target=target, n=results.n_scored), "")
     if results.interval is not None and results.interval[0] > task.chance:
         verdict = replace(verdict, outcome=Outcome.PREDICTS)
     score = _score_text(task, results.score, results.interval)
@@ -200,6 +215,7 @@ def cohort_verdict(results: CohortResults) -> Verdict:
         "interval": note("interval", ends=found.ranking_interval),
         "unit": outcome_unit(results),
         "positive": note("the_event") if results.survival else task.positive_class,
+        "is_time": task.is_time,
         "has_classes": task.positive_class is not None,
         "adapted": results.n_adapted_on,
     }

@@ -269,7 +269,8 @@ def _contrasts(model: TrainedModel, data: AnalysisData, table: pd.DataFrame) -> 
     adapted_on = [] if data.adapt is None else values[data.adapt[rows]].mode()
     reference = next(iter([*as_in_training, *adapted_on]), None)
     gap, covariates = table["predicted"].to_numpy(float) - data.y, gap_covariates(data)
-    return compare_gaps([gap[rows]], values, covariates[rows], data.units[rows], reference)[0]
+    units, labels = data.units[rows], data.contrast_labels
+    return compare_gaps([gap[rows]], values, covariates[rows], units, reference, labels=labels)[0]
 
 
 def _cautions(

@@ -92,7 +92,8 @@ def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
         if settings.participant_label or data.n_participants <= _MOST_PAGES:
             PersonalPages(model, results, applied, explanation, settings).write(place / "people")
             logger.info("Each person's page is in %s", place / "people")
-        logger.info("The report is %s", write_applied_report(folder, place))
+        report = write_applied_report(folder, place, settings.all_figures)
+        logger.info("The report is %s", report)
 
 
 def _refuse_unused_options(settings: Settings, model: TrainedModel) -> None:

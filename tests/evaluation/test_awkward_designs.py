@@ -73,7 +73,7 @@ def test_a_model_of_unnamed_columns_tells_confounds_from_features(study):
 
 def test_the_target_is_no_feature_and_no_confound(study):
     table = pd.DataFrame(study[0]).add_prefix("x")
-    assert evaluate(FIBE(cv=2), table, table["x0"]).dropped == {"x0": "is a target"}
+    assert evaluate(FIBE(cv=2), table, table["x0"]).dropped == {"x0": "used as a target"}
     assert evaluate(FIBE(cv=2), table, 2 * table["x0"]).dropped == {"x0": "a copy of the target"}
     with pytest.raises(UsageError, match="copy of the target"):
         evaluate(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,11 @@ from bidsfibe import FIBE
 from bidsfibe.cli.main import main
 from bidsfibe.report import notebook, summary
 from bidsfibe.report.charts.base import Points
-from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart, scatter
-from bidsfibe.report.templating import answers
+from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart, kaplan_meier, scatter
+from bidsfibe.report.templating import answers, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import Results, StudyResults
-from bidsfibe.results.verdict import age_gap, judge
+from bidsfibe.results.verdict import age_gap, judge, outcome_unit
 from simulations.saved_results import page_of, words
 from simulations.studies import brain_age_study
 from tests.evaluation.helpers import evaluate
@@ -130,13 +131,54 @@ def test_a_new_cohorts_page_compares_its_gaps(tmp_path):
         X, age, dx = brain_age_study(seed, gap=8.0)
         ids = pd.Index([f"{name}{row}" for row in range(len(X))], name="participant_id")
         pd.DataFrame(X, ids).add_prefix("roi").to_csv(tmp_path / "X.csv")
-        pd.DataFrame({"age": age, "dx": dx}, ids).to_csv(tmp_path / "people.csv")
+        people = pd.DataFrame({"age": age, "dx": 1 + (dx == "patient")}, ids)
+        people.to_csv(tmp_path / "people.csv")
+        (tmp_path / "people.json").write_text(
+            '{"dx": {"Levels": {"1": "control", "2": "patient"}}}'
+        )
         options = {
-            "old": ["--train-on", "dx == control", "--method", "fibe", "--permutations", "0"],
+            "old": ["--train-on", "dx == 1", "--method", "fibe", "--contrast", "dx"],
             "new": ["--apply", tmp_path / "old/group/main/age/fibe/model", "--contrast", "dx"],
         }[name]
         tables = ["--features-table", tmp_path / "X.csv", "--phenotype", tmp_path / "people.csv"]
         command = [tmp_path, tmp_path / name, "group", "--target", "age", "--nprocs", "1"]
         assert main(list(map(str, [*command, *tables, *options]))) == 0
-    text = words((tmp_path / "new/group/main/report.html").read_text())
-    assert "Gap by dx" in text and re.search(r"look [\d.]+ years older than", text)
+        text = words((tmp_path / name / "group/main/report.html").read_text())
+        assert re.search(r"patient group look [\d.]+ years older than in the control group", text)
+        assert "Gap by dx" in text and "To name the groups" not in text
+    assert not list(tmp_path.rglob("*.png"))
+
+
+@pytest.mark.parametrize(
+    ("target", "is_time", "typical", "unit"),
+    [
+        ("age", False, 60, "years"),
+        ("age", False, 720, None),
+        ("age_months", False, 30, "months"),
+        ("MMSE_12months", False, 25, None),
+        ("followup_yrs", True, 0, "years"),
+        ("days_to_relapse_2years", True, 0, "days"),
+        ("time", True, 0, None),
+    ],
+)
+def test_a_unit_is_taken_from_a_name_only_where_that_is_clear(target, is_time, typical, unit):
+    results = SimpleNamespace(target=target, outcome=target, unit=None, column_labels={})
+    results.task = SimpleNamespace(is_time=is_time)
+    results.predictions = pd.DataFrame({"predicted": [typical]})
+    assert outcome_unit(results) == unit
+
+
+def test_the_risk_thirds_are_counted_and_worded_rightly_with_tied_times(tmp_path):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(120, 3))
+    years = np.ceil(rng.exponential(3 * np.exp(-X[:, 0])))
+    results = evaluate(QUICK, X, years, event=years < 9, horizon=3).summary
+    caption = kaplan_meier(ScoredPredictions.of(results, results.lead)).caption
+    followed = re.search(r"after which (\d+), (\d+) and (\d+)", caption).groups()
+    assert sum(map(int, followed)) == (years > 3).sum()
+
+    survival = results.lead.survival
+    wrong = [replace(one, predicted=1.5, n_events=0, hazard_ratio=None) for one in survival.curves]
+    text = task_words(results.task).risks(replace(survival, curves=wrong, entry="age"), "years")
+    for said in ("too high for those at low, medium and high risk.", "no event", "first entry"):
+        assert said in text

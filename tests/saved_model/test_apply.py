@@ -63,7 +63,7 @@ def test_a_model_predicts_and_scores_a_new_cohort(target, options, tmp_path, mon
     page = (applied / "report.html").read_text()
     assert f"The model predicts {target} in this cohort." in page and "sub-2" not in page
     assert (
-        len(list(applied.glob("figures/*/fibe/*.png"))) == {"score": 1, "band": 3, "ill": 4}[target]
+        len(list(applied.glob("figures/*/fibe/*.svg"))) == {"score": 1, "band": 3, "ill": 4}[target]
     )
 
 

@@ -129,6 +129,12 @@ def test_one_patient_gets_a_page(tmp_path, monkeypatch, request):
         assert words in page
     assert "names no participant" not in page
 
+    write_cohort(tmp_path / "few", 3, [3])
+    labels = ["--participant-label", *range(300, 308)]
+    place = run(tmp_path / "few", ["--apply", trained / "ill/bayes/model", *labels])
+    page = (place / "report.html").read_text()
+    assert "8 known outcomes are too few" in page and "How well it predicts" not in page
+
     tab = request.getfixturevalue("browser").new_page()
     tab.goto(path.as_uri())
     assert smallest_printed_points(tab) >= 7

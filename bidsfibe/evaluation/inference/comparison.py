@@ -34,6 +34,8 @@ class Entry(NamedTuple):
 
     @property
     def label(self) -> str:
+        if self.selector and self.selector.confirms:
+            return self.selector.label
         return f"{self.model}, {self.selector.label if self.selector else 'no selection'}"
 
 

@@ -129,7 +129,7 @@ def contrasts_by_method(
     site = data.site.codes if data.site else np.zeros(len(data.y))
     learnt = data.y - pd.Series(data.y).groupby(site).transform("mean").to_numpy()
     trained_on = np.append(learnt, np.full(len(values) - len(data.y), np.nan))
-    return compare_gaps(gaps, values, nuisance, units, reference, trained_on)
+    return compare_gaps(gaps, values, nuisance, units, reference, trained_on, data.contrast_labels)
 
 
 def _parts(data: AnalysisData) -> list[AnalysisData]:
@@ -149,6 +149,7 @@ def compare_gaps(
     units: Ints,
     reference: object,
     trained_on: Floats | None = None,
+    labels: dict[str, str] | None = None,
 ) -> list[list[Contrast]]:
     """For each method, return each level's difference from the reference, or a measure's slope.
 
@@ -189,6 +190,7 @@ def compare_gaps(
             p_value=p,
             column=str(values.name),
             p_uncorrected=uncorrected,
+            labels=labels or {},
         )
 
     return [[contrast(at, slope) for at, slope in enumerate(own)] for own in slopes]

@@ -95,9 +95,8 @@ def _gap_groups(parts: list[AnalysisData]) -> pd.Series | None:
     if parts[0].contrast is not None:
         values = pd.concat([part.contrast for part in parts], ignore_index=True)
         if values.nunique() == 2 or not pd.api.types.is_numeric_dtype(values):
-            return (f"{parts[0].label(values.name)}: " + as_text(values).fillna("unknown")).astype(
-                "category"
-            )
+            names = as_text(values).replace(parts[0].contrast_labels).fillna("unknown")
+            return (f"{parts[0].label(values.name)}: " + names).astype("category")
     if len(parts) == 1:
         return None
     names = np.repeat(["Trained on", "Predicted only"], [len(part.y) for part in parts])

@@ -258,10 +258,14 @@ _RISK_COLOURS = (SERIES[0], SERIES[4], SERIES[1])  # from low to high risk
 def kaplan_meier(result: ScoredPredictions) -> XYChart:
     assert result.survival
     curves, horizon = result.survival.curves, result.survival.horizon
-    at_risk = [[*curve.at_risk, 0][np.searchsorted(curve.times, horizon)] for curve in curves]
+    at_risk = [
+        [*curve.at_risk, 0][np.searchsorted(curve.times, horizon, "right")] for curve in curves
+    ]
     # A long tail of very few people would squeeze the part that is known well.
     followed = (np.array(c.times)[np.array(c.at_risk) >= 0.05 * c.n] for c in curves)
     end = max(horizon, *(times.max(initial=0) for times in followed))
+    first = min(curve.times[1:2] or [horizon] for curve in curves)[0]
+    start = max(first - 0.05 * (end - first), 0) if result.survival.entry else 0
     estimator = "Aalen-Johansen" if result.survival.n_competing else "Kaplan-Meier"
     chart = XYChart(
         f"{estimator} curves by predicted risk",
@@ -269,13 +273,14 @@ def kaplan_meier(result: ScoredPredictions) -> XYChart:
         f"{wording.duration(horizon, result.unit)}, after which "
         f"{listed(f'{n:,}' for n in at_risk)} were still followed. "
         "Curves end once under 5% of every group remain.",
-        ChartAxis(result.axis_label, (0, 1.02 * end)),
+        ChartAxis(result.axis_label, (start, end + 0.02 * (end - start))),
         ChartAxis("Share without the event", (0, 1.02)),
         [Curve([horizon] * 2, [0, 1], FAINT, 0.8, dashed=True)],
     )
     for curve, colour in zip(curves, _RISK_COLOURS, strict=False):
         n = np.searchsorted(curve.times, end, side="right")
         times = np.append(np.repeat(curve.times[:n], 2)[1:], min(end, curve.times[-1]))
+        times = np.maximum(times, start)
         middle, low, high = (
             np.repeat(y[:n], 2) for y in (curve.survival, curve.lower, curve.upper)
         )
@@ -314,7 +319,7 @@ def gap_chart(gaps: Gaps) -> XYChart:
     chart = XYChart(
         f"Gap by {first.column}",
         f"{_POOLED} Nothing is adjusted for.",
-        ChartAxis(first.column, limits, wording.shorten_apart(levels, 14)),
+        ChartAxis(first.column, limits, wording.shorten_apart([*map(first.name, levels)], 14)),
         _gap_axis(gaps, pools),
         [Curve(limits, [0, 0], FAINT, 0.8, dashed=True)],
     )

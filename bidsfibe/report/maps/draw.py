@@ -53,9 +53,8 @@ class BrainMap(NamedTuple):
         has_unsigned = not all(mark.signed for mark in panel.marks)
         if has_unsigned and panel.scale.directions and not panel.scale.muted:
             caption += " Purple has no clear direction."
-        subtitle = " · ".join(
-            filter(None, (self.atlas_name, self.detail.format(n=len(panel.marks))))
-        )
+        detail = self.detail.format(n=len({mark.feature.name for mark in panel.marks}))
+        subtitle = " · ".join(filter(None, (self.atlas_name, detail)))
         return Plot(self.name, self.title, layout.draw(panel), caption, subtitle, panel.scale)
 
     def save(self, gallery: Gallery, with_values: bool) -> Picture:
@@ -79,7 +78,7 @@ class MapMaker:
             for row in self._regions(self.results.confirmed)
         ]
         meanings = GIVEN_OTHERS if self._directions else None
-        scale = ColourScale("standardised effect", _largest(marks), meanings)
+        scale = ColourScale(self._quantity("standardised effect"), _largest(marks), meanings)
         return self._by_measure("confirmed", by_atlas_and_measure(marks), scale, "confirmed")
 
     def differences(self) -> list[BrainMap]:
@@ -90,7 +89,7 @@ class MapMaker:
             hover = f"{row.label}: {words.effect} {wording.number(row.effect)}"
             marks.append(_mark(row, abs(row.signed), direction, hover))
         groups = dict(islice(by_atlas_and_measure(marks).items(), MOST_EFFECT_MAPS))
-        scale = ColourScale(words.signed_effect, _largest(marks), self._directions)
+        scale = ColourScale(self._quantity(words.signed_effect), _largest(marks), self._directions)
         return self._by_measure("effect", groups, scale, "at q ≤ 0.05")
 
     def weights(self, method: MethodResults) -> list[BrainMap]:
@@ -126,6 +125,9 @@ class MapMaker:
     @cached_property
     def _directions(self) -> tuple[str, str] | None:
         return directions(self.results)
+
+    def _quantity(self, effect: str) -> str:
+        return effect if self._directions else f"size of {effect}"
 
     @cached_property
     def _tracts(self) -> list[tuple[Feature, float]]:

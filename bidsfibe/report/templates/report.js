@@ -142,7 +142,7 @@ document.querySelector(".copy")?.addEventListener("click", (event) => {
 // Paper has what the reader has unfolded, and what a journal asks for.
 let unfolded = [];
 addEventListener("beforeprint", () => {
-  unfolded = all(document.querySelector(".target") ? ":is(.printed, .flow):not([open])" : "main details:not([open])");
+  unfolded = all(document.querySelector(".target") ? ":is(.printed, .flow):not([open])" : "main details:not([open], .long)");
   for (const details of unfolded) details.open = true;
 });
 addEventListener("afterprint", () => {
