@@ -2,7 +2,7 @@
 
     python -m benchmarks.whole_runs DATA SCRATCH [NAME ...] [--against CHECKOUT]
 
-The targets are for release 0.3.0 on two cores. The run `rival` compares ABIDE's age with
+The targets are ratios to release 0.3.0, on two cores. The run `rival` compares ABIDE's age with
 scikit-learn's `permutation_test_score` instead.
 """
 
