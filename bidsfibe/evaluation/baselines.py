@@ -1,8 +1,9 @@
 """What the methods are compared with, on the same folds. The report shows whichever apply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from bidsfibe.results.records import Gain
 from bidsfibe.selection.base import Selector
 from bidsfibe.selection.bayes import Bayes
 from bidsfibe.selection.search import Selection
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -117,9 +120,27 @@ BASELINES = (
 
 def run_baselines(cv: CrossValidation, like: Selector) -> Plan[dict[Baseline, Trial]]:
     baselines = [baseline for baseline in BASELINES if baseline.applies(cv.load())]
-    distinct = [one for one in baselines if not one.repeats_clinical(cv.load())]
-    trials = dict(zip(distinct, (yield [one.run(cv, like) for one in distinct]), strict=True))
-    return {one: trials.get(one) or trials[CLINICAL] for one in baselines}
+    return _for_each(baselines, cv.load(), lambda one: one.run(cv, like))
+
+
+def gains_over(
+    baselines: dict[Baseline, Trial], cv: CrossValidation, selector: Selector, trial: Trial
+) -> Plan[dict[str, Gain]]:
+    pairs = yield from _for_each(
+        [*baselines],
+        cv.load(),
+        lambda one: paired_with(cv, selector, trial, one, baselines[one].scored),
+    )
+    return {one.name: pair.gain for one, pair in pairs.items()}
+
+
+def _for_each(
+    baselines: list[Baseline], data: AnalysisData, plan: Callable[[Baseline], Plan[T]]
+) -> Plan[dict[Baseline, T]]:
+    """Run each baseline's plan. One that repeats the clinical baseline shares its result."""
+    distinct = [one for one in baselines if not one.repeats_clinical(data)]
+    done = dict(zip(distinct, (yield [*map(plan, distinct)]), strict=True))
+    return {one: done.get(one) or done[CLINICAL] for one in baselines}
 
 
 def all_features_gain(

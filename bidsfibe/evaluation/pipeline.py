@@ -71,10 +71,10 @@ class Pipeline:
         """The test rows are those of `tested`, if that is given."""
         predictor, columns, _ = self.fit(split.train, selection)
 
-        def predict(split: Split, tested: AnalysisData | None) -> Predictions:
+        def predict(split: Split, tested: AnalysisData | None = None) -> Predictions:
             return predictor.predict(held_out_inputs(self.load(), split, columns, tested))
 
-        return self._adapted(predict, split, tested)
+        return self._adapted(predict(split, tested), predict, split, tested)
 
     def predict_beside(self, load_other: Loader, split: Split, selection: Selection) -> Predictions:
         """Predict from the selected features together with all candidates of the other data."""
@@ -93,14 +93,14 @@ class Pipeline:
             split.train, both, replace(selection, selected=chosen, inputs=None)
         )
 
-        def predict(split: Split, _: AnalysisData | None) -> Predictions:
+        def predict(split: Split) -> Predictions:
             inputs = [held_out_inputs(source, split) for source in (data, other)]
             X = np.hstack(
                 [ours.preprocessing.apply(inputs[0]), theirs.preprocessing.apply(inputs[1])]
             )
             return model.predict(X[:, both.columns(chosen)], inputs[0].site)
 
-        return self._adapted(predict, split)
+        return self._adapted(predict(split), predict, split)
 
     def _fit_model(
         self, rows: Ints, training: Training, selection: Selection
@@ -124,16 +124,17 @@ class Pipeline:
 
     def _adapted(
         self,
-        predict: Callable[[Split, AnalysisData | None], Predictions],
+        made: Predictions,
+        predict: Callable[[Split], Predictions],
         split: Split,
         tested: AnalysisData | None = None,
     ) -> Predictions:
-        """Predict the test rows, with an intercept for each new site that has rows to adapt on."""
-        data, made = self.load(), predict(split, tested)
+        """Add to the test rows' predictions an intercept for each site with rows to adapt on."""
+        data = self.load()
         rows, test_site = adapting_rows(data, split), (tested or data).site
         if not len(rows) or data.site is None or test_site is None:
             return made
-        errors = data.y[rows] - predict(split._replace(test=rows), None).predicted
+        errors = data.y[rows] - predict(split._replace(test=rows)).predicted
         return made.plus(own_intercepts(errors, data.site.codes[rows], test_site.codes[split.test]))
 
     def _prepare(self, rows: Ints) -> Prepared:

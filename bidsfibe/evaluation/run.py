@@ -14,7 +14,7 @@ from bidsfibe.evaluation.baselines import (
     Baseline,
     PairedScores,
     all_features_gain,
-    paired_with,
+    gains_over,
     run_baselines,
 )
 from bidsfibe.evaluation.cross_validation import CrossValidation, Trial
@@ -52,7 +52,6 @@ from bidsfibe.features import Families
 from bidsfibe.models.catalogue import resolve_models
 from bidsfibe.parallel.plan import Plan, each, named
 from bidsfibe.parallel.runner import Runner
-from bidsfibe.results.records import Gain
 from bidsfibe.results.store import Results
 from bidsfibe.results.verdict import LEVEL, judge
 from bidsfibe.selection.base import Selector
@@ -228,16 +227,7 @@ def _follow_up(
         if resampling.published_protocol
         else None,
         others=predict_others(cv, selector, trial),
-        gains=_gains(cv, selector, trial, baselines),
+        gains=gains_over(baselines, cv, selector, trial),
         by_size=score_by_size(cv, selector, trial),
     )
     return MethodRun(selector, trial, final, **vars(done))
-
-
-def _gains(
-    cv: CrossValidation, selector: Selector, trial: Trial, baselines: dict[Baseline, Trial]
-) -> Plan[dict[str, Gain]]:
-    distinct = [one for one in baselines if not one.repeats_clinical(cv.load())]
-    pairs = yield [paired_with(cv, selector, trial, one, baselines[one].scored) for one in distinct]
-    gains = {one.name: pair.gain for one, pair in zip(distinct, pairs, strict=True)}
-    return {one.name: gains.get(one.name) or gains[CLINICAL.name] for one in baselines}
