@@ -44,6 +44,7 @@ def cohort_results(
 ) -> CohortResults:
     """`folder` is where the model lies."""
     applied = applied or model.apply(data, folder)
+    data = replace(data, column_labels=model.column_labels | data.column_labels)
     table, task = _predictions(model, data, applied), data.task
     is_new = ~table.filter(["in_training", "adapted_on"]).to_numpy().any(axis=1)
     rows = np.flatnonzero(is_new & ~np.isnan(data.y))

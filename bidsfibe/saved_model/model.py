@@ -131,6 +131,7 @@ class TrainedModel:
     threshold: float | None = None
     """The probability above which a row is positive, before its site's intercept is added."""
     class_labels: dict[str, str] = field(default_factory=dict)
+    column_labels: dict[str, str] = field(default_factory=dict)
     reference: SiteReference | None = None
     outcome: str = ""
     """With `change`, what is predicted, in words."""
@@ -187,6 +188,7 @@ class TrainedModel:
             holds_training_rows=reveals_participants(predictor, inputs),
             threshold=predictor.model.threshold,
             class_labels=data.class_labels,
+            column_labels=data.column_labels,
             outcome=data.outcome,
             change=data.change,
             gap_trend=fit_gap_trend(data, held_out, by_site=data.harmonize and data.adapt is None),

@@ -16,6 +16,7 @@ from bidsfibe.errors import DataError
 from bidsfibe.evaluation.pipeline import Predictor
 from bidsfibe.evaluation.preprocessing.steps import Inputs, Preprocessing, scanned_columns
 from bidsfibe.features import NOT_APPLICABLE
+from bidsfibe.models.survival import times_and_events
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.tasks.base import site_means
 
@@ -229,6 +230,7 @@ class TrainingCohort:
     ranges: dict[str, InputRange]
     """Of the numeric features and confounds."""
     outcome: InputRange | None = None
+    """Of its values, or of the times of its events."""
     units: dict[str, str] = field(default_factory=dict)
     """Of the features, confounds and target, where a table or sidecar stated them."""
     fingerprints: Fingerprints | None = None
@@ -245,7 +247,7 @@ class TrainingCohort:
         units[data.target] = data.unit or NOT_APPLICABLE
         imaging = np.flatnonzero(scanned_columns(data))
         names = [str(X.names[owner]) for owner in X.owners]
-        values = data.task.measured_values(data.y)
+        values = _event_times(data) if data.task.is_time else data.task.measured_values(data.y)
         read = np.intersect1d(columns, imaging)
         return cls(
             ranges={name: found for name, found in ranges.items() if found},
@@ -264,7 +266,9 @@ class TrainingCohort:
         }
 
     def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
-        if self.outcome and (fault := self.outcome.other_scale(data.y)):
+        if self.outcome and data.task.is_time:
+            _refuse_later_events(self.outcome, _event_times(data), target)
+        elif self.outcome and (fault := self.outcome.other_scale(data.y)):
             raise DataError(f"The outcome '{target}' {fault}. Convert it to match.")
 
     def other_units(self, columns: dict[str, Floats], site: np.ndarray | None) -> dict[str, str]:
@@ -291,6 +295,23 @@ class TrainingCohort:
         """Mark the rows far outside the training range, for each column that has any."""
         marks = {name: known.outliers(columns[name]) for name, known in self.ranges.items()}
         return {name: rows for name, rows in marks.items() if rows.any()}
+
+
+def _event_times(data: AnalysisData) -> Floats:
+    time, happened = times_and_events(data.y)
+    return time[happened & (time > 0)]
+
+
+def _refuse_later_events(trained: InputRange, times: Floats, target: str) -> None:
+    """In a finer unit, the horizon comes too early. In a coarser one, no follow-up reaches it."""
+    if len(times) < _MIN_PEOPLE:
+        return
+    if (factor := _geometric_mean(times) / trained.sizes[1]) > _SIZE_FACTOR:
+        raise DataError(
+            f"The events come {factor:,.0f} times later in '{target}' than in training, as if in "
+            "another unit. Convert the times to match. If the unit is the same, censor the "
+            f"follow-up at {trained.high:,.7g}."
+        )
 
 
 @dataclass(eq=False)

@@ -67,6 +67,14 @@ def test_a_new_cohort_is_scored_where_it_was_followed_up(folder):
     assert "Kaplan-Meier curves" in (folder / "out/group/new/report.html").read_text("utf-8")
 
 
+def test_follow_up_in_a_finer_unit_is_refused_and_a_longer_one_is_not(folder, caplog):
+    table = cohort(1)
+    assert apply(folder, "hours", table.assign(days=24 * table["days"])) != 0
+    assert "times later in 'days' than in training" in caplog.text
+    assert apply(folder, "longer", table.assign(days=3 * table["days"])) == 0
+    assert apply(folder, "shorter", table.assign(days=table["days"].clip(upper=10))) == 0
+
+
 def test_the_coefficients_give_the_chance_of_the_event(folder):
     table = cohort(2).drop(columns=["days", "status"])
     assert apply(folder, "unknown", table) == 0
