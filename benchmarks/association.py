@@ -4,7 +4,7 @@ python -m benchmarks.association DATA [null] [power] [--studies 2000] [--jobs 2]
 """
 
 import argparse
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +27,8 @@ def null(data, scenario, seed):
     return p_value(X, y, seed, **design)
 
 
-@cache
-def task(data, name):
-    X, y = public_studies.load_task(name, data)
-    return X.to_numpy(float), y.to_numpy()
-
-
-def drawn(data, name, seed):
-    X, y = task(data, name)
-    rows = np.random.default_rng(seed).choice(len(y), DRAWS[name], replace=False)
+def drawn(X, y, size, seed):
+    rows = np.random.default_rng(seed).choice(len(y), size, replace=False)
     return p_value(X[rows], y[rows], seed, 999)
 
 
@@ -77,8 +70,9 @@ def main():
             show(scenario, partial(null, options.data, scenario), options.studies)
     if "power" in options.parts:
         n = options.studies // 10
-        for name in DRAWS:
-            show(f"{name}, {DRAWS[name]} people", partial(drawn, options.data, name), n)
+        for name, size in DRAWS.items():
+            X, y = public_studies.load_task(name, options.data)
+            show(f"{name}, {size} people", partial(drawn, X.to_numpy(float), y.to_numpy(), size), n)
         for shape in ("U", "threshold"):
             show(f"{shape}-shaped", partial(curved, options.data, shape), n)
         for noise in (0, 0.7):
