@@ -19,6 +19,7 @@ from bidsfibe.files import read_json, read_tsv
 from bidsfibe.selection.base import Selector
 from bidsfibe.workflows.demo import PLANTED, study_files
 from deploy.api_page import documented_methods, entries, sections
+from simulations.saved_results import words
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -97,6 +98,7 @@ def test_the_demo_finds_what_it_planted_and_writes_the_listed_files(tmp_path):
     for target in PLANTED:
         files = [*(group / target).rglob("*.*"), *(group / "figures" / target).rglob("*.*")]
         assert len(files) <= 45
+    assert not re.search(r"[a-z]\.[A-Z][a-z]", words((group / "report.html").read_text("utf-8")))
 
 
 @pytest.fixture
