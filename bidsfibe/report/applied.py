@@ -168,7 +168,8 @@ class PersonalPages:
             rows.append(ChartRow(name, middle, [low, high], MUTED))
         chart = RowChart(rows, "Predicted probability", value, limits=(0, 1), spell=wording.percent)
         if interval:
-            chart = RowChart(rows, f"Predicted {self.results.outcome}", value)
+            outcome = self.results.short_outcome or self.results.outcome
+            chart = RowChart(rows, f"Predicted {outcome}", value)
         caption = note("training_groups" if self.model.groups else "no_training_groups")
         return Plot("against", "Against the training groups", [chart.drawing()], caption)
 

@@ -11,6 +11,7 @@ from bidsfibe.models.catalogue import direct_test_covers
 from bidsfibe.notes import note, statements_by_topic
 from bidsfibe.phrases import is_bare
 from bidsfibe.results.records import (
+    CohortDiagnosis,
     Contrast,
     Gain,
     Interval,
@@ -85,21 +86,36 @@ def age_gap(results: Results | CohortResults, contrast: Contrast) -> str:
     )
 
 
-def leading_contrast(results: Results) -> Contrast | None:
+def leading_contrast(results: Results | CohortResults) -> Contrast | None:
     """Return the clearest difference in brain age, if that is the study's question."""
-    if not is_age(results) or results.lead.score is None or results.verdict.explained_by:
+    if not is_age(results) or _lead(results).score is None or results.verdict.explained_by:
         return None
-    estimated = (one for one in results.lead.contrasts if one.interval)
+    if isinstance(results, CohortResults) and (
+        results.n_scored < FEWEST_JUDGED or _fault(results.diagnosis) not in (None, "shifted")
+    ):
+        return None
+    estimated = (one for one in _lead(results).contrasts if one.interval)
     return min(estimated, key=lambda one: one.p_value or 0.0, default=None)
 
 
-def is_weak_clock(results: Results) -> bool:
-    trend = results.lead.gap_trend
-    shows_little = trend is not None and 1 + trend.slope < LEAST_GAP_SHOWN
-    return shows_little or results.verdict.outcome is not Outcome.PREDICTS
+def is_weak_clock(results: Results | CohortResults) -> bool:
+    trend, predicts = _lead(results).gap_trend, results.verdict.outcome is Outcome.PREDICTS
+    if isinstance(results, CohortResults) and results.diagnosis:  # Gaps and shifts lower its R².
+        predicts |= results.diagnosis.ranks_as_in_training
+    return not predicts or (trend is not None and 1 + trend.slope < LEAST_GAP_SHOWN)
 
 
-def _led_by_brain_age(results: Results) -> Verdict:
+def other_contrasts(results: Results | CohortResults) -> list[Contrast]:
+    """Return those that the verdict does not state."""
+    stated = None if is_weak_clock(results) else leading_contrast(results)
+    return [one for one in _lead(results).contrasts if one is not stated]
+
+
+def _lead(results: Results | CohortResults) -> MethodResults | CohortResults:
+    return results.lead if isinstance(results, Results) else results
+
+
+def _led_by_brain_age(results: Results | CohortResults) -> Verdict:
     verdict = results.verdict
     if not (contrast := leading_contrast(results)):
         return verdict
@@ -109,8 +125,7 @@ def _led_by_brain_age(results: Results) -> Verdict:
 
 def _predicted(results: Results | CohortResults) -> str:
     """Name what is predicted: of a time to an event, that is the event's risk."""
-    survival = results.lead.survival if isinstance(results, Results) else results.survival
-    if not survival:
+    if not (survival := _lead(results).survival):
         return results.outcome
     return note("risk", column=survival.event, label=results.column_labels.get(survival.event))
 
@@ -191,6 +206,10 @@ def _explained_away(verdict: Verdict, results: Results, test: PermutationTest) -
 
 
 def cohort_verdict(results: CohortResults) -> Verdict:
+    return _led_by_brain_age(replace(results, verdict=_model_verdict(results)))
+
+
+def _model_verdict(results: CohortResults) -> Verdict:
     """A fixed model predicts a new cohort if the interval of its score lies above chance."""
     verdict, task, target = Verdict(method=results.method), results.task, _predicted(results)
     if not results.n_scored:
@@ -208,6 +227,8 @@ def cohort_verdict(results: CohortResults) -> Verdict:
     if found.training_score is not None:
         trained = _score_text(task, found.training_score, found.training_interval)
         sentences.append(note("cohort_training", score=trained))
+    if results.contrasts:
+        sentences.append(note("cohort_gaps_are_errors"))
     values = {
         "found": found,
         "target": target,
@@ -218,20 +239,30 @@ def cohort_verdict(results: CohortResults) -> Verdict:
         "is_time": task.is_time,
         "has_classes": task.positive_class is not None,
         "adapted": results.n_adapted_on,
+        "is_age": is_age(results),
+        "reference": next(
+            (one.name(one.reference) for one in results.contrasts if one.reference), None
+        ),
     }
+    if fault := _fault(found):
+        headline = note(f"cohort_{fault}", **values)
+        if found.ranking is not None and found.ranking_statistic != task.statistic:
+            sentences.append(note("cohort_ranking", **values))
+        sentences.append(note(f"cohort_{fault}_cause", **values))
+    return _with_text(verdict, headline, " ".join(sentences))
+
+
+def _fault(found: CohortDiagnosis | None) -> str | None:
+    """Each fault brings the later ones with it, so only the first is named."""
+    if not found:
+        return None
     faults = {
         "swapped": found.swapped_columns,
         "reversed": found.reversed,
         "rescaled": found.scale,
         "shifted": found.shifts,
     }
-    # Each fault brings the later ones with it, so only the first is named.
-    if fault := next((name for name, holds in faults.items() if holds), None):
-        headline = note(f"cohort_{fault}", **values)
-        if found.ranking is not None and found.ranking_statistic != task.statistic:
-            sentences.append(note("cohort_ranking", **values))
-        sentences.append(note(f"cohort_{fault}_cause", **values))
-    return _with_text(verdict, headline, " ".join(sentences))
+    return next((name for name, holds in faults.items() if holds), None)
 
 
 def _unscored_details(results: Results) -> str:

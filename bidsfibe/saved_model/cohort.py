@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,12 @@ from bidsfibe.evaluation.summaries.subgroups import score_sections
 from bidsfibe.notes import note
 from bidsfibe.results.records import CohortDiagnosis, Contrast
 from bidsfibe.results.store import CohortResults, as_saved
-from bidsfibe.results.verdict import cohort_verdict
+from bidsfibe.results.verdict import FEWEST_JUDGED, cohort_verdict
 from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.saved_model.recognition import lies_in_analysis, numeric_table
 from bidsfibe.tables.column import as_text
 from bidsfibe.tasks.base import Estimate, HeldOut, site_means
+from bidsfibe.tasks.survival import Survival
 
 _LEVEL = 0.001  # of the tests for a shift and a scale
 _LARGE_SHIFT = 0.1  # its square, as a share of the outcome's variance: what it costs of R²
@@ -44,7 +46,6 @@ def cohort_results(
 ) -> CohortResults:
     """`folder` is where the model lies."""
     applied = applied or model.apply(data, folder)
-    data = replace(data, column_labels=model.column_labels | data.column_labels)
     table, task = _predictions(model, data, applied), data.task
     is_new = ~table.filter(["in_training", "adapted_on"]).to_numpy().any(axis=1)
     rows = np.flatnonzero(is_new & ~np.isnan(data.y))
@@ -84,34 +85,49 @@ def cohort_results(
         warnings=[*_cautions(model, data, applied, n_in_training), *doubts, *applied.cautions],
         predictions=table,
     )
-    y = task.as_known(data.y[rows])
-    if len(np.unique(y)) > 1 and task.cases(y).any():
-        held_out = HeldOut.gather(task, data.y, [rows], [applied.predictions.only(rows)])
-        held_out = _within_sites(replace(held_out, observed=y), data)
-        scored, coverage = score(held_out, data.units, seed), None
+    if scored := _scored(data, applied, rows, seed):
+        y, coverage = scored.held_out.observed, None
         if model.margin is not None:
             coverage = ((table["lower"].iloc[rows] <= y) & (y <= table["upper"].iloc[rows])).mean()
         sections = score_sections(data, scored, seed)
+        diagnose = partial(_diagnosis, model, data, applied, sections["calibration"], seed)
         results = replace(
             results,
             n_scored=len(rows),
             performance={**scored.performance},
             intervals=scored.intervals(),
             interval_coverage=coverage,
-            diagnosis=_diagnosis(model, data, applied, scored, sections["calibration"], seed),
             **sections,
         )
+        # The gaps of the groups that are compared are the finding, and no fault of the model.
+        reference = next((one.reference for one in results.contrasts), None)
+        if reference is None or data.contrast is None:
+            diagnosis = diagnose(scored)
+        else:
+            rows = rows[as_text(data.contrast).isin([reference]).to_numpy()[rows]]
+            own = _scored(data, applied, rows, seed) if len(rows) >= FEWEST_JUDGED else None
+            diagnosis = diagnose(own) if own else replace(diagnose(scored), shifts=[], scale=None)
+        results = replace(results, diagnosis=diagnosis)
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))
+
+
+def _scored(data: AnalysisData, applied: Application, rows: Ints, seed: int) -> Scored | None:
+    """Score these rows, if their outcomes vary."""
+    task, y = data.task, data.task.as_known(data.y[rows])
+    if len(np.unique(y)) < 2 or not task.cases(y).any():
+        return None
+    held_out = HeldOut.gather(task, data.y, [rows], [applied.predictions.only(rows)])
+    return score(_within_sites(replace(held_out, observed=y), data), data.units, seed)
 
 
 def _diagnosis(
     model: TrainedModel,
     data: AnalysisData,
     applied: Application,
-    scored: Scored,
     calibration: dict[str, Any],
     seed: int,
+    scored: Scored,
 ) -> CohortDiagnosis:
     task, held_out = data.task, scored.held_out
     is_value = task.measured_values(held_out.observed) is not None
@@ -291,6 +307,11 @@ def _cautions(
         said.append(note("change_unscored", target=model.outcome))
     if known := [model.sites[code] for code in np.setdiff1d(applied.site, -1)]:
         said.append(note("known_sites", sites=known))
+    if (
+        isinstance(data.task, Survival)
+        and 0 < np.nanmax([0, *abs(data.y.real)]) < data.task.horizon
+    ):
+        said.append(note("short_follow_up", horizon=data.task.horizon))
     if not model.predicts:
         said.append(note("weak_model", target=model.target))
     if data.task.label_columns and (unmet := (np.isnan(data.y) & is_observed).sum()):

@@ -19,6 +19,7 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.models.survival import times_and_events
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.tasks.base import site_means
+from bidsfibe.tasks.survival import Survival
 
 _MIN_PEOPLE = 5  # behind any number that is stored
 _MIN_FOR_TAILS = 2 * _MIN_PEOPLE
@@ -27,6 +28,7 @@ _MAX_CODES = 5
 _BINARY_CODES = (-1, 0, 1, 2)
 _FAR = 4.0  # standard deviations beyond the range
 _SIZE_FACTOR = 8  # from the typical size; the nearest common units are 10 and 12 times apart
+_ADAPTING_FACTOR = 3  # between typical times of events; weeks and months are 4.3 times apart
 _SIZE_MARGIN = 3  # beyond the range of sizes
 _SKEWED_FACTOR = 150  # between the smallest and largest sizes of a skewed column
 _TELLING_SHARE = 0.2  # of a cohort, which shows a fault of the column and not of a few rows
@@ -266,8 +268,9 @@ class TrainingCohort:
         }
 
     def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
-        if self.outcome and data.task.is_time:
-            _refuse_later_events(self.outcome, _event_times(data), target)
+        if self.outcome and isinstance(data.task, Survival):
+            if not data.unit or data.unit != self.units.get(target):
+                _refuse_other_times(self.outcome.sizes[1], data, data.task.horizon)
         elif self.outcome and (fault := self.outcome.other_scale(data.y)):
             raise DataError(f"The outcome '{target}' {fault}. Convert it to match.")
 
@@ -302,16 +305,22 @@ def _event_times(data: AnalysisData) -> Floats:
     return time[happened & (time > 0)]
 
 
-def _refuse_later_events(trained: InputRange, times: Floats, target: str) -> None:
-    """In a finer unit, the horizon comes too early. In a coarser one, no follow-up reaches it."""
-    if len(times) < _MIN_PEOPLE:
+def _refuse_other_times(typical: float, data: AnalysisData, horizon: float) -> None:
+    """In a finer unit, the horizon comes too early. Adapting is misled by any other unit."""
+    if len(times := _event_times(data)) < _MIN_FOR_TAILS:
         return
-    if (factor := _geometric_mean(times) / trained.sizes[1]) > _SIZE_FACTOR:
-        raise DataError(
-            f"The events come {factor:,.0f} times later in '{target}' than in training, as if in "
-            "another unit. Convert the times to match. If the unit is the same, censor the "
-            f"follow-up at {trained.high:,.7g}."
-        )
+    factor = _geometric_mean(times) / typical
+    if factor > _SIZE_FACTOR and np.median(times) > 2 * horizon:
+        otherwise = f"censor the follow-up at {2 * horizon:g}"
+    elif data.adapt is not None and _fold(factor) > _ADAPTING_FACTOR:
+        otherwise = "they are too unlike to adapt on: leave out --adapt-on"
+    else:
+        return
+    raise DataError(
+        f"The events come {_fold(factor):,.0f} times {'later' if factor > 1 else 'sooner'} in "
+        f"'{data.target}' than in training, as if in another unit. Convert the times to match. "
+        f"If the unit is the same, {otherwise}."
+    )
 
 
 @dataclass(eq=False)

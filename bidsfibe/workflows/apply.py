@@ -16,6 +16,7 @@ from bidsfibe.features import CLINICAL
 from bidsfibe.notes import note
 from bidsfibe.parallel.runner import Runner
 from bidsfibe.results.store import CohortResults, left_out_table, target_folder
+from bidsfibe.results.verdict import other_contrasts
 from bidsfibe.saved_model.cohort import cohort_results
 from bidsfibe.saved_model.model import TrainedModel
 from bidsfibe.settings import Settings
@@ -47,6 +48,12 @@ def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, Analysis
     model, source = TrainedModel.load(settings.apply), StudyColumns(study, settings)
     _refuse_unused_options(settings, model)
     target, question = (*settings.target, model.target)[0], model.question(settings)
+    others = map(fold, [*question.confounds, settings.contrast or ""])
+    if fold(model.target) != fold(target) and fold(model.target) in others:
+        raise UsageError(
+            f"'{model.target}' is the model's name for its outcome, which is '{target}' in this "
+            f"cohort. Give this cohort's '{model.target}' another name."
+        )
     positions = [source.position_of(one) for one in model.features if one.source != CLINICAL]
     used = [source.measures.names[at] for at in positions if at is not None]
     stop_on_doubts(study, settings, [*used, *question.clinical, *question.confounds, target])
@@ -63,7 +70,20 @@ def new_cohort(study: Study, settings: Settings) -> tuple[TrainedModel, Analysis
     imaging = np.flatnonzero([one.source != COVARIATE for one in source.measures.features])
     scans = source.measures.values[np.ix_(source.ids.get_indexer(data.ids), imaging)]
     groups = join_repeat_scans(scans, data.groups, data.site.codes if data.site else None)
-    return model, replace(data, target=model.target, groups=groups)
+    labels = _column_labels(model, data)
+    return model, replace(data, target=model.target, groups=groups, column_labels=labels)
+
+
+def _column_labels(model: TrainedModel, data: AnalysisData) -> dict[str, str]:
+    """The cohort's own labels win. Its outcome's columns may have other names than in training."""
+    labels, theirs = dict(model.column_labels), data.task.columns(data.target)
+    for option, name in model.task.columns(model.target).items():
+        if option in theirs and name in model.column_labels:
+            labels[theirs[option]] = model.column_labels[name]
+    labels |= data.column_labels
+    if data.target in labels:
+        labels[model.target] = labels[data.target]
+    return labels
 
 
 def apply_model(study: Study, settings: Settings, runner: Runner) -> None:
@@ -133,6 +153,6 @@ def _announce(results: CohortResults, predictions: Path) -> None:
     for warning in results.warnings:
         logger.warning("%s", warning)
     logger.info("%s", results.verdict.text)
-    for one in results.contrasts:
+    for one in other_contrasts(results):
         logger.info("%s", note("contrast", one=one))
     logger.info("The predictions are in %s", predictions)

@@ -20,7 +20,7 @@ from bidsfibe.parallel.runner import Runner
 from bidsfibe.phrases import listed, quoted, shortened
 from bidsfibe.report import build
 from bidsfibe.results.store import Results, StudyResults, left_out_table
-from bidsfibe.results.verdict import is_weak_clock, leading_contrast
+from bidsfibe.results.verdict import other_contrasts
 from bidsfibe.saved_model.model import TrainedModel, with_models
 from bidsfibe.selection import METHODS
 from bidsfibe.selection.base import Selector
@@ -164,9 +164,8 @@ def _announce(results: Results) -> None:
     if results.confirmation:
         names = list(map(results.label, results.confirmed["feature"].unique()))
         logger.info("  %s %s", results.confirmation.text, quoted(names, 10))
-    for contrast in results.lead.contrasts:
-        if contrast is not leading_contrast(results) or is_weak_clock(results):
-            logger.info("  %s", note("contrast", one=contrast))
+    for contrast in other_contrasts(results):
+        logger.info("  %s", note("contrast", one=contrast))
     for method in results.methods:
         if method.verdict.predicts and method.search.cap_hit:
             logger.info("  %s's search stopped at --max-features.", method.description.label)

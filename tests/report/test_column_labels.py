@@ -50,3 +50,16 @@ def test_a_saved_model_brings_its_labels_to_a_new_cohort(tmp_path):
         page = next(out.rglob(name)).read_text()
         assert "Memory &lt;b&gt;score&lt;/b&gt;" in page and LABELS["q7"] not in page
         assert LABELS["m0"] in page
+
+
+def test_a_new_cohorts_label_wins_under_its_own_name_for_the_outcome(tmp_path, caplog):
+    model = next(train(tmp_path).rglob("model.json")).parent
+    write_table(tmp_path / "new.csv", range(60, 90))
+    table = pd.read_csv(tmp_path / "new.csv").rename(columns={"q7": "q8"})
+    table.assign(q7=range(30)).to_csv(tmp_path / "new.csv", index=False)
+    (tmp_path / "c.tsv").write_text("column\tlabel\nq8\tRecall\nq7\tMood\n")
+    options = ["--features-table", tmp_path / "new.csv", "--columns", tmp_path / "c.tsv"]
+    options += ["--apply", model, "--target", "q8"]
+    command = [*map(str, [tmp_path, tmp_path / "applied", "group", *options])]
+    assert not main(command) and "The model predicts Recall" in caplog.text
+    assert main([*command, "--contrast", "q7"]) and "'q7' another name" in caplog.text

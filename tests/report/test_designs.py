@@ -14,6 +14,7 @@ from bidsfibe.cli.main import main
 from bidsfibe.report import notebook, summary
 from bidsfibe.report.charts.base import Points
 from bidsfibe.report.charts.prediction import ScoredPredictions, gap_chart, kaplan_meier, scatter
+from bidsfibe.report.methods import checklist
 from bidsfibe.report.templating import answers, task_words
 from bidsfibe.report.wording import feature_rows
 from bidsfibe.results.store import Results, StudyResults
@@ -55,6 +56,9 @@ def test_brain_age_scores_the_training_group_and_compares_gaps(tmp_path, contras
         assert points[1].mean() > points[0].mean() + 3
     text = words(page_of(results, tmp_path))
     assert f"{len(ill)} participants found {ill.sum()} predicted, but not trained on" in text
+    answers_of = {one.number: one.answer for one in checklist(StudyResults([results]))}
+    assert f"{ill.sum()} other scans predicted but not trained on" in answers_of["20a, 20b"]
+    assert ("a comparison of predicted less observed" in answers_of["4"]) == bool(contrast)
     assert ("Older or younger?" in text) == ("The gap was regressed" in text) == bool(contrast)
     if contrast == "dx":
         [found] = results.lead.contrasts

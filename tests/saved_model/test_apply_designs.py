@@ -158,3 +158,19 @@ def test_features_become_change_per_year_as_in_training(tmp_path, capsys):
     assert command(tmp_path / "bad", X, people, *model) == 64
     assert command(tmp_path / "bad", X, people.drop(columns="age"), *model, *change) == 65
     assert "change per year" in capsys.readouterr().err
+
+
+def test_the_patients_gap_leads_the_verdict_and_is_no_fault_of_the_model(tmp_path):
+    design = ["--target", "age", "--train-on", "dx == control", "--contrast", "dx"]
+    model = ["--apply", command(tmp_path / "old", *patients(0, 0), *design) / "model"]
+    X, people = patients(1, gap=25)
+    results, _ = saved(command(tmp_path / "new", X, people, *model, "--contrast", "dx"))
+    gap = results["contrasts"][0]["difference"]
+    assert f"patient group look {gap:.1f} years older" in results["verdict"]["headline"]
+    assert not results["diagnosis"]["shifts"] and "--adapt-on" not in results["verdict"]["text"]
+
+    older = people.assign(age=people["age"] + 15)
+    results, _ = saved(command(tmp_path / "shift", X, older, *model, "--contrast", "dx"))
+    assert results["diagnosis"]["shifts"] == [pytest.approx(-15, abs=2)]
+    assert "Predictions for control are" in results["verdict"]["text"]
+    assert "name some healthy controls with --adapt-on" in results["verdict"]["text"]

@@ -71,8 +71,28 @@ def test_follow_up_in_a_finer_unit_is_refused_and_a_longer_one_is_not(folder, ca
     table = cohort(1)
     assert apply(folder, "hours", table.assign(days=24 * table["days"])) != 0
     assert "times later in 'days' than in training" in caplog.text
+    assert "censor the follow-up at 100" in caplog.text
     assert apply(folder, "longer", table.assign(days=3 * table["days"])) == 0
     assert apply(folder, "shorter", table.assign(days=table["days"].clip(upper=10))) == 0
+    assert "Nobody was followed until the horizon of 50" in caplog.text
+
+
+@pytest.mark.parametrize(("factor", "is_refused"), [(1, False), (7, True), (1 / 7, True)])
+def test_adapting_needs_times_like_those_of_training(folder, caplog, factor, is_refused):
+    table = cohort(1).assign(known=["yes", "no"] * 75)
+    table["days"] *= factor
+    code = apply(folder, f"adapted{factor:.0f}", table, "--adapt-on", "known == yes")
+    assert bool(code) == ("as if in another unit" in caplog.text) == is_refused
+
+
+def test_the_events_label_follows_a_column_that_is_renamed(tmp_path):
+    (tmp_path / "c.tsv").write_text("column\tlabel\nstatus\tDeath\n")
+    labels = ["--columns", str(tmp_path / "c.tsv")]
+    assert command(tmp_path, "main", cohort(0), *QUESTION, *SEARCH, *labels) == 0
+    table = cohort(1)[:15].rename(columns={"status": "vital"})
+    assert apply(tmp_path, "new", table, "--event", "vital") == 0
+    assert "the risk of Death" in (tmp_path / "out/group/new/report.html").read_text("utf-8")
+    assert "the event (Death)" in next(tmp_path.rglob("sub-1000.html")).read_text("utf-8")
 
 
 def test_the_coefficients_give_the_chance_of_the_event(folder):
@@ -110,6 +130,9 @@ def test_a_model_carries_its_entry_and_competing_events_to_a_new_cohort(tmp_path
     assert found["entry"].tolist() == pytest.approx(late(1)["start"].tolist(), abs=1e-3)
     assert found["competing"].tolist() == (late(1)["status"] == "Other").tolist()
     assert "Aalen-Johansen" in (tmp_path / "out/group/new/report.html").read_text("utf-8")
+    for seed, name in enumerate(["main/tripod_checklist.tsv", "new/report.html"]):
+        n = (late(seed)["status"] == "Other").sum()
+        assert f"{n} competing events" in (tmp_path / "out/group" / name).read_text("utf-8")
 
 
 def test_an_age_given_once_is_not_the_age_at_every_visit(tmp_path, caplog):
