@@ -21,6 +21,7 @@ from bidsfibe.evaluation.preprocessing.steps import MIN_SITE_ROWS, Inputs
 from bidsfibe.evaluation.summaries.brain_age import compare_gaps, gap_covariates
 from bidsfibe.evaluation.summaries.participants import participants
 from bidsfibe.evaluation.summaries.subgroups import score_sections
+from bidsfibe.models.survival import times_and_events
 from bidsfibe.notes import note
 from bidsfibe.results.records import CohortDiagnosis, Contrast
 from bidsfibe.results.store import CohortResults, as_saved
@@ -29,7 +30,6 @@ from bidsfibe.saved_model.model import Application, TrainedModel
 from bidsfibe.saved_model.recognition import lies_in_analysis, numeric_table
 from bidsfibe.tables.column import as_text
 from bidsfibe.tasks.base import Estimate, HeldOut, site_means
-from bidsfibe.tasks.survival import Survival
 
 _LEVEL = 0.001  # of the tests for a shift and a scale
 _LARGE_SHIFT = 0.1  # its square, as a share of the outcome's variance: what it costs of R²
@@ -307,11 +307,10 @@ def _cautions(
         said.append(note("change_unscored", target=model.outcome))
     if known := [model.sites[code] for code in np.setdiff1d(applied.site, -1)]:
         said.append(note("known_sites", sites=known))
-    if (
-        isinstance(data.task, Survival)
-        and 0 < np.nanmax([0, *abs(data.y.real)]) < data.task.horizon
-    ):
-        said.append(note("short_follow_up", horizon=data.task.horizon))
+    if data.task.is_time and len(followed := data.y[~np.isnan(data.y)]) >= FEWEST_JUDGED:
+        horizon = data.task.settings["horizon"]
+        if times_and_events(followed)[0].max() < horizon:
+            said.append(note("short_follow_up", horizon=horizon))
     if not model.predicts:
         said.append(note("weak_model", target=model.target))
     if data.task.label_columns and (unmet := (np.isnan(data.y) & is_observed).sum()):

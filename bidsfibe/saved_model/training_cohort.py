@@ -19,7 +19,6 @@ from bidsfibe.features import NOT_APPLICABLE
 from bidsfibe.models.survival import times_and_events
 from bidsfibe.saved_model.recognition import Fingerprints, Sketch
 from bidsfibe.tasks.base import site_means
-from bidsfibe.tasks.survival import Survival
 
 _MIN_PEOPLE = 5  # behind any number that is stored
 _MIN_FOR_TAILS = 2 * _MIN_PEOPLE
@@ -268,9 +267,9 @@ class TrainingCohort:
         }
 
     def refuse_other_outcome(self, data: AnalysisData, target: str) -> None:
-        if self.outcome and isinstance(data.task, Survival):
+        if self.outcome and data.task.is_time:
             if not data.unit or data.unit != self.units.get(target):
-                _refuse_other_times(self.outcome.sizes[1], data, data.task.horizon)
+                _refuse_other_times(self.outcome.sizes[1], data)
         elif self.outcome and (fault := self.outcome.other_scale(data.y)):
             raise DataError(f"The outcome '{target}' {fault}. Convert it to match.")
 
@@ -305,11 +304,11 @@ def _event_times(data: AnalysisData) -> Floats:
     return time[happened & (time > 0)]
 
 
-def _refuse_other_times(typical: float, data: AnalysisData, horizon: float) -> None:
+def _refuse_other_times(typical: float, data: AnalysisData) -> None:
     """In a finer unit, the horizon comes too early. Adapting is misled by any other unit."""
     if len(times := _event_times(data)) < _MIN_FOR_TAILS:
         return
-    factor = _geometric_mean(times) / typical
+    factor, horizon = _geometric_mean(times) / typical, data.task.settings["horizon"]
     if factor > _SIZE_FACTOR and np.median(times) > 2 * horizon:
         otherwise = f"censor the follow-up at {2 * horizon:g}"
     elif data.adapt is not None and _fold(factor) > _ADAPTING_FACTOR:
