@@ -70,8 +70,7 @@ def outcome_unit(results: Results | CohortResults) -> str | None:
     named = [unit for unit, spelling in _TIME_UNITS.items() if re.search(spelling, name)]
     if named or not is_age(results):
         return named[0] if len(named) == 1 else None
-    table = results.lead.predictions if isinstance(results, Results) else results.predictions
-    ages = pd.to_numeric(table["predicted"], errors="coerce")
+    ages = pd.to_numeric(_lead(results).predictions["predicted"], errors="coerce")
     return None if ages.median() > _OLDEST else "years"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,24 +89,19 @@ def cohort_results(
         if model.margin is not None:
             coverage = ((table["lower"].iloc[rows] <= y) & (y <= table["upper"].iloc[rows])).mean()
         sections = score_sections(data, scored, seed)
-        diagnose = partial(_diagnosis, model, data, applied, sections["calibration"], seed)
+        judged = _reference_group(data, applied, scored, results.contrasts, seed)
+        diagnosis = _diagnosis(
+            model, data, applied, judged or scored, sections["calibration"], seed
+        )
         results = replace(
             results,
             n_scored=len(rows),
             performance={**scored.performance},
             intervals=scored.intervals(),
             interval_coverage=coverage,
+            diagnosis=diagnosis if judged else replace(diagnosis, shifts=[], scale=None),
             **sections,
         )
-        # The gaps of the groups that are compared are the finding, and no fault of the model.
-        reference = next((one.reference for one in results.contrasts), None)
-        if reference is None or data.contrast is None:
-            diagnosis = diagnose(scored)
-        else:
-            rows = rows[as_text(data.contrast).isin([reference]).to_numpy()[rows]]
-            own = _scored(data, applied, rows, seed) if len(rows) >= FEWEST_JUDGED else None
-            diagnosis = diagnose(own) if own else replace(diagnose(scored), shifts=[], scale=None)
-        results = replace(results, diagnosis=diagnosis)
     results = as_saved(results)
     return replace(results, verdict=cohort_verdict(results))
 
@@ -121,13 +115,28 @@ def _scored(data: AnalysisData, applied: Application, rows: Ints, seed: int) -> 
     return score(_within_sites(replace(held_out, observed=y), data), data.units, seed)
 
 
+def _reference_group(
+    data: AnalysisData, applied: Application, scored: Scored, contrasts: list[Contrast], seed: int
+) -> Scored | None:
+    """Score a contrast's reference group, if it is large enough; without groups, everyone.
+
+    Only its errors show a fault of the model, since the other groups' gaps are the finding.
+    """
+    reference = next((one.reference for one in contrasts), None)
+    if reference is None or data.contrast is None:
+        return scored
+    rows = scored.held_out.rows
+    rows = rows[as_text(data.contrast).isin([reference]).to_numpy()[rows]]
+    return _scored(data, applied, rows, seed) if len(rows) >= FEWEST_JUDGED else None
+
+
 def _diagnosis(
     model: TrainedModel,
     data: AnalysisData,
     applied: Application,
+    scored: Scored,
     calibration: dict[str, Any],
     seed: int,
-    scored: Scored,
 ) -> CohortDiagnosis:
     task, held_out = data.task, scored.held_out
     is_value = task.measured_values(held_out.observed) is not None
